@@ -3,7 +3,7 @@
 from covstats.formula.design import INTERCEPT, Design, DesignTerm
 from covstats.formula.expression import Source, evaluate, learn
 from covstats.formula.model_data import ModelData, model_data
-from covstats.formula.outcome import Coding, Outcome, read_outcome
+from covstats.formula.outcome import Coding, Outcome, OutcomeKind, read_outcome
 from covstats.formula.partitioned import PartitionedData, partitioned_data
 from covstats.formula.rows import DesignRows, Groups, replay
 from covstats.formula.syntax import Name, Node, columns_in, is_call, parse
@@ -23,6 +23,7 @@ __all__ = [
     "Name",
     "Node",
     "Outcome",
+    "OutcomeKind",
     "PartitionedData",
     "Source",
     "Values",

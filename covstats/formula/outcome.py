@@ -15,6 +15,8 @@ from covstats.formula.values import YES_NO, Values
 from covstats.formula.variable import Rows, label_of, read_variable
 
 Coding = Literal["event", "number", "category"]
+# What a model takes its outcome to be. "matched" is yes/no, compared only within matched sets.
+OutcomeKind = Literal["binary", "survival", "competing", "category", "count", "number", "matched"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Outcome:
     entry: Array | None = None  # at risk on (entry, time]
     time_label: str = ""
     levels: tuple[str, ...] = ()
+    competing: Array | None = None  # true where another cause ended follow-up, and `value` is 0
+    competing_label: str = ""
 
     @property
     def times(self) -> Array:
@@ -47,8 +51,9 @@ class Outcome:
         return self.value != 0 if self.levels else self.value
 
     def take(self, rows: Rows) -> Outcome:
-        time, entry = (None if part is None else part[rows] for part in (self.time, self.entry))
-        return replace(self, value=self.value[rows], time=time, entry=entry)
+        parts = self.time, self.entry, self.competing
+        time, entry, competing = (None if part is None else part[rows] for part in parts)
+        return replace(self, value=self.value[rows], time=time, entry=entry, competing=competing)
 
 
 def read_outcome(node: Node, source: Source, coding: Coding = "event") -> Outcome:
