@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from covstats.render import Column, Count, Row, Table
-from covstats.render.stage import Stage
+from covstats.render.flow_box import FlowBox
 from covstats.result import Exclusion, Exhibit, Method, Record, Result, Sample
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Flow(Result):
         return Table(_TITLE, [Column("Step"), Column("Patients")], rows)
 
     def plot(self) -> Figure:
-        from covstats.render.flow import flow_diagram
+        from covstats.render.flow_diagram import flow_diagram
 
         return flow_diagram(self._sources(), caption=_TITLE)
 
@@ -53,7 +53,7 @@ class Flow(Result):
         has_events = any(sample.events is not None for sample in self.samples)
         return [Exhibit(self.plot(), ("flow", "events") if has_events else ("flow",))]
 
-    def _sources(self) -> list[Stage]:
+    def _sources(self) -> list[FlowBox]:
         """The samples as trees, which share a trunk for as long as they share exclusions."""
         sources = []
         for same_size in _grouped(self.samples, lambda sample: sample.loaded):
@@ -62,10 +62,10 @@ class Flow(Result):
                 loaded = samples[0].loaded
                 if any(sample.exclusions for sample in samples):
                     then = _branches(samples, 0, loaded)
-                    sources.append(Stage("Records loaded", loaded, then=then))
+                    sources.append(FlowBox("Records loaded", loaded, then=then))
                 else:
                     label = samples[0].cohort or "Records loaded"
-                    sources.append(Stage(label, loaded, then=_analyses(samples)))
+                    sources.append(FlowBox(label, loaded, then=_analyses(samples)))
         return sources
 
 
@@ -77,7 +77,7 @@ def _from_one_file(cohorts: list[list[Sample]]) -> bool:
     return same_start or sum(replace(s, lost=()).n for s in parts) == firsts[0].loaded
 
 
-def _branches(samples: list[Sample], done: int, n: int) -> list[Stage]:
+def _branches(samples: list[Sample], done: int, n: int) -> list[FlowBox]:
     """What follows a box of `n` patients, which the samples reach after `done` exclusions."""
     stages = _analyses([sample for sample in samples if len(sample.exclusions) == done])
     going_on = [sample for sample in samples if len(sample.exclusions) > done]
@@ -100,7 +100,7 @@ def _branches(samples: list[Sample], done: int, n: int) -> list[Stage]:
     return stages
 
 
-def _analyses(samples: list[Sample]) -> list[Stage]:
+def _analyses(samples: list[Sample]) -> list[FlowBox]:
     """One box for all the analyses that used the same rows."""
     # An analysis without an outcome, such as Table 1, joins one with the same rows.
     events = {s.lost: s.events for s in reversed(samples) if s.events is not None}
@@ -113,13 +113,13 @@ def _analyses(samples: list[Sample]) -> list[Stage]:
     return stages
 
 
-def _stage(label: str, before: int, steps: tuple[Exclusion, ...]) -> Stage:
+def _stage(label: str, before: int, steps: tuple[Exclusion, ...]) -> FlowBox:
     excluded = [(step.reason, step.rows) for step in steps if step.left]
     kept = [(step.reason, step.rows) for step in steps if not step.left]
-    return Stage(label, before - sum(rows for _, rows in excluded), None, excluded, kept)
+    return FlowBox(label, before - sum(rows for _, rows in excluded), None, excluded, kept)
 
 
-def _rows(stage: Stage, depth: int) -> Iterator[Row]:
+def _rows(stage: FlowBox, depth: int) -> Iterator[Row]:
     for verdict, reasons in (("Excluded", stage.excluded), ("Not excluded", stage.kept)):
         if reasons:
             yield Row([verdict], depth + 1)

@@ -80,12 +80,12 @@ class Distributions(Result):
         return self._summary.table(overall=False)
 
     def plot(self) -> Figure:
-        from covstats.render.distributions import Panel, distribution_plot
+        from covstats.render.distribution_plot import DistributionPanel, distribution_plot
 
         found = self.tidy().drop_duplicates("variable")
         tests, by = tests_used(found["test"]), self._summary.by
         return distribution_plot(
-            list(map(Panel, found["label"], self._samples, found["p_value"])),
+            list(map(DistributionPanel, found["label"], self._samples, found["p_value"])),
             self._groups,
             group_label=by,
             violins=self._kind == "violin",

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from covstats.render.figure import Figure
 
 
-class Fold(NamedTuple):
+class HeldOut(NamedTuple):
     rows: Array
     predictions: Predictions
 
@@ -34,7 +34,7 @@ class CrossValidation(Validation):
         test = fold.test
         p, selected = refit(fold, np.append(test, watched))
         kept = np.flatnonzero(p.complete[: len(test)])
-        return Attempt(selected, p.score[len(test) :].copy(), Fold(test[kept], p.take(kept)))
+        return Attempt(selected, p.score[len(test) :].copy(), HeldOut(test[kept], p.take(kept)))
 
     def plot(self) -> Figure:
         held_out = self.held_out()
@@ -45,8 +45,8 @@ class CrossValidation(Validation):
         rows = np.concatenate([fold.rows for fold in self._repeats[0]])
         order = np.argsort(rows)
         p = self._pooled[0].take(order)
-        trial = replace(self.final, rows=rows[order], predictions=p, fitted_to=(), held_out=True)
-        return Performance.of([trial], self.record())
+        scored = replace(self.final, rows=rows[order], predictions=p, fitted_to=(), held_out=True)
+        return Performance.of([scored], self.record())
 
     def by_fold(self) -> pd.DataFrame:
         """Every metric in every fold: `fold, metric, estimate`."""
@@ -85,7 +85,7 @@ class CrossValidation(Validation):
         return np.unique(np.concatenate([attempt.found.rows for attempt in self.runs.answers]))
 
     @functools.cached_property
-    def _repeats(self) -> list[list[Fold]]:
+    def _repeats(self) -> list[list[HeldOut]]:
         pairs = zip(self.runs.resamples, self.runs.answers, strict=True)
         repeats = itertools.groupby(pairs, lambda pair: pair[0].repeat)
         return [[attempt.found for _, attempt in folds] for _, folds in repeats]

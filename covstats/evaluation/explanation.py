@@ -64,7 +64,7 @@ class Explanation(Importance):
 
     def plot(self, top: int | None = 15) -> Figure:
         """A dot for each patient and variable, coloured by the variable's value."""
-        from covstats.render.shap import summary_plot
+        from covstats.render.shap_plots import summary_plot
 
         names = list(self.numbers["variable"][:top])
         return summary_plot(
@@ -79,7 +79,7 @@ class Explanation(Importance):
 
     def dependence(self, variable: str) -> Figure:
         """One variable's SHAP values against its own values."""
-        from covstats.render.shap import dependence_plot
+        from covstats.render.shap_plots import dependence_plot
 
         if variable not in self.features:
             raise OptionError(
@@ -102,7 +102,7 @@ class Explanation(Importance):
 
     def patient(self, row: Hashable = None) -> Figure:
         """The steps from the base value to the prediction for the row with this index label."""
-        from covstats.render.shap import waterfall_plot
+        from covstats.render.shap_plots import waterfall_plot
 
         index = self.values.index
         found = np.arange(len(index)) if row is None else index.get_indexer_for([row])

@@ -43,7 +43,7 @@ class Importance(Result):
 
     def bars(self, top: int | None = MOST_SHOWN) -> Figure:
         """A bar for each variable."""
-        from covstats.render.importance import bar_plot
+        from covstats.render.importance_plots import bar_plot
 
         shown = self.numbers[:top].dropna()
         return bar_plot(
@@ -109,7 +109,7 @@ class Importances(Result):
 
     def plot(self, top: int | None = MOST_SHOWN) -> Figure:
         """A bubble for each variable and model."""
-        from covstats.render.importance import bubble_plot
+        from covstats.render.importance_plots import bubble_plot
 
         each = [one.numbers.set_index("variable") for one in self.rankings.values()]
         scaled = pd.concat([numbers["importance"] for numbers in each], axis=1)

@@ -10,10 +10,16 @@ import numpy as np
 import pandas as pd
 
 from covstats.errors import OptionError, check_count, suggestion
-from covstats.evaluation import curves, metrics, resampling, tables, wording
+from covstats.evaluation import (
+    captions,
+    metrics,
+    performance_curves,
+    performance_tables,
+    resampling,
+)
 from covstats.evaluation.metrics import METRICS, Finding
 from covstats.evaluation.predictions import Predictions
-from covstats.evaluation.trial import Part, Trial
+from covstats.evaluation.scored_cohort import Part, ScoredCohort
 from covstats.partitions import refuse
 from covstats.render import Table
 from covstats.result import Exhibit, Record, Result, Summary
@@ -30,7 +36,7 @@ class Performance(Result):
 
     parts: tuple[Part, ...]
     metrics: tuple[str, ...]
-    made: Record  # how the models were made
+    origin: Record  # how the models were made
     bootstrap: int | None = None
     seed: int = 1
     asked: bool = False  # the metrics were chosen by the analyst
@@ -39,8 +45,8 @@ class Performance(Result):
     @classmethod
     def of(
         cls,
-        trials: Sequence[Trial],
-        made: Record,
+        scored_cohorts: Sequence[ScoredCohort],
+        origin: Record,
         by: Names = None,
         names: Names = None,
         bootstrap: int | None = None,
@@ -48,16 +54,16 @@ class Performance(Result):
     ) -> Performance:
         if bootstrap is not None:
             check_count("bootstrap", bootstrap, 2)
-        if (bootstrap or by) and any(trial.predictions.tallied for trial in trials):
+        if (bootstrap or by) and any(scored.predictions.tallied for scored in scored_cohorts):
             refuse(f"An evaluation with {'by' if by else 'bootstrap'}=")
-        parts = tuple(part for trial in trials for part in trial.parts(by))
-        chosen = metrics.chosen(names, [trial.predictions for trial in trials])
-        return cls(parts, chosen, made, bootstrap, seed, names is not None)
+        parts = tuple(part for scored in scored_cohorts for part in scored.parts(by))
+        chosen = metrics.chosen(names, [scored.predictions for scored in scored_cohorts])
+        return cls(parts, chosen, origin, bootstrap, seed, names is not None)
 
     @property
     def apparent(self) -> bool:
         """Whether any of the rows had been used to fit the model that is judged on them."""
-        return any(trial.seen for trial in self.trials)
+        return any(scored.seen for scored in self.scored_cohorts)
 
     def tidy(self) -> pd.DataFrame:
         """`metric, estimate, conf_low, conf_high`, after whichever model, cohort or group vary."""
@@ -68,40 +74,42 @@ class Performance(Result):
 
     def table(self, metrics: Names = None) -> Table:
         """Metrics by cohort, or a row for each model or subgroup with the main `metrics`."""
-        return tables.of_performance(self if metrics is None else self._only(metrics))
+        return performance_tables.of_performance(self if metrics is None else self._only(metrics))
 
     def plot(self) -> Figure:
         """ROC curves beside calibration, or a forest plot where there are no curves."""
-        return curves.overview(self) if self.has_curves else self.forest()
+        return performance_curves.overview(self) if self.has_curves else self.forest()
 
     def roc(self, beside: Names = None) -> Summary:
         """ROC curves. `beside` names numbers to draw as violins, by outcome, next to them."""
-        return curves.roc(self, beside)
+        return performance_curves.roc(self, beside)
 
     def precision_recall(self) -> Summary:
         """PPV against sensitivity, over all thresholds."""
-        return curves.precision_recall(self)
+        return performance_curves.precision_recall(self)
 
     def calibration(self, bins: int = 10, equal: str = "count") -> Summary:
         """Observed against predicted risk in `bins` of equal "count" or "width", and smoothed."""
-        return curves.calibration(self, bins, equal)
+        return performance_curves.calibration(self, bins, equal)
 
     def decision_curve(self, thresholds: Sequence[float] | None = None) -> Summary:
         """The net benefit of treating from each threshold, against treating all or none."""
-        return curves.decision(self, thresholds)
+        return performance_curves.decision(self, thresholds)
 
     def confusion(self) -> Summary:
         """True and false positives and negatives at the threshold."""
-        return tables.confusion(self)
+        return performance_tables.confusion(self)
 
     def differences(self, metric: str | None = None) -> Summary:
         """Each pair of models on the same rows. For the AUC, this is DeLong's paired test."""
-        return tables.differences(self._only(metric or self.metrics[0]))
+        return performance_tables.differences(self._only(metric or self.metrics[0]))
 
     def forest(self, metric: str | None = None) -> Figure:
         """One metric by model, cohort and subgroup."""
         single = self._only(metric or self.metrics[0])
-        return tables.forest(tables.by_part(single, single.metrics), single.metrics[0])
+        return performance_tables.forest(
+            performance_tables.by_part(single, single.metrics), single.metrics[0]
+        )
 
     def subgroups(self, variable: str) -> Performance:
         """Only the subgroups of one variable, so that curves are drawn for each."""
@@ -112,8 +120,8 @@ class Performance(Result):
         return self.of_parts(tuple(part for part in self.parts if part.variable == variable))
 
     def record(self) -> Record:
-        cohorts = (trial.cohort.record(trial.sample) for trial in self.trials)
-        return sum(cohorts, self.made) + wording.methods(self)
+        cohorts = (scored.cohort.record(scored.sample) for scored in self.scored_cohorts)
+        return sum(cohorts, self.origin) + captions.methods(self)
 
     def exhibits(self) -> list[Exhibit]:
         wholes = self.of_parts(self.drawn)
@@ -128,8 +136,8 @@ class Performance(Result):
     # The rest is for the tables and curves.
 
     @property
-    def trials(self) -> list[Trial]:
-        return list(dict.fromkeys(part.trial for part in self.parts))
+    def scored_cohorts(self) -> list[ScoredCohort]:
+        return list(dict.fromkeys(part.scored for part in self.parts))
 
     @property
     def drawn(self) -> tuple[Part, ...]:
@@ -176,5 +184,5 @@ class Performance(Result):
         return list(map(Finding, estimates, *limits))
 
     def _only(self, names: Names) -> Performance:
-        chosen = metrics.chosen(names, [trial.predictions for trial in self.trials])
+        chosen = metrics.chosen(names, [scored.predictions for scored in self.scored_cohorts])
         return replace(self, metrics=chosen, asked=True)

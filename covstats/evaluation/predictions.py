@@ -17,6 +17,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.censoring import Censoring
 from covstats.engine.roc import Confusion, Ranking, Roc
 from covstats.formula import Outcome
+from covstats.formula.outcome import OutcomeKind
 from covstats.formula.variable import Rows
 
 NEAREST_CERTAINTY = 0.001
@@ -38,6 +39,7 @@ class _once(Generic[Value]):
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
+    kind: OutcomeKind
     outcome: Outcome
     score: Array  # higher means that the event is likelier
     is_risk: bool  # the scores are probabilities of the event, by the horizon for survival

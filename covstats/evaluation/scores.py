@@ -12,11 +12,12 @@ import pandas as pd
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError, OptionError
-from covstats.evaluation import partitioned
+from covstats.evaluation import by_partition
 from covstats.evaluation.performance import Performance
 from covstats.evaluation.predictions import Predictions
-from covstats.evaluation.trial import Trial, named_cohorts
+from covstats.evaluation.scored_cohort import ScoredCohort, named_cohorts
 from covstats.formula import Node, Outcome, label_of, parse_formula, read_outcome, read_variable
+from covstats.formula.outcome import OutcomeKind
 from covstats.result import Record
 
 USUAL_THRESHOLD = 0.5
@@ -39,15 +40,23 @@ def evaluate(
     The options are those of `fit.evaluate`.
     """
     cohorts = named_cohorts(data)
-    trials = [trial for cohort in cohorts for trial in _trials(formula, cohort, threshold, time)]
-    return Performance.of(trials, Record(), by, metrics, bootstrap, seed)
+    scored_cohorts = [
+        scored for cohort in cohorts for scored in _scored_cohorts(formula, cohort, threshold, time)
+    ]
+    return Performance.of(scored_cohorts, Record(), by, metrics, bootstrap, seed)
 
 
 def beside_outcome(
-    outcome: Outcome, score: Array, time: float | None, threshold: float | None, **more: Any
+    outcome: Outcome,
+    score: Array,
+    time: float | None,
+    threshold: float | None,
+    kind: OutcomeKind | None = None,
+    **more: Any,
 ) -> Predictions:
     """Scores as predictions, once the options have been checked against them."""
     is_survival = outcome.time is not None
+    kind = kind or ("survival" if is_survival else "binary")
     if time is not None:
         if not is_survival:
             raise OptionError("Only a survival outcome, as in Surv(days, death), takes a time.")
@@ -62,7 +71,7 @@ def beside_outcome(
         raise OptionError("A threshold for a survival outcome needs a time, as in time=30.")
     if threshold is None and is_risk and not is_survival:
         threshold = USUAL_THRESHOLD
-    return Predictions(outcome, score, is_risk, time, threshold, **more)
+    return Predictions(kind, outcome, score, is_risk, time, threshold, **more)
 
 
 def check_threshold(threshold: Any, score: Array) -> None:
@@ -81,9 +90,9 @@ def read_score(node: Node, cohort: Cohort) -> Array:
     return values.logicals() if variable.yes_no or len(variable.levels) < 3 else values.numbers()
 
 
-def _trials(
+def _scored_cohorts(
     text: str, cohort: Cohort, threshold: float | None, time: float | None
-) -> Iterator[Trial]:
+) -> Iterator[ScoredCohort]:
     formula = parse_formula(text, cohort)
     plain = all(len(term) == 1 for term in formula.terms) and not formula.strata + formula.offsets
     if formula.outcome is None or not formula.terms or not plain:
@@ -95,15 +104,17 @@ def _trials(
     names = labels if len(set(labels)) == len(labels) else map(str, formula.variables)
     beside = functools.partial(beside_outcome, time=time, threshold=threshold)
     if cohort.partitioned:
-        for name, parts in zip(names, partitioned.columns(formula, cohort), strict=True):
-            yield partitioned.trial(name, cohort, formula.outcome, parts, beside, threshold)
+        for name, parts in zip(names, by_partition.columns(formula, cohort), strict=True):
+            yield by_partition.scored_cohort(
+                name, cohort, formula.outcome, parts, beside, threshold
+            )
         return
     outcome = read_outcome(formula.outcome, cohort)
     scores = [read_score(node, cohort) for node in formula.variables]
     lacking = np.logical_or.reduce([np.isnan(score) for score in scores])
     for name, score in zip(names, scores, strict=True):
         shared = np.where(lacking, np.nan, score) if lacking.any() else score
-        yield Trial.of(name, cohort, beside(outcome, shared))
+        yield ScoredCohort.of(name, cohort, beside(outcome, shared))
 
 
 def _are_risks(score: Array) -> bool:

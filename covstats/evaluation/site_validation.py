@@ -14,7 +14,7 @@ from scipy import special
 from covstats.engine.blocks import Array
 from covstats.engine.random_effects import Pooled, pool
 from covstats.errors import OptionError
-from covstats.evaluation import metrics, tables, wording
+from covstats.evaluation import captions, metrics, performance_tables
 from covstats.evaluation.cross_validation import CrossValidation
 from covstats.evaluation.metrics import METRICS, Finding
 from covstats.evaluation.predictions import Predictions
@@ -74,7 +74,7 @@ class SiteValidation(CrossValidation):
     def forest(self, metric: str | None = None) -> Figure:
         """One metric in each site, above the pooled estimate."""
         name = self._named(metric or self.metrics[0])[0]
-        return tables.forest(self._site_table([name]), name)
+        return performance_tables.forest(self._site_table([name]), name)
 
     def plot(self) -> Figure:
         return self.forest()
@@ -158,7 +158,7 @@ class SiteValidation(CrossValidation):
             )
             notes.append(f"I² was {listing(shares)}.")
         headers = ["Site", "Events/n", *(f"{METRICS[name].label} (95% CI)" for name in names)]
-        title = f"Performance for {wording.target(everyone)} in each site that was left out"
+        title = f"Performance for {captions.target(everyone)} in each site that was left out"
         return Table(title, [*map(Column, headers)], rows, notes)
 
     def _named(self, asked: str | Sequence[str]) -> list[str]:

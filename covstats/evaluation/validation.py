@@ -14,11 +14,11 @@ import pandas as pd
 
 from covstats.engine.blocks import Array
 from covstats.errors import OptionError
-from covstats.evaluation import metrics, tables, wording
+from covstats.evaluation import captions, metrics, performance_tables
 from covstats.evaluation.metrics import METRICS, Finding
 from covstats.evaluation.predictions import Predictions
 from covstats.evaluation.resampling import Resample, Runs
-from covstats.evaluation.trial import Trial
+from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.formula.variable import Rows
 from covstats.prose import in_sentence
 from covstats.render import Cell, Column, Number, Row, Table
@@ -43,19 +43,19 @@ class Attempt(NamedTuple):
     found: Any
 
 
-def tracked(final: Trial) -> Array:
-    """Positions in a trial, evenly spaced in risk, of the rows whose stability is followed."""
+def tracked(final: ScoredCohort) -> Array:
+    """Positions, evenly spaced in risk, of the rows whose stability is followed."""
     order = np.argsort(final.predictions.score, kind="stable")
     return order[np.linspace(0, len(order) - 1, min(len(order), MOST_TRACKED)).astype(int)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation(Result):
-    final: Trial  # the model fitted to everyone, on its own rows
+    final: ScoredCohort  # the model fitted to everyone, on its own rows
     metrics: tuple[str, ...]
     runs: Runs[Attempt]
     scheme: str  # in words, such as "10-fold cross-validation"
-    made: Record
+    origin: Record
     terms: Mapping[str, str]  # the label of each candidate
     fixed_threshold: bool
 
@@ -118,15 +118,15 @@ class Validation(Result):
         }
         if p.threshold is not None:
             crossed = ((others >= p.threshold) != (risk >= p.threshold)).where(others.notna())
-            shares[f"Chance of crossing the threshold of {wording.cut_text(p.threshold)}"] = (
+            shares[f"Chance of crossing the threshold of {captions.cut_text(p.threshold)}"] = (
                 crossed.mean().mean()
             )
-        title = f"Stability of predicted risks of {wording.target(p)}"
+        title = f"Stability of predicted risks of {captions.target(p)}"
         notes = [f"Over {len(others):,} models from {self.scheme}, for {len(risk):,} patients."]
         rows = [Row([label, Number(share, percent=True)]) for label, share in shares.items()]
 
         def draw() -> Figure:
-            from covstats.render.performance import instability_plot
+            from covstats.render.performance_plots import instability_plot
 
             told = "Each line spans the middle 95% of one patient's risks."
             return instability_plot(risk, limits, title, [told, *notes])
@@ -138,9 +138,9 @@ class Validation(Result):
         text = f"The model was validated by {self.scheme}, repeating every step of its development."
         told = [
             Method("validation", " ".join([text, self.method, *self.cautions])),
-            *(Method("performance", sentence) for sentence in wording.measures(self.shown)),
+            *(Method("performance", sentence) for sentence in captions.measures(self.shown)),
         ]
-        return self.made + Record(tuple(told))
+        return self.origin + Record(tuple(told))
 
     def exhibits(self) -> list[Exhibit]:
         varied = len({attempt.selected for attempt in self.runs.answers}) > 1
@@ -178,7 +178,7 @@ class Validation(Result):
 
     @property
     def shown(self) -> list[str]:
-        return wording.shown(self.metrics, [self.final.predictions])
+        return captions.shown(self.metrics, [self.final.predictions])
 
     @property
     def cautions(self) -> list[str]:
@@ -197,9 +197,9 @@ class Validation(Result):
         told = [
             f"Validated in {len(self.rows):,} rows by {self.scheme}. {self.method}",
             self.final.loss(),
-            *wording.score_notes(self.final, names),
-            *wording.censoring_notes(p),
-            wording.abbreviations(names),
+            *captions.score_notes(self.final, names),
+            *captions.censoring_notes(p),
+            captions.abbreviations(names),
         ]
         return [note for note in told if note]
 
@@ -212,7 +212,7 @@ class Validation(Result):
     @property
     def threshold_note(self) -> str:
         cut = self.final.predictions.threshold
-        return f"The threshold was {wording.cut_text(cut)}." if self.fixed_threshold else _RELEARNT
+        return f"The threshold was {captions.cut_text(cut)}." if self.fixed_threshold else _RELEARNT
 
     def _table(self, names: Sequence[str]) -> Table:
         apparent = dict(zip(self.metrics, self.apparent, strict=True))
@@ -227,12 +227,12 @@ class Validation(Result):
             for n in names
         ]
         columns = [*map(Column, ("Measure", "Apparent", "Validated (95% CI)"))]
-        title = f"Internal validation of the model for {wording.target(self.final.predictions)}"
-        cut = [self.threshold_note] if wording.at_threshold(names) else []
+        title = f"Internal validation of the model for {captions.target(self.final.predictions)}"
+        cut = [self.threshold_note] if captions.at_threshold(names) else []
         return Table(title, columns, rows, [*self.notes(names), *cut, *self.cautions])
 
     def _forest(self) -> Figure:
         name = self.metrics[0]
-        figure = tables.forest(self._table([name]), name)
+        figure = performance_tables.forest(self._table([name]), name)
         figure.caption = f"Apparent and validated {in_sentence(METRICS[name].label)}"
         return figure

@@ -23,7 +23,7 @@ class Trace:
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class CurvePanel:
     kind: Literal["roc", "precision", "calibration", "benefit"]
     title: str
     traces: Sequence[Trace]

@@ -96,8 +96,8 @@ def _rows(filled: Filled, total: int) -> list[Row]:
 
 
 def _plot(found: Sequence[Filled]) -> Figure:
-    from covstats.render.imputed import Panel, imputed_plot
+    from covstats.render.imputed_plot import ImputedPanel, imputed_plot
 
-    panels = [Panel(f.column.label, f.levels, f.summaries) for f in found[:_MOST_PANELS]]
+    panels = [ImputedPanel(f.column.label, f.levels, f.summaries) for f in found[:_MOST_PANELS]]
     cut = f"The {_MOST_PANELS} most often missing of {len(found):,} variables are shown."
     return imputed_plot(panels, [cut] * (len(found) > _MOST_PANELS))

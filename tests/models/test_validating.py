@@ -66,7 +66,7 @@ def test_the_optimism_bootstrap_agrees_with_rms(traps, from_r):
 @pytest.mark.filterwarnings("ignore:.*memorise")
 def test_the_short_cut_equals_refitting(traps, monkeypatch, spec):
     fit = spec.fit(traps)
-    assert Reweighting.serves(fit, fit.evaluate(traps).trials[0])
+    assert Reweighting.serves(fit, fit.evaluate(traps).scored_cohorts[0])
     quick = spec.validate(traps, bootstrap=10).tidy()
     monkeypatch.setattr(Reweighting, "serves", lambda *_: False)
     pd.testing.assert_frame_equal(quick, spec.validate(traps, bootstrap=10).tidy(), atol=1e-6)
@@ -83,7 +83,7 @@ def test_the_short_cut_equals_refitting(traps, monkeypatch, spec):
 )
 def test_the_short_cut_is_not_taken_where_more_is_learnt(traps, spec):
     fit = spec.fit(traps)
-    assert not Reweighting.serves(fit, fit.evaluate(traps).trials[0])
+    assert not Reweighting.serves(fit, fit.evaluate(traps).scored_cohorts[0])
 
 
 def test_a_learner_cannot_profit_from_a_patients_other_rows():

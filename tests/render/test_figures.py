@@ -7,9 +7,9 @@ import pytest
 
 from covstats import CovstatsWarning, FileError
 from covstats.render import REFERENCE, Column, Estimate, Row, Table
-from covstats.render.curves import Curve, curve_plot
 from covstats.render.figure import new_figure, series_style
 from covstats.render.forest import forest_plot
+from covstats.render.step_plot import StepCurve, curve_plot
 
 
 def forest(rows, columns=("Variable", "OR")):
@@ -102,7 +102,7 @@ def test_curves_of_many_patients_are_thinned_and_counted_under_the_ticks():
     time = np.linspace(0, 60, 400_001)
     value = np.exp(-time / 50)
     figure = curve_plot(
-        [Curve("All", time, value, 0.9 * value, value, time)],
+        [StepCurve("All", time, value, 0.9 * value, value, time)],
         caption="Survival",
         x_label="Days",
         y_label="Survival",
@@ -122,6 +122,6 @@ def test_curves_of_many_patients_are_thinned_and_counted_under_the_ticks():
 
 
 def test_competing_causes_share_one_row_of_numbers_at_risk():
-    curves = [Curve(cause, np.arange(3.0), np.arange(3) / 9) for cause in ("Died", "Went home")]
+    curves = [StepCurve(cause, np.arange(3.0), np.arange(3) / 9) for cause in ("Died", "Went home")]
     figure = curve_plot(curves, caption="", x_label="", y_label="", at_risk=lambda t: 9 - t)
     assert [x.get_text() for x in figure.axes[1].get_yticklabels()] == ["Number at risk", "All"]

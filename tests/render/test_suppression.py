@@ -8,8 +8,8 @@ from matplotlib.text import Text
 import covstats as cs
 from covstats import Style
 from covstats.render import REFERENCE, Column, Count, Estimate, Events, Number, PValue, Row, Table
-from covstats.render.curves import Curve, curve_plot
 from covstats.render.figure import new_figure
+from covstats.render.step_plot import StepCurve, curve_plot
 
 HIDING = Style(suppress_below=5)
 
@@ -105,7 +105,7 @@ def test_a_new_look_keeps_counts_hidden():
 
 def test_a_curve_does_not_show_single_events():
     time = np.arange(13.0)
-    curve = Curve("All", time, 1 - time / 103, censored_times=np.array([2.5]))
+    curve = StepCurve("All", time, 1 - time / 103, censored_times=np.array([2.5]))
     figure = curve_plot(
         [curve], caption="", x_label="", y_label="", at_risk=lambda t: np.array([103 - t])
     ).styled(HIDING)

@@ -13,11 +13,11 @@ import pandas as pd
 from covstats.cohort import as_cohort
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FitError, OptionError, warn
-from covstats.evaluation import tables, wording
+from covstats.evaluation import captions, performance_tables
 from covstats.evaluation.cross_validation import CrossValidation
 from covstats.evaluation.metrics import METRICS
 from covstats.evaluation.performance import Performance
-from covstats.evaluation.trial import Trial, named_cohorts
+from covstats.evaluation.scored_cohort import ScoredCohort, named_cohorts
 from covstats.evaluation.validation import Validation
 from covstats.models.assessment import scoring, validating
 from covstats.models.base.fit import Fit
@@ -138,7 +138,7 @@ def _contest(
     return contest
 
 
-def _check_alike(trials: Sequence[Trial], rows: Sequence[Array]) -> None:
+def _check_alike(trials: Sequence[ScoredCohort], rows: Sequence[Array]) -> None:
     first, p = trials[0], trials[0].predictions
     for other, own in zip(trials, rows, strict=True):
         pair, q = f"{first.model} and {other.model}", other.predictions
@@ -191,18 +191,22 @@ class Contest(Result):
 
     def table(self) -> Table:
         shown = self._first.shown
-        return self._table(shown if self.asked else [name for name in shown if name in tables.MAIN])
+        return self._table(
+            shown if self.asked else [name for name in shown if name in performance_tables.MAIN]
+        )
 
     def plot(self) -> Figure:
         """The metric that picks the best, as a forest plot."""
-        return tables.forest(self._table(self._first.metrics[:1]), self._first.metrics[0])
+        return performance_tables.forest(
+            self._table(self._first.metrics[:1]), self._first.metrics[0]
+        )
 
     def held_out(self) -> Performance:
         """The models' out-of-fold predictions, for overlaid curves."""
         folded = [own for own in self.validations.values() if isinstance(own, CrossValidation)]
         if not folded:
             raise OptionError("Only folds and sites give held-out predictions, not the bootstrap.")
-        return Performance.of([own.held_out().trials[0] for own in folded], self.record())
+        return Performance.of([own.held_out().scored_cohorts[0] for own in folded], self.record())
 
     def record(self) -> Record:
         records = (own.record().of_model(name) for name, own in self.validations.items())
@@ -237,9 +241,11 @@ class Contest(Result):
             for model, own in self.validations.items()
         ]
         columns = [Column("Model"), *(Column(f"{METRICS[n].label} (95% CI)") for n in names)]
-        title = f"Validated performance of the models for {wording.target(first.final.predictions)}"
+        title = (
+            f"Validated performance of the models for {captions.target(first.final.predictions)}"
+        )
         notes = [*self._verdicts, *first.notes(names), *self.cautions]
-        if wording.at_threshold(names):
+        if captions.at_threshold(names):
             cuts: dict[str, list[str]] = {}
             for model, own in self.validations.items():
                 cuts.setdefault(own.threshold_note, []).append(model)

@@ -12,7 +12,7 @@ from covstats.engine.blocks import Array, linear_predictor
 from covstats.evaluation.calibration import fitted
 from covstats.evaluation.predictions import Predictions
 from covstats.evaluation.resampling import Resample
-from covstats.evaluation.trial import Trial
+from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.evaluation.validation import Refit
 from covstats.formula import ModelData
 from covstats.formula.variable import Rows
@@ -32,7 +32,7 @@ class Reweighting:
     refit: Refit
 
     @staticmethod
-    def serves(fit: Any, final: Trial) -> bool:
+    def serves(fit: Any, final: ScoredCohort) -> bool:
         """Whether a refit would learn nothing but coefficients: no steps, knots or means."""
         spec, formula = fit.specification, fit.formula
         if type(spec) not in (Logistic, Cox) or spec.steps or spec.firth or spec.weights:

@@ -11,7 +11,7 @@ import pandas as pd
 from covstats.cohort import Cohort, as_cohort
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError, OptionError
-from covstats.evaluation import wording
+from covstats.evaluation import captions
 from covstats.evaluation.scores import USUAL_THRESHOLD, check_threshold, read_score
 from covstats.formula import is_call, parse, parse_formula
 from covstats.models.assessment import scoring
@@ -47,7 +47,7 @@ def of_fit(
     cut = next(cut for cut in (threshold, fit.threshold, USUAL_THRESHOLD) if cut is not None)
     groups = _split(outcome or str(fit.formula.outcome), cohort, risk, cut)
     trial = scoring.trial("Model", fit, as_cohort(data), time, None)
-    notes = (*groups.notes, *filter(None, [wording.optimism(trial)]))
+    notes = (*groups.notes, *filter(None, [captions.optimism(trial)]))
     return replace(groups, notes=notes, made=fit.record(), mark=trial.marked(""))
 
 
@@ -66,7 +66,7 @@ def _split(outcome: str, cohort: Cohort, risk: Array, threshold: float) -> RiskG
     formula = f"{outcome} ~ `{_GROUP}`"
     hazard = cox(formula).fit_quietly(cohort)
     notes = [
-        f"High risk means a prediction of {wording.cut_text(threshold)} or more.",
+        f"High risk means a prediction of {captions.cut_text(threshold)} or more.",
         *hazard.notes,
     ]
     if not hazard.maximum.estimable.all():

@@ -12,10 +12,10 @@ from covstats.cohort import Cohort
 from covstats.cohort.weights import read_weights
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError
-from covstats.evaluation import partitioned
+from covstats.evaluation import by_partition
 from covstats.evaluation.predictions import Predictions
+from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.evaluation.scores import beside_outcome
-from covstats.evaluation.trial import Trial
 from covstats.formula import Outcome, columns_in, learn, read_outcome, read_variable
 from covstats.models.base import sampling
 from covstats.models.base.fit import Fit
@@ -28,7 +28,7 @@ from covstats.partitions import refuse
 
 def trial(
     name: str, fit: Fit, cohort: Cohort, time: float | None, threshold: float | None
-) -> Trial:
+) -> ScoredCohort:
     fit.specification.check_predicts_risk("Evaluation")
     if cohort.partitioned:
         return _by_partition(name, fit, cohort, time, threshold)
@@ -39,14 +39,14 @@ def trial(
     p = predictions(fit, cohort, time, threshold)
     columns = (*fit.formula.columns, *columns_in(*filter(None, [fit.formula.outcome])))
     if any(old.partitioned for old in seen):
-        return Trial.of(name, cohort, p, notes=(partitioned.OVERLAP_UNKNOWN,))
+        return ScoredCohort.of(name, cohort, p, notes=(by_partition.OVERLAP_UNKNOWN,))
     told = fit.threshold is not None and p.threshold == fit.threshold
-    return Trial.of(name, cohort, p, fitted_to=seen, columns=columns, threshold_told=told)
+    return ScoredCohort.of(name, cohort, p, fitted_to=seen, columns=columns, own_threshold=told)
 
 
 def _by_partition(
     name: str, fit: Any, cohort: Cohort, time: float | None, threshold: float | None
-) -> Trial:
+) -> ScoredCohort:
     for option in ("weights", "frequencies", "cluster"):
         if getattr(fit.specification, option, None):
             refuse(f"The evaluation of a model with {option}=")
@@ -60,7 +60,7 @@ def _by_partition(
     parts = cohort.parts([*fit.columns, *columns_in(outcome)])
     each = parts.map(lambda part: predictions(model, part, time))
     beside = functools.partial(beside_outcome, time=time, threshold=threshold)
-    return partitioned.trial(name, cohort, outcome, each, beside, threshold, fit.fitted_to)
+    return by_partition.scored_cohort(name, cohort, outcome, each, beside, threshold, fit.fitted_to)
 
 
 def predictions(

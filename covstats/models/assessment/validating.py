@@ -16,8 +16,8 @@ from covstats.evaluation.cross_validation import CrossValidation
 from covstats.evaluation.optimism import Optimism
 from covstats.evaluation.predictions import Predictions
 from covstats.evaluation.resampling import Resample
+from covstats.evaluation.scored_cohort import ScoredCohort, with_patients
 from covstats.evaluation.site_validation import SiteValidation
-from covstats.evaluation.trial import Trial, with_patients
 from covstats.evaluation.validation import Refit, Validation, tracked
 from covstats.formula import Formula, columns_in, label_of, parse, term_name
 from covstats.formula.variable import Rows
@@ -97,8 +97,8 @@ def run(
     everyone = scoring.predictions(fit, cohort, time)
     cut = spec.steps.threshold
     fixed = not (cut and (cut.is_learnt or cut.rule == "score"))
-    final = Trial.of(
-        name, cohort, everyone, fitted_to=(cohort,), threshold_told=bool(cut) and fixed
+    final = ScoredCohort.of(
+        name, cohort, everyone, fitted_to=(cohort,), own_threshold=bool(cut) and fixed
     )
     chosen = metrics.chosen(names, [final.predictions])
     refit: Refit = functools.partial(

@@ -150,7 +150,7 @@ class Fit(Result):
         resamples, intervals are their percentiles.
         """
         from covstats.evaluation.performance import Performance
-        from covstats.evaluation.trial import named_cohorts
+        from covstats.evaluation.scored_cohort import named_cohorts
         from covstats.models.assessment.scoring import trial
 
         trials = [trial("Model", self, cohort, time, threshold) for cohort in named_cohorts(data)]

@@ -128,7 +128,7 @@ def influence(fit: RegressionFit) -> Summary:
     )
 
     def draw() -> Figure:
-        from covstats.render.effects import spike_plot
+        from covstats.render.effect_plots import spike_plot
 
         worst = sorted(sorted(largest, key=largest.__getitem__)[-_MOST_PANELS:])
         panels = [(labels[j], shifts[:, j]) for j in worst]
@@ -180,13 +180,13 @@ def residuals(fit: RegressionFit, against: str | None) -> Summary:
     )
 
     def draw() -> Figure:
-        from covstats.render.effects import round_ticks
-        from covstats.render.residuals import Panel, residual_plot
+        from covstats.render.effect_plots import round_ticks
+        from covstats.render.residual_plot import ResidualPanel, residual_plot
 
         return residual_plot(
             x[known],
             grid,
-            [Panel("", residual[known], trend, margin, 0)],
+            [ResidualPanel("", residual[known], trend, margin, 0)],
             ticks=round_ticks(grid[0], grid[-1]),
             caption=title,
             x_label=label,

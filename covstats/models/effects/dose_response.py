@@ -77,7 +77,7 @@ def dose_response(
     ]
 
     def draw() -> Figure:
-        from covstats.render.effects import effect_curve
+        from covstats.render.effect_plots import effect_curve
 
         low, high = np.quantile(observed, [0.01, 0.99])
         grid = np.union1d(np.linspace(min(low, base), max(high, base), 200), base)

@@ -17,7 +17,7 @@ from covstats.models.base.fit import Fit
 from covstats.models.explanation.equation import baseline_hazards, written_part
 from covstats.models.explanation.profiles import Profiles, Range
 from covstats.render import Column, Number, Row, Table
-from covstats.render.nomogram import Ruler, nomogram_plot
+from covstats.render.nomogram_plot import Ruler, nomogram_plot
 from covstats.result import Method, Record, Summary
 
 MAX_RULERS = 45

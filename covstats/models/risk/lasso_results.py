@@ -75,7 +75,7 @@ def table(fit: LassoFit) -> Table:
 
 
 def coefficient_plot(fit: LassoFit) -> Figure:
-    from covstats.render.importance import bar_plot
+    from covstats.render.importance_plots import bar_plot
 
     first = fit.design.intercept
     effects, labels = (fit.beta * fit.scales)[first:], column_labels(fit.design)[first:]
@@ -112,7 +112,7 @@ def path(search: PenaltyPath, design: Design, record: Record, chosen: float | No
     layout = Table(title, [Column("Variable"), Column("Enters at a penalty of")], rows)
 
     def draw() -> Figure:
-        from covstats.render.lasso import trace_plot
+        from covstats.render.lasso_plots import trace_plot
 
         marks = {"the penalty that was used": chosen} if chosen else {}
         standardised = slopes * search.scales[first:]
@@ -152,7 +152,7 @@ def cross_validation(fit: LassoFit) -> Summary:
     headers = ("Rule", "Penalty", "Coefficients", measure, "Standard error")
 
     def draw() -> Figure:
-        from covstats.render.lasso import error_plot
+        from covstats.render.lasso_plots import error_plot
 
         marks = {words: search.penalties[k] for words, k in chosen.items()}
         errors = search.error, search.std_error

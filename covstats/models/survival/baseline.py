@@ -189,10 +189,10 @@ def curve_table(
     columns = [Column(heading), *(Column(f"{time:g}", clock) for time in grid[shown])]
 
     def draw() -> Figure:
-        from covstats.render.curves import Curve, curve_plot
+        from covstats.render.step_plot import StepCurve, curve_plot
 
         curves = [
-            Curve(label, every_step, curve[:, 0], curve[:, 1], curve[:, 2], np.array([]))
+            StepCurve(label, every_step, curve[:, 0], curve[:, 1], curve[:, 2], np.array([]))
             for label, curve in zip(labels, whole(), strict=True)
         ]
         return curve_plot(curves, caption=title, x_label=clock, y_label="Survival", notes=notes)

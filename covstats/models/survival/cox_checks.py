@@ -109,7 +109,7 @@ def _clock(data: ModelData, times: Array, transform: Transform) -> Array:
 
 
 def _schoenfeld_plot(fit: CoxFit, transform: Transform, p_values: dict[int, float]) -> Figure:
-    from covstats.render.residuals import Panel, residual_plot
+    from covstats.render.residual_plot import ResidualPanel, residual_plot
 
     shown = sorted(sorted(p_values, key=p_values.__getitem__)[:_MAX_PANELS])
     model, beta, inverse = fit.likelihood(), fit.maximum.beta, fit.maximum.inverse_information
@@ -126,7 +126,7 @@ def _schoenfeld_plot(fit: CoxFit, transform: Transform, p_values: dict[int, floa
     margin = critical_value(fit.specification.confidence) * np.sqrt(variance)
     labels = column_labels(fit.design)
     panels = [
-        Panel(labels[column], scaled[:, i], smooth[:, i], margin[:, i], beta[column])
+        ResidualPanel(labels[column], scaled[:, i], smooth[:, i], margin[:, i], beta[column])
         for i, column in enumerate(shown)
     ]
     distinct, first = np.unique(clock, return_index=True)

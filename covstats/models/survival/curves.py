@@ -113,14 +113,14 @@ class GroupCurves(Result):
     def _plot(
         self, labels: Sequence[str], lines: Sequence[Line], style: Style | None, **text: Any
     ) -> Figure:
-        from covstats.render.curves import Curve, curve_plot
+        from covstats.render.step_plot import StepCurve, curve_plot
 
         curves = []
         for label, line in zip(labels, lines, strict=True):
             time = line.curve.time
             value, low, high = (np.append(line.start, part) for part in line.steps)
             marks = time[line.curve.censored > 1e-9]
-            curves.append(Curve(label, np.append(0, time), value, low, high, marks))
+            curves.append(StepCurve(label, np.append(0, time), value, low, high, marks))
         bands = f"Bands are {percent(self.specification.confidence)} pointwise confidence intervals"
         return curve_plot(
             curves,

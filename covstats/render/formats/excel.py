@@ -6,7 +6,7 @@ from typing import Any
 import xlsxwriter
 
 from covstats.render.document import Captioned, Document, Heading
-from covstats.render.formats.layout import Layout
+from covstats.render.formats.typesetting import Layout
 from covstats.render.style import printable
 from covstats.render.table import Table
 

@@ -5,7 +5,7 @@ import html
 import great_tables as gt
 import pandas as pd
 
-from covstats.render.formats.layout import Layout
+from covstats.render.formats.typesetting import Layout
 from covstats.render.table import Table
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from covstats.render.document import Document
-from covstats.render.formats.layout import Layout
+from covstats.render.formats.typesetting import Layout
 from covstats.render.style import printable
 
 if TYPE_CHECKING:

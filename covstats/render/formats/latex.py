@@ -3,7 +3,7 @@
 import re
 
 from covstats.render.document import Block, Captioned, Document, Heading, Paragraph
-from covstats.render.formats.layout import Layout, printed_width
+from covstats.render.formats.typesetting import Layout, printed_width
 from covstats.render.style import printable
 from covstats.render.table import Table
 

@@ -3,7 +3,7 @@
 import re
 
 from covstats.render.document import Block, Document, Heading, Paragraph
-from covstats.render.formats.layout import Layout
+from covstats.render.formats.typesetting import Layout
 from covstats.render.style import printable
 from covstats.render.table import Table
 

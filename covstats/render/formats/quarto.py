@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from covstats.render.document import Block, Captioned, Document, Heading
 from covstats.render.formats import html, markdown
-from covstats.render.formats.layout import Layout, printed_width
+from covstats.render.formats.typesetting import Layout, printed_width
 from covstats.render.table import Table
 
 _LABEL = re.compile(r"(?:Table|Figure) \d+")

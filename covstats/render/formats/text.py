@@ -5,7 +5,7 @@ import textwrap
 from wcwidth import wcswidth
 
 from covstats.render.document import Block, Document, Heading, Paragraph
-from covstats.render.formats.layout import INDENT, Layout
+from covstats.render.formats.typesetting import INDENT, Layout
 from covstats.render.style import printable
 from covstats.render.table import Table
 

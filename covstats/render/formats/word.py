@@ -13,7 +13,7 @@ from docx.oxml.ns import qn
 from docx.shared import Inches, Pt, RGBColor
 
 from covstats.render.document import Captioned, Document, Heading, Paragraph
-from covstats.render.formats.layout import Layout, printed_width
+from covstats.render.formats.typesetting import Layout, printed_width
 from covstats.render.style import printable
 from covstats.render.table import Table
 

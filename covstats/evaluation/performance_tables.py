@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from covstats.errors import OptionError
-from covstats.evaluation import metrics, wording
+from covstats.evaluation import captions, metrics
 from covstats.evaluation.metrics import METRICS
-from covstats.evaluation.trial import Part
+from covstats.evaluation.scored_cohort import Part
 from covstats.partitions import refuse
 from covstats.prose import in_sentence
 from covstats.render import Cell, Column, Count, Estimate, Events, PValue, Row, Table
@@ -29,21 +29,21 @@ _CELLS = ("True positives", "False positives", "False negatives", "True negative
 
 def of_performance(performance: Performance) -> Table:
     parts = performance.parts
-    names = wording.shown(performance.metrics, [part.predictions for part in parts])
+    names = captions.shown(performance.metrics, [part.predictions for part in parts])
     is_tall = performance.asked and len(names) > _MOST_COLUMNS
     by_model = performance.varies("model") and not is_tall
     if len(parts) > _MOST_COLUMNS or by_model or performance.varies("level"):
         return by_part(performance, names if performance.asked else [n for n in names if n in MAIN])
-    headers = [wording.name(performance, part) for part in parts]
+    headers = [captions.name(performance, part) for part in parts]
     columns = [Column("Estimate (95% CI)", header) for header in headers]
     found = [(part.predictions, performance.findings(part, names)) for part in parts]
     rows = [Row(["Events/n", *map(_size, parts)])]
     rows += [
         Row([METRICS[n].label, *(METRICS[n].cell(p, *own[n]) for p, own in found)]) for n in names
     ]
-    notes = wording.table_notes(performance, names)
+    notes = captions.table_notes(performance, names)
     return Table(
-        wording.title(performance, "Performance"), [Column("Measure"), *columns], rows, notes
+        captions.title(performance, "Performance"), [Column("Measure"), *columns], rows, notes
     )
 
 
@@ -58,8 +58,8 @@ def by_part(performance: Performance, names: Sequence[str]) -> Table:
         ]
 
     columns = [Column("Events/n"), *(Column(f"{METRICS[n].label} (95% CI)") for n in names)]
-    title = wording.title(performance, "Performance")
-    notes = wording.table_notes(performance, names)
+    title = captions.title(performance, "Performance")
+    notes = captions.table_notes(performance, names)
     return _outline(performance, title, columns, [cells(part) for part in performance.parts], notes)
 
 
@@ -79,9 +79,9 @@ def confusion(performance: Performance) -> Summary:
     p = parts[0].predictions
     kind = float if p.is_survival or p.sampling is not None else int
     frames = [pd.DataFrame([own], columns=["tp", "fp", "fn", "tn"], dtype=kind) for own in counts]
-    notes = [*wording.threshold_notes(performance), *wording.rows_notes(performance)]
-    notes += wording.censoring_notes(p)
-    title, cells = wording.title(performance, "Classification"), [[*map(Count, c)] for c in counts]
+    notes = [*captions.threshold_notes(performance), *captions.rows_notes(performance)]
+    notes += captions.censoring_notes(p)
+    title, cells = captions.title(performance, "Classification"), [[*map(Count, c)] for c in counts]
     if len(parts) == 1:
         (tp, fp, fn, tn), headers = cells[0], ("Predicted", "With the event", "Without the event")
         rows = [Row(["Positive", tp, fp]), Row(["Negative", fn, tn])]
@@ -101,7 +101,7 @@ def differences(performance: Performance) -> Summary:
     name, label = performance.metrics[0], in_sentence(METRICS[performance.metrics[0]].label)
     alike: dict[tuple[str, ...], list[Part]] = {}
     for part in performance.parts:
-        alike.setdefault((part.trial.cohort.name, part.variable, part.level), []).append(part)
+        alike.setdefault((part.scored.cohort.name, part.variable, part.level), []).append(part)
     firsts, frames, rows = [], [], []
     for (cohort, _, level), parts in alike.items():
         if len(alike) > 1:
@@ -111,18 +111,18 @@ def differences(performance: Performance) -> Summary:
             rows.append(Row([", ".join(words) or "Everyone"], heading=True))
         for one, other in itertools.combinations(parts, 2):
             found, p_value = metrics.difference(name, one.predictions, other.predictions)
-            numbers = {"versus": other.trial.model, "metric": name, **found._asdict()}
+            numbers = {"versus": other.scored.model, "metric": name, **found._asdict()}
             firsts.append(one)
             frames.append(pd.DataFrame([{**numbers, "p_value": p_value}]))
-            pair = " − ".join(part.trial.marked(part.trial.model) for part in (one, other))
+            pair = " − ".join(part.scored.marked(part.scored.model) for part in (one, other))
             fewest = min(METRICS[name].fewest(part.predictions) for part in (one, other))
             cells = Estimate(*found[:3], 3, fewest=fewest), PValue(p_value, fewest=fewest)
             rows.append(Row([pair, *cells], len(alike) > 1))
     delong = METRICS[name].kind == "area" and not performance.parts[0].predictions.is_survival
     text = f"Models were compared in {label} by {'DeLong’s' if delong else 'a'} paired test."
     columns = [*map(Column, ("Models", "Difference (95% CI)", "P value"))]
-    notes = [text, "P values are not adjusted.", *wording.rows_notes(performance)]
-    table = Table(wording.title(performance, f"Differences in {label}"), columns, rows, notes)
+    notes = [text, "P values are not adjusted.", *captions.rows_notes(performance)]
+    table = Table(captions.title(performance, f"Differences in {label}"), columns, rows, notes)
     record = performance.record() + Record((Method("performance", text),))
     return Summary(performance.stacked(firsts, frames), table, record, ("performance",))
 
@@ -139,13 +139,13 @@ def _outline(
     rows: list[Row] = []
     before: list[str] = []
     for part, own in zip(performance.parts, cells, strict=True):
-        trial = part.trial
-        path = [trial.cohort.name] * cohorts + [trial.model] * models
+        scored = part.scored
+        path = [scored.cohort.name] * cohorts + [scored.model] * models
         if path:
-            path[-1] = trial.marked(path[-1])
+            path[-1] = scored.marked(path[-1])
         if part.variable:
             path += [part.label, part.level]
-        path = path or [trial.marked("Everyone")]
+        path = path or [scored.marked("Everyone")]
         rows += [
             Row([word], depth, heading=True)
             for depth, word in enumerate(path[:-1])

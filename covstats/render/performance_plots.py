@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import ticker
 
-from covstats.render.distributions import draw_shapes, evenly_spaced
+from covstats.render.distribution_plot import draw_shapes, evenly_spaced
 from covstats.render.figure import (
     GREY,
     PALETTE,
@@ -18,7 +18,7 @@ from covstats.render.figure import (
     wrap,
 )
 from covstats.render.style import Style
-from covstats.render.traces import Panel, Trace, Violins
+from covstats.render.traces import CurvePanel, Trace, Violins
 
 _AXES = {
     "roc": ("1 − specificity", "Sensitivity"),
@@ -34,7 +34,7 @@ _STRIP = 0.1  # the share of the axis that each half of the histogram takes
 
 @restylable
 def performance_plot(
-    panels: Sequence[Panel],
+    panels: Sequence[CurvePanel],
     caption: str,
     notes: Sequence[str],
     violins: Violins | None = None,
@@ -95,7 +95,7 @@ def _key(trace: Trace, style: Style) -> str:
     return f"{label}: {value}" if len(label + value) < 43 else f"{wrap(label, 42)}\n{value}"
 
 
-def _draw(axes: Axes, panel: Panel, style: Style) -> list[Any]:
+def _draw(axes: Axes, panel: CurvePanel, style: Style) -> list[Any]:
     steps = "steps-post" if panel.kind == "precision" else "default"
     handles = [
         axes.plot(*_thinned(trace), linewidth=1.4, drawstyle=steps, **series_style(index))[0]

@@ -13,13 +13,13 @@ _SIDES = {"Observed": PALETTE[0], "Imputed": PALETTE[1]}
 _MOST_LEVELS = 4
 
 
-class Panel(NamedTuple):
+class ImputedPanel(NamedTuple):
     label: str
     levels: Sequence[str]  # none for a number
     summaries: np.ndarray  # a row for each side: counts by level, or five quantiles
 
 
-def imputed_plot(panels: Sequence[Panel], notes: Sequence[str] = ()) -> Figure:
+def imputed_plot(panels: Sequence[ImputedPanel], notes: Sequence[str] = ()) -> Figure:
     columns = min(len(panels), 4 if len(panels) > 9 else 3)
     rows = -(-len(panels) // columns)
     notes = [
@@ -43,7 +43,7 @@ def imputed_plot(panels: Sequence[Panel], notes: Sequence[str] = ()) -> Figure:
     return figure
 
 
-def _boxes(axes: Axes, panel: Panel) -> None:
+def _boxes(axes: Axes, panel: ImputedPanel) -> None:
     for place, colour in enumerate(_SIDES.values()):
         low, first, median, third, high = panel.summaries[place]
         axes.vlines(place, low, high, colour, linewidth=1)
@@ -53,7 +53,7 @@ def _boxes(axes: Axes, panel: Panel) -> None:
     axes.set(xticks=[], xlim=(-0.7, 1.7))
 
 
-def _bars(axes: Axes, panel: Panel) -> None:
+def _bars(axes: Axes, panel: ImputedPanel) -> None:
     shares = panel.summaries / np.maximum(panel.summaries.sum(axis=1, keepdims=True), 1)
     shown = np.sort(np.argsort(-shares.sum(axis=0), kind="stable")[:_MOST_LEVELS])
     places = np.arange(len(shown))

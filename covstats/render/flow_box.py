@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Stage:
+class FlowBox:
     """A box of the diagram, the patients who left on the way to it, and the boxes that follow."""
 
     label: str
@@ -15,4 +15,4 @@ class Stage:
     events: int | None = None
     excluded: Sequence[tuple[str, int]] = ()
     kept: Sequence[tuple[str, int]] = ()  # stayed, although a condition was unknown
-    then: Sequence[Stage] = ()
+    then: Sequence[FlowBox] = ()

@@ -16,7 +16,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.tally import Combinations, TooVaried, grid_of
 from covstats.errors import DataError
 from covstats.evaluation.predictions import Predictions
-from covstats.evaluation.trial import Trial
+from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.formula import Formula, Node, columns_in, evaluate, learn, read_outcome
 from covstats.formula.model_data import outcome_of
 from covstats.formula.partitioned import as_written, unheld
@@ -36,13 +36,13 @@ def columns(formula: Formula, cohort: Cohort) -> Iterator[Partitions[Predictions
     def predictions(chosen: int, part: Cohort) -> Predictions:
         own = np.array([evaluate(node, part).numbers() for node in scores])
         shared = np.where(np.isnan(own).any(axis=0), np.nan, own[chosen])
-        return Predictions(read_outcome(outcome, part), shared, False)
+        return Predictions("binary", read_outcome(outcome, part), shared, False)
 
     parts = cohort.parts(columns_in(outcome, *scores))
     return (parts.map(functools.partial(predictions, k)) for k in range(len(scores)))
 
 
-def trial(
+def scored_cohort(
     name: str,
     cohort: Any,
     outcome: Node | None,
@@ -50,7 +50,7 @@ def trial(
     beside: Callable[..., Predictions],
     threshold: float | None,
     fitted_to: Sequence[Cohort] = (),
-) -> Trial:
+) -> ScoredCohort:
     """`beside` makes predictions of an outcome and scores, as `beside_outcome` does."""
     found: list[Any] = everyone.each(
         lambda p: (
@@ -79,7 +79,9 @@ def trial(
     known = 1 in shares or None not in shares
     rounded = f"Metrics are approximate: predictions were rounded to {kept:,} different values."
     notes = (rounded,) * bool(kept) + (OVERLAP_UNKNOWN,) * (not known)
-    made = Trial(name, cohort, np.arange(len(p)), p, lost, tuple(fitted_to) * known, notes=notes)
+    made = ScoredCohort(
+        name, cohort, np.arange(len(p)), p, lost, tuple(fitted_to) * known, notes=notes
+    )
     vars(made)["seen"] = len(p) * (1 in shares)
     return made.checked()
 

@@ -21,7 +21,7 @@ _WIDTH = 6.5
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class DistributionPanel:
     label: str
     samples: Sequence[np.ndarray]  # sorted, for each group
     p_value: float
@@ -29,7 +29,7 @@ class Panel:
 
 @restylable
 def distribution_plot(
-    panels: Sequence[Panel],
+    panels: Sequence[DistributionPanel],
     groups: Sequence[str],
     *,
     group_label: str,

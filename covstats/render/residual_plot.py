@@ -11,7 +11,7 @@ _MAX_POINTS = 1_000
 
 
 @dataclass(frozen=True)
-class Panel:
+class ResidualPanel:
     title: str
     residuals: np.ndarray
     trend: np.ndarray
@@ -22,7 +22,7 @@ class Panel:
 def residual_plot(
     x: np.ndarray,
     grid: np.ndarray,
-    panels: Sequence[Panel],
+    panels: Sequence[ResidualPanel],
     *,
     ticks: Mapping[float, str],
     caption: str,

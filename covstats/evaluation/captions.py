@@ -10,7 +10,7 @@ import numpy as np
 
 from covstats.evaluation.metrics import ERROR_BINS, METRICS
 from covstats.evaluation.predictions import NEAREST_CERTAINTY, Predictions
-from covstats.evaluation.trial import Part, Trial
+from covstats.evaluation.scored_cohort import Part, ScoredCohort
 from covstats.prose import in_sentence, in_set, listing
 from covstats.result import Method, Record
 
@@ -48,20 +48,20 @@ def target(p: Predictions) -> str:
 
 def title(performance: Performance, subject: str) -> str:
     """A title that says so if all that it shows is apparent."""
-    trials = performance.trials
-    if all(trial.apparent for trial in trials):
+    scored_cohorts = performance.scored_cohorts
+    if all(scored.apparent for scored in scored_cohorts):
         subject = f"Apparent {in_sentence(subject)}"
-    elif all(trial.seen for trial in trials):
+    elif all(scored.seen for scored in scored_cohorts):
         subject = f"Partly apparent {in_sentence(subject)}"
-    cohort = "" if performance.varies("cohort") else trials[0].cohort.name
-    return f"{subject} for {target(trials[0].predictions)}{cohort and ': ' + cohort}"
+    cohort = "" if performance.varies("cohort") else scored_cohorts[0].cohort.name
+    return f"{subject} for {target(scored_cohorts[0].predictions)}{cohort and ': ' + cohort}"
 
 
 def name(performance: Performance, part: Part) -> str:
     """What tells a part from the others."""
     keys = [key for key in ("model", "cohort") if performance.varies(key)]
     words = [part.keys[key] for key in keys] + [f"{part.label}: {part.level}"] * bool(part.variable)
-    return part.trial.marked(", ".join(words))
+    return part.scored.marked(", ".join(words))
 
 
 def shown(names: Sequence[str], predictions: Sequence[Predictions]) -> list[str]:
@@ -73,27 +73,27 @@ def shown(names: Sequence[str], predictions: Sequence[Predictions]) -> list[str]
 
 def rows_notes(performance: Performance) -> list[str]:
     """Which rows were left out, and which the models had seen."""
-    trials = performance.trials
-    notes = [*map(optimism, trials), *map(Trial.loss, trials)]
-    notes += [note for trial in trials for note in trial.notes]
+    scored_cohorts = performance.scored_cohorts
+    notes = [*map(optimism, scored_cohorts), *map(ScoredCohort.loss, scored_cohorts)]
+    notes += [note for scored in scored_cohorts for note in scored.notes]
     return list(dict.fromkeys(filter(None, notes)))
 
 
 def table_notes(performance: Performance, names: Sequence[str]) -> list[str]:
-    trials = performance.trials
+    scored_cohorts = performance.scored_cohorts
     notes = [
         *rows_notes(performance),
-        *(note for trial in trials for note in score_notes(trial, names)),
+        *(note for scored in scored_cohorts for note in score_notes(scored, names)),
         *(threshold_notes(performance) if at_threshold(names) else []),
         _intervals(performance, names),
-        *censoring_notes(trials[0].predictions),
+        *censoring_notes(scored_cohorts[0].predictions),
         abbreviations(names),
     ]
     return list(dict.fromkeys(filter(None, notes)))
 
 
 def threshold_notes(performance: Performance) -> list[str]:
-    cuts = {trial.model: trial.predictions.threshold for trial in performance.trials}
+    cuts = {scored.model: scored.predictions.threshold for scored in performance.scored_cohorts}
     if any(isinstance(cut, np.ndarray) for cut in cuts.values()):
         return ["Each fold's own threshold was used."]
     told = {model: cut_text(cut) for model, cut in cuts.items() if cut is not None}
@@ -136,47 +136,47 @@ def measures(names: Sequence[str]) -> list[str]:
 
 
 def methods(performance: Performance) -> Record:
-    trials = performance.trials
-    p = trials[0].predictions
-    names = shown(performance.metrics, [trial.predictions for trial in trials])
+    scored_cohorts = performance.scored_cohorts
+    p = scored_cohorts[0].predictions
+    names = shown(performance.metrics, [scored.predictions for scored in scored_cohorts])
     texts = [*measures(names), _intervals(performance, names), *censoring_notes(p)]
     told = [Method("performance", text) for text in texts if text]
-    for trial in trials:
-        where = in_set(trial.cohort.name)
-        if text := optimism(trial):
+    for scored in scored_cohorts:
+        where = in_set(scored.cohort.name)
+        if text := optimism(scored):
             told.append(Method("performance", text))
-        elif trial.fitted_to:
+        elif scored.fitted_to:
             text = f"Performance{where} was measured on rows that played no part in the fit."
             told.append(Method("validation", text))
-        told += [Method("performance", note) for note in trial.notes]
-        if text := trial.loss():
+        told += [Method("performance", note) for note in scored.notes]
+        if text := scored.loss():
             told.append(Method("missing_data", text))
-    if at_threshold(names) and not all(trial.threshold_told for trial in trials):
+    if at_threshold(names) and not all(scored.own_threshold for scored in scored_cohorts):
         told += [Method("threshold", text) for text in threshold_notes(performance)]
     if labels := dict.fromkeys(in_sentence(part.label) for part in performance.parts if part.label):
         told.append(Method("subgroups", f"Performance was also measured by {listing(labels)}."))
     return Record(tuple(told))
 
 
-def optimism(trial: Trial) -> str:
-    if trial.held_out:
+def optimism(scored: ScoredCohort) -> str:
+    if scored.held_out:
         return "Each prediction is from a model that was fitted without that patient."
-    where = f" in {trial.cohort.name}" if trial.cohort.name else ""
-    if trial.apparent:
+    where = f" in {scored.cohort.name}" if scored.cohort.name else ""
+    if scored.apparent:
         return (
             f"Performance{where} is apparent: it was measured on the rows that the model was "
             "fitted to, and is optimistic."
         )
     return (
         f"Performance{where} is partly apparent, and optimistic: the model was fitted to "
-        f"{trial.seen:,} of the {len(trial.rows):,} rows."
-    ) * bool(trial.seen)
+        f"{scored.seen:,} of the {len(scored.rows):,} rows."
+    ) * bool(scored.seen)
 
 
-def score_notes(trial: Trial, names: Sequence[str]) -> Iterator[str]:
-    p = trial.predictions
+def score_notes(scored: ScoredCohort, names: Sequence[str]) -> Iterator[str]:
+    p = scored.predictions
     if not p.is_risk and (p.horizon is not None or not p.is_survival):
-        yield f"{trial.model} is not a risk from 0 to 1, so its calibration is undefined."
+        yield f"{scored.model} is not a risk from 0 to 1, so its calibration is undefined."
     elif p.is_risk and "calibration_slope" in names and 0 < (n := p.count(p.certain)) < p.count():
         yield (
             f"For calibration in the large and its slope, risks of exactly 0 or 1 (n = {n:,}) "
@@ -189,7 +189,7 @@ def score_notes(trial: Trial, names: Sequence[str]) -> Iterator[str]:
 
 
 def _intervals(performance: Performance, names: Sequence[str]) -> str:
-    predictions = [trial.predictions for trial in performance.trials]
+    predictions = [scored.predictions for scored in performance.scored_cohorts]
     if performance.bootstrap:
         return (
             f"The 95% confidence intervals are percentiles of {performance.bootstrap:,} bootstrap "

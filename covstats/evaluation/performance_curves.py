@@ -12,13 +12,13 @@ import pandas as pd
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_choice, check_count
 from covstats.evaluation import calibration as risks
-from covstats.evaluation import tables, wording
+from covstats.evaluation import captions, performance_tables
 from covstats.evaluation.metrics import METRICS
 from covstats.evaluation.predictions import Predictions
-from covstats.evaluation.trial import Part, variables_in
+from covstats.evaluation.scored_cohort import Part, variables_in
 from covstats.formula import read_variable
 from covstats.render import Cell, Column, Estimate, Events, Number, Row, Table
-from covstats.render.traces import Panel, Trace, Violins
+from covstats.render.traces import CurvePanel, Trace, Violins
 from covstats.result import Method, Record, Summary
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def roc(performance: Performance, beside: str | Sequence[str] | None) -> Summary
         return _figure(shown, "ROC curves", _roc_panels(shown), [_ROC_NOTE], violins)
 
     frames = [_sweep(part.predictions, "sensitivity", "specificity") for part in shown.parts]
-    return _summary(shown, frames, tables.by_part(shown, ["auc"]), draw)
+    return _summary(shown, frames, performance_tables.by_part(shown, ["auc"]), draw)
 
 
 def precision_recall(performance: Performance) -> Summary:
@@ -66,7 +66,9 @@ def precision_recall(performance: Performance) -> Summary:
         note = "The dashed line is the share of patients with the event."
         return _figure(shown, "Precision-recall curves", panels, [note])
 
-    return _summary(shown, [*frames.values()], tables.by_part(shown, ["average_precision"]), draw)
+    return _summary(
+        shown, [*frames.values()], performance_tables.by_part(shown, ["average_precision"]), draw
+    )
 
 
 def calibration(performance: Performance, bins: int, equal: str) -> Summary:
@@ -77,7 +79,7 @@ def calibration(performance: Performance, bins: int, equal: str) -> Summary:
         bin_of = risks.bin_numbers(part.predictions, bins, equal)
         frames.append(risks.binned(part.predictions, bin_of))
         several = len(shown.parts) > 1
-        rows += [Row([wording.name(shown, part)], heading=True)] * several
+        rows += [Row([captions.name(shown, part)], heading=True)] * several
         for number, n, events, predicted, observed, low, high in frames[-1].to_numpy().tolist():
             cells = Number(predicted, percent=True), Estimate(observed, low, high, percent=True)
             rows.append(Row([f"Bin {number:.0f}", Events(events, n), *cells], several))
@@ -85,8 +87,8 @@ def calibration(performance: Performance, bins: int, equal: str) -> Summary:
         rows.append(Row([METRICS["ece"].label, "", "", error], several))
     text = f"Observed and predicted risks were compared in {bins} bins of equal {equal}."
     headers = ("Risk", "Events/n", "Predicted", "Observed (95% CI)")
-    notes = [text, *wording.rows_notes(shown)]
-    table = Table(wording.title(shown, "Calibration"), [*map(Column, headers)], rows, notes)
+    notes = [text, *captions.rows_notes(shown)]
+    table = Table(captions.title(shown, "Calibration"), [*map(Column, headers)], rows, notes)
 
     def draw() -> Figure:
         panels = _calibration_panels(shown, bins, equal)
@@ -127,8 +129,8 @@ def decision(performance: Performance, thresholds: Sequence[float] | None) -> Su
         rows += [Row([label, *cells], bool(title)) for label, cells in lines.items()]
     columns = [Column("Strategy"), *(Column(f"{100 * x:.4g}%", "Threshold") for x in grid[at])]
     note = "Net benefit is in true positives for each patient; treating nobody has none."
-    notes = [note, *wording.rows_notes(shown)]
-    table = Table(wording.title(shown, "Net benefit"), columns, rows, notes)
+    notes = [note, *captions.rows_notes(shown)]
+    table = Table(captions.title(shown, "Net benefit"), columns, rows, notes)
 
     def draw() -> Figure:
         panels = _panels(shown, "benefit", lambda part: Trace(grid, benefit[part]), treat_all)
@@ -141,7 +143,7 @@ def _drawn(performance: Performance, needing_risks: str = "") -> Performance:
     if not performance.has_curves:
         raise OptionError("Curves for a survival outcome need a horizon. Evaluate with time=.")
     if needing_risks and (
-        odd := [t.model for t in performance.trials if not t.predictions.is_risk]
+        odd := [t.model for t in performance.scored_cohorts if not t.predictions.is_risk]
     ):
         raise DataError(f"{needing_risks} needs risks from 0 to 1, which {odd[0]} does not give.")
     return performance.of_parts(performance.drawn)
@@ -157,14 +159,14 @@ def _summary(
 def _figure(
     shown: Performance,
     subject: str,
-    panels: list[Panel],
+    panels: list[CurvePanel],
     notes: list[str],
     violins: Violins | None = None,
 ) -> Figure:
-    from covstats.render.performance import performance_plot
+    from covstats.render.performance_plots import performance_plot
 
-    notes = [*notes, *wording.rows_notes(shown)]
-    return performance_plot(panels, wording.title(shown, subject), notes, violins)
+    notes = [*notes, *captions.rows_notes(shown)]
+    return performance_plot(panels, captions.title(shown, subject), notes, violins)
 
 
 def _grouped(performance: Performance, apart: bool) -> dict[str, dict[str, Part]]:
@@ -179,11 +181,11 @@ def _grouped(performance: Performance, apart: bool) -> dict[str, dict[str, Part]
         )
     panels: dict[str, dict[str, Part]] = {}
     for part in parts:
-        words = [part.trial.cohort.name] * performance.varies("cohort")
+        words = [part.scored.cohort.name] * performance.varies("cohort")
         words += [f"{part.label}: {part.level}"] * bool(part.variable)
         if performance.varies("model") or apart or not words:
-            words.append(part.trial.model)
-        panels.setdefault(", ".join(words[:-1]), {})[part.trial.marked(words[-1])] = part
+            words.append(part.scored.model)
+        panels.setdefault(", ".join(words[:-1]), {})[part.scored.marked(words[-1])] = part
     return panels
 
 
@@ -192,9 +194,9 @@ def _panels(
     kind: Any,
     trace: Callable[[Part], Trace],
     reference: Callable[[Predictions], Array] | None = None,
-) -> list[Panel]:
+) -> list[CurvePanel]:
     return [
-        Panel(
+        CurvePanel(
             kind,
             title,
             [replace(trace(part), label=label) for label, part in parts.items()],
@@ -210,7 +212,7 @@ def _key(performance: Performance, part: Part, name: str) -> tuple[str, Cell]:
     return label, METRICS[name].cell(part.predictions, *performance.findings(part, [name])[name])
 
 
-def _roc_panels(performance: Performance) -> list[Panel]:
+def _roc_panels(performance: Performance) -> list[CurvePanel]:
     def trace(part: Part) -> Trace:
         curve = _sweep(part.predictions, "sensitivity", "specificity")
         return Trace(
@@ -220,7 +222,7 @@ def _roc_panels(performance: Performance) -> list[Panel]:
     return _panels(performance, "roc", trace)
 
 
-def _calibration_panels(performance: Performance, bins: int, equal: str) -> list[Panel]:
+def _calibration_panels(performance: Performance, bins: int, equal: str) -> list[CurvePanel]:
     def trace(part: Part) -> Trace:
         p = part.predictions
         x, y, *band = risks.smooth(p).to_numpy().T
@@ -231,7 +233,7 @@ def _calibration_panels(performance: Performance, bins: int, equal: str) -> list
     return _panels(performance, "calibration", trace)
 
 
-def _calibration_note(bins: int, equal: str, panels: list[Panel]) -> str:
+def _calibration_note(bins: int, equal: str, panels: list[CurvePanel]) -> str:
     limits = ", with 95% confidence limits" * any(len(panel.traces) == 1 for panel in panels)
     return (
         f"Calibration is shown in {bins} bins of equal {equal} (points) and by a restricted cubic "
@@ -262,12 +264,12 @@ def _thresholds(shown: Performance, given: Sequence[float] | None) -> Array:
 
 
 def _violins(part: Part, names: str | Sequence[str]) -> Violins:
-    trial, p = part.trial, part.trial.predictions
+    scored, p = part.scored, part.scored.predictions
     groups = [(p.event == value) & (p.weights > 0) for value in (0, 1)]
     samples = {}
-    for node in variables_in(names, trial.cohort):
-        variable, values = read_variable(node, trial.cohort)
-        numbers = values.numbers()[trial.rows]
+    for node in variables_in(names, scored.cohort):
+        variable, values = read_variable(node, scored.cohort)
+        numbers = values.numbers()[scored.rows]
         samples[variable.label] = [np.sort(numbers[own & ~np.isnan(numbers)]) for own in groups]
     if len(samples) > _MOST_VIOLINS:
         raise OptionError(

@@ -24,7 +24,7 @@ _LINE = 0.16  # inches for a line of small text
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class StepCurve:
     """A step function that starts at time 0. Its limits may be absent, or NaN in places."""
 
     label: str
@@ -37,7 +37,7 @@ class Curve:
 
 @restylable
 def curve_plot(
-    curves: Sequence[Curve],
+    curves: Sequence[StepCurve],
     *,
     caption: str,
     x_label: str,
@@ -101,11 +101,11 @@ def curve_plot(
     return figure
 
 
-def _censored(curve: Curve) -> np.ndarray:
+def _censored(curve: StepCurve) -> np.ndarray:
     return np.asarray([] if curve.censored_times is None else curve.censored_times, dtype=float)
 
 
-def _coarsened(curve: Curve, at_risk: np.ndarray | int, fewest: int) -> Curve:
+def _coarsened(curve: StepCurve, at_risk: np.ndarray | int, fewest: int) -> StepCurve:
     """Steps of at least so many events, since single steps could be counted."""
     jumps = abs(np.diff(curve.value, prepend=curve.value[0]))
     # A jump times the number at risk is never more than the events behind it.
@@ -118,7 +118,7 @@ def _coarsened(curve: Curve, at_risk: np.ndarray | int, fewest: int) -> Curve:
             gathered = 0
     lines = (curve.time, curve.value, curve.low, curve.high)
     time, value, low, high = (np.take(np.nan if x is None else x, kept, mode="clip") for x in lines)
-    return Curve(curve.label, time, value, low, high)
+    return StepCurve(curve.label, time, value, low, high)
 
 
 def _last_in_each_slice(times: np.ndarray, end: float, slices: int) -> np.ndarray:
@@ -126,7 +126,7 @@ def _last_in_each_slice(times: np.ndarray, end: float, slices: int) -> np.ndarra
     return np.flatnonzero(np.diff(np.ceil(times * (slices / end)), append=np.inf))
 
 
-def _draw(axes: Axes, curve: Curve, index: int, end: float, band: bool) -> None:
+def _draw(axes: Axes, curve: StepCurve, index: int, end: float, band: bool) -> None:
     kept = np.union1d([0], _last_in_each_slice(np.asarray(curve.time), end, _STEPS))
     # The last step runs on to the end of the group's follow-up.
     time = np.append(np.take(curve.time, kept), _censored(curve).max(initial=curve.time[-1]))
@@ -140,7 +140,7 @@ def _draw(axes: Axes, curve: Curve, index: int, end: float, band: bool) -> None:
         axes.fill_between(corners, low, high, color=look["color"], alpha=0.15, linewidth=0)
 
 
-def _mark_censoring(axes: Axes, curve: Curve, index: int, end: float) -> None:
+def _mark_censoring(axes: Axes, curve: StepCurve, index: int, end: float) -> None:
     times = np.sort(_censored(curve))
     times = times[_last_in_each_slice(times, end, _MARKS)]
     heights = np.take(curve.value, np.searchsorted(curve.time, times, side="right") - 1)

@@ -12,7 +12,7 @@ from covstats.render.figure import (
     text_width,
     wrap,
 )
-from covstats.render.stage import Stage
+from covstats.render.flow_box import FlowBox
 from covstats.render.style import Style
 
 _SIZE = 8.5  # points; all other lengths are inches
@@ -21,7 +21,11 @@ _LINE, _PADDING, _GAP, _INDENT = 0.145, 0.08, 0.17, 0.3
 
 @restylable
 def flow_diagram(
-    sources: Sequence[Stage], *, caption: str, notes: Sequence[str] = (), style: Style | None = None
+    sources: Sequence[FlowBox],
+    *,
+    caption: str,
+    notes: Sequence[str] = (),
+    style: Style | None = None,
 ) -> Figure:
     """Draw each source down the page. Where the flow divides, each branch is set in from it."""
     figure = new_figure(caption, notes=notes)
@@ -41,7 +45,7 @@ class _Page:
     style: Style
     right: float = 0.0
 
-    def stage(self, stage: Stage, x: float, y: float) -> float:
+    def stage(self, stage: FlowBox, x: float, y: float) -> float:
         """Draw a stage and all that follows it. Gives the lowest point reached."""
         bottom = self.box(self.summary(stage), x, y, 2.7, "#EAF2F8")
         trunk, y = x + _INDENT, bottom
@@ -59,7 +63,7 @@ class _Page:
             y = self.stage(branch, trunk + _INDENT, y)
         return y
 
-    def summary(self, stage: Stage) -> str:
+    def summary(self, stage: FlowBox) -> str:
         events = "" if stage.events is None else "; " + self.counted(stage.events, "events")
         label = "\n".join(wrap(line, 52) for line in stage.label.split("\n"))
         return f"{label}\n{self.counted(stage.n)}{events}"
@@ -68,7 +72,7 @@ class _Page:
         sign = "" if self.style.hides(rows) else "= "
         return f"{name} {sign}{self.style.count(rows)}"
 
-    def losses(self, stage: Stage, line: float, y: float) -> float:
+    def losses(self, stage: FlowBox, line: float, y: float) -> float:
         """Draw who left, and who stayed in doubt, beside the line. Gives where the line ends."""
         for title, reasons in (("Excluded", stage.excluded), ("Not excluded", stage.kept)):
             if not reasons:

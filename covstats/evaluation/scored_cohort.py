@@ -22,7 +22,7 @@ MAX_SUBGROUPS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ScoredCohort:
     model: str
     cohort: Cohort
     rows: Array  # those with both a prediction and an outcome
@@ -30,12 +30,12 @@ class Trial:
     lost: tuple[Exclusion, ...] = ()
     fitted_to: tuple[Cohort, ...] = ()
     columns: tuple[str, ...] = ()  # those that the model reads
-    threshold_told: bool = False  # it is the model's own, which the model's record states
+    own_threshold: bool = False  # it is the model's own, which the model's record states
     held_out: bool = False  # the predictions are those of a cross-validation
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, model: str, cohort: Cohort, everyone: Predictions, **origin: Any) -> Trial:
+    def of(cls, model: str, cohort: Cohort, everyone: Predictions, **origin: Any) -> ScoredCohort:
         """From predictions for every row of the cohort, some of which may be missing."""
         unknown, rows = int(everyone.outcome.missing.sum()), np.flatnonzero(everyone.complete)
         unscored = len(cohort) - len(rows) - unknown
@@ -49,7 +49,7 @@ class Trial:
         lost = Exclusion("Missing outcome", unknown), Exclusion("No prediction", unscored)
         return cls(model, cohort, rows, p, lost, **origin).checked()
 
-    def checked(self) -> Trial:
+    def checked(self) -> ScoredCohort:
         p, name = self.predictions, self.cohort.name
         if p.horizon is not None and p.horizon > (end := p.outcome.times.max()):
             where = f" in {name}" if name else ""
@@ -109,9 +109,9 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A trial's patients, or a subgroup of them."""
+    """A scored cohort's patients, or a subgroup of them."""
 
-    trial: Trial
+    scored: ScoredCohort
     predictions: Predictions
     variable: str = ""
     label: str = ""
@@ -119,7 +119,7 @@ class Part:
 
     @property
     def keys(self) -> dict[str, str]:
-        names = {"model": self.trial.model, "cohort": self.trial.cohort.name}
+        names = {"model": self.scored.model, "cohort": self.scored.cohort.name}
         return names | {"variable": self.variable, "level": self.level}
 
 
