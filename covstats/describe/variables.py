@@ -20,6 +20,7 @@ from covstats.formula import (
     Variable,
     columns_in,
     is_call,
+    is_curve,
     parse,
     parse_formula,
     read_variable,
@@ -145,7 +146,7 @@ def observe(
     """A variable as models read it, but with every spelling of yes and no as No and Yes."""
     if columns_in(node) == [cohort.id]:
         raise Unlistable(f"{cohort.id} identifies patients, so it cannot be described.")
-    if is_call(node, "Surv", "rcs"):
+    if is_call(node, "Surv") or is_curve(node):
         raise FormulaError(f"{node} belongs in a model. Here, name one of its columns instead.")
     try:
         variable, values = read(node, cohort, categorical)

@@ -1,7 +1,9 @@
 """Formulas and the expression language that they share with filters and derived variables."""
 
+from covstats.formula.bases import inner_of, is_curve
 from covstats.formula.design import INTERCEPT, Design, DesignTerm
-from covstats.formula.expression import Source, evaluate, learn
+from covstats.formula.expression import Source, evaluate
+from covstats.formula.learning import learn
 from covstats.formula.model_data import ModelData, model_data
 from covstats.formula.outcome import Coding, Outcome, OutcomeKind, read_outcome
 from covstats.formula.partitioned import PartitionedData, partitioned_data
@@ -31,7 +33,9 @@ __all__ = [
     "columns_in",
     "evaluate",
     "from_pandas",
+    "inner_of",
     "is_call",
+    "is_curve",
     "label_of",
     "learn",
     "level_name",

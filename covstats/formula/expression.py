@@ -1,8 +1,7 @@
-"""Evaluating an expression on a cohort, and freezing what it learns from the data."""
+"""Evaluating an expression on a cohort."""
 
 import functools
 import inspect
-import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
@@ -13,7 +12,6 @@ import pandas as pd
 from covstats.engine.blocks import Array
 from covstats.engine.tally import Numbers
 from covstats.errors import DataError, FormulaError, suggestion
-from covstats.formula import splines
 from covstats.formula.functions import (
     FUNCTIONS,
     LIST_PARAMETERS,
@@ -21,22 +19,20 @@ from covstats.formula.functions import (
     choose,
     constant_numbers,
 )
-from covstats.formula.syntax import Call, Constant, Name, Node, columns_in, is_call, walk
+from covstats.formula.syntax import TRUE, Call, Constant, Name, Node, columns_in
 from covstats.formula.values import Values, constant, from_pandas
 from covstats.partitions import Partitions
 
 Lookup = Callable[[str], Values]
 
-_TRUE, _DEFAULT_KNOTS = Constant(True), Constant(5.0)
 _CONDITIONALS = ("ifelse", "if_else", "case_when")
-_SUMMARIES = ("mean", "median", "min", "max", "sd")
 _MISPLACED = {
     ":": "Only a formula's terms can be joined by ':'. To multiply, write *.",
     "~": "'~' belongs once in a formula, between the outcome and the predictors.",
     "Surv": "Surv() belongs on the left of '~', in a survival model.",
     **{
         name: f"{name}() must be a term of a formula, added with +."
-        for name in ("strata", "offset", "rcs")
+        for name in ("strata", "offset", "rcs", "ns", "bs", "poly")
     },
 }
 
@@ -69,38 +65,35 @@ def evaluate(node: Node, source: Source) -> Values:
     return replace(values, data=np.full(len(source), values.data))
 
 
-def learn(node: Node, source: Source) -> Node:
-    """The expression with its means, quantiles and knots written in as constants.
-
-    The result gives the same value for a patient whichever other rows come with them.
-    """
-    if not isinstance(node, Call):
-        return node
-    node = Call(
-        node.function,
-        tuple(learn(arg, source) for arg in node.args),
-        tuple((key, learn(value, source)) for key, value in node.keywords),
-        source.functions.get(node.function),
-    )
-    if node.own:
-        return node
-    if is_call(node, "==", "!=", "%in%", "not in"):
-        _refuse_wrong_case(node, source)
-    if node.function not in _LEARNERS:
-        return node
-    keywords = {_python_name(key): v for key, v in node.keywords if _python_name(key) != "na_rm"}
-    learner = functools.partial(_LEARNERS[node.function], source)
-    _check_arguments(node, learner, node.args, keywords)
-    return learner(*node.args, **keywords)
+def at_values(node: Node, column: Array) -> Array:
+    """A learnt expression of one column, where that column has these values."""
+    return _one(node, lambda name: Values("number", column, name)).numbers()
 
 
-def knots_of(spline: Call) -> Array:
-    return _fixed(spline.args[1])
-
-
-def _fixed(node: Node) -> Array:
+def fixed(node: Node) -> Array:
     """The numbers of an expression in which no column may appear."""
     return constant_numbers(_evaluate(node, lambda name: Values("number", np.empty(0), name)))
+
+
+def whole(node: Node, what: str, least: int, most: int) -> int:
+    numbers = fixed(node)
+    if len(numbers) != 1 or not least <= numbers[0] <= most or numbers[0] % 1:
+        raise FormulaError(f"{what} is a whole number from {least} to {most:,}, unlike {node}.")
+    return int(numbers[0])
+
+
+def flag(node: Node) -> bool:
+    if not (isinstance(node, Constant) and node.value in (True, False)):
+        raise FormulaError(f"TRUE or FALSE is needed in place of {node}.")
+    return bool(node.value)
+
+
+def observed(x: Node, source: Source) -> Numbers:
+    def of(part: Source) -> Array:
+        numbers = np.atleast_1d(_one(x, _lookup(part)).numbers())
+        return numbers[~np.isnan(numbers)]
+
+    return Numbers(source.parts(columns_in(x)).map(of), str(x))
 
 
 def _lookup(source: Source) -> Lookup:
@@ -130,7 +123,7 @@ def _evaluate(node: Node, lookup: Lookup) -> Values | tuple[Values, ...]:
 
 def _call(node: Call, lookup: Lookup) -> Any:
     if node.function not in FUNCTIONS:
-        known = [name for name in (*FUNCTIONS, *_LEARNERS, *_CONDITIONALS) if name[0].isalpha()]
+        known = [name for name in (*FUNCTIONS, *_CONDITIONALS) if name[0].isalpha()]
         raise FormulaError(
             _MISPLACED.get(node.function)
             or f"There is no function {node.function}(). {suggestion(node.function, known)} "
@@ -143,10 +136,10 @@ def _call(node: Call, lookup: Lookup) -> Any:
         return _evaluate(child, lookup) if may_be_list else _one(child, lookup)
 
     args = [argument(i, child) for i, child in enumerate(node.args)]
-    keywords = {_python_name(key): argument(key, child) for key, child in node.keywords}
+    keywords = {python_name(key): argument(key, child) for key, child in node.keywords}
     function = FUNCTIONS[node.function]
     if node.function[0].isalpha() or keywords:
-        _check_arguments(node, function, args, keywords)
+        check_arguments(node, function, args, keywords)
     return function(*args, **keywords)
 
 
@@ -163,7 +156,7 @@ def _conditional(node: Call, lookup: Lookup) -> Values:
         )
     args = node.args
     if len(args) % 2:
-        args = (*args[:-1], _TRUE, args[-1])
+        args = (*args[:-1], TRUE, args[-1])
     undecided, chosen, branches = np.array(True), [], []
     for condition, branch in zip(args[::2], args[1::2], strict=True):
         holds = _one(condition, _within(lookup, undecided)).logicals()
@@ -192,11 +185,11 @@ def _call_own(node: Call, function: Callable[..., Any], lookup: Lookup) -> Value
     return from_pandas(result, str(node))
 
 
-def _python_name(keyword: str) -> str:
-    return keyword.replace(".", "_")
+def python_name(keyword: str) -> str:
+    return keyword.replace(".", "_").lower()
 
 
-def _check_arguments(
+def check_arguments(
     node: Call, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> None:
     try:
@@ -204,71 +197,3 @@ def _check_arguments(
     except TypeError as error:
         hint = f" To compare columns, use p{node.function}()." * (node.function in ("min", "max"))
         raise FormulaError(f"Cannot use {node}: {error}.{hint}") from None
-
-
-def _refuse_wrong_case(test: Call, source: Source) -> None:
-    """`sex == "female"` would quietly match nobody in a column of "Female"."""
-    typed = [c.value for c in walk(test.args[1]) if isinstance(c, Constant)]
-    words = [word for word in typed if isinstance(word, str) and len(word) > 2]
-    if words and isinstance(test.args[0], Name):
-        each = source.parts([test.args[0].name]).map(functools.partial(evaluate, test.args[0]))
-        levels = each.total(lambda values: dict.fromkeys(values.levels), operator.or_) or ()
-        spellings = {level.strip().casefold(): level for level in levels}
-        for word in words:
-            if word not in levels and (near := spellings.get(word.strip().casefold())):
-                raise DataError(f"{test.args[0]} has no value {word!r}. Did you mean {near!r}?")
-
-
-def _observed(x: Node, source: Source) -> Numbers:
-    def of(part: Source) -> Array:
-        numbers = np.atleast_1d(_one(x, _lookup(part)).numbers())
-        return numbers[~np.isnan(numbers)]
-
-    return Numbers(source.parts(columns_in(x)).map(of), str(x))
-
-
-def _constants(numbers: Array) -> Node:
-    items = tuple(Constant(float(number)) for number in numbers)
-    return items[0] if len(items) == 1 else Call("c", items)
-
-
-def _summary(name: str, source: Source, x: Node) -> Node:
-    # Brackets keep a negative mean whole when the expression is written out, as in (-2)^2.
-    return Call("(", (Constant(float(getattr(_observed(x, source), name)())),))
-
-
-def _quantile(source: Source, x: Node, probs: Node) -> Node:
-    shares = _fixed(probs)
-    if not ((shares >= 0) & (shares <= 1)).all():
-        raise FormulaError(f"Quantiles lie between 0 and 1, unlike {probs}.")
-    return Call("(", (_constants(_observed(x, source).tally().quantile(shares)),))
-
-
-def _scale(source: Source, x: Node, center: Node = _TRUE, scale: Node = _TRUE) -> Node:
-    numbers = _observed(x, source)
-    if isinstance(center, Constant) and center.value is True:
-        center = Constant(float(numbers.mean()))
-    if isinstance(scale, Constant) and isinstance(scale.value, bool):
-        spread = numbers.sd(about=_fixed(center)[0])
-        scale = Constant(float(spread) if scale.value and spread else 1.0)
-    return Call("scale", (x, center, scale))
-
-
-def _rcs(source: Source, x: Node, knots: Node = _DEFAULT_KNOTS) -> Node:
-    given = np.unique(_fixed(knots))
-    count = given[0] if len(given) == 1 else len(given)
-    if count not in range(3, splines.MAX_KNOTS + 1) or not np.isfinite(given).all():
-        raise FormulaError(
-            f"A spline has 3 to {splines.MAX_KNOTS} knots, unlike rcs({x}, {knots})."
-        )
-    if len(given) == 1:
-        given = splines.place_knots(_observed(x, source).tally(), int(count), str(x))
-    return Call("rcs", (x, _constants(given)))
-
-
-_LEARNERS: dict[str, Callable[..., Node]] = {
-    **{name: functools.partial(_summary, name) for name in _SUMMARIES},
-    "quantile": _quantile,
-    "scale": _scale,
-    "rcs": _rcs,
-}

@@ -9,7 +9,8 @@ import numpy as np
 
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError, examples
-from covstats.formula.expression import Source, evaluate, learn
+from covstats.formula.expression import Source, evaluate
+from covstats.formula.learning import learn
 from covstats.formula.syntax import Call, Name, Node
 from covstats.formula.values import YES_NO, Values
 from covstats.formula.variable import Rows, label_of, read_variable

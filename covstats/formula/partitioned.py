@@ -12,7 +12,9 @@ import numpy as np
 from covstats.engine.blocks import Array
 from covstats.engine.tally import Combinations, Numbers
 from covstats.errors import DataError
-from covstats.formula.expression import Source, learn
+from covstats.formula.bases import is_curve
+from covstats.formula.expression import Source
+from covstats.formula.learning import learn
 from covstats.formula.model_data import ModelData, design_of, outcome_of, refuse_incomplete
 from covstats.formula.outcome import Coding, Outcome, read_outcome
 from covstats.formula.rows import complete_rows, lacking
@@ -168,7 +170,7 @@ def partitioned_data(
         values = typed(node, specimens[node], grouped[node])
         if node in formula.offsets:
             values = Values("number", values.numbers())
-        elif is_call(node, "rcs"):  # five numbers that have the quartiles of all
+        elif is_curve(node):  # five numbers that have the quartiles of all
             values = replace(values, data=_quartiles(parts, node)[[0, 0, 1, 2, 2]])
         variables[node] = describe(node, learnt[node], values, source)[0]
         if len(variables[node].levels) >= MOST_LEVELS:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 from covstats.errors import FormulaError
@@ -94,6 +94,7 @@ class Call:
 
 
 Node = Name | Constant | Call
+TRUE, FALSE = Constant(True), Constant(False)
 
 
 def parse(text: str) -> Node:
@@ -119,8 +120,23 @@ def columns_in(*nodes: Node) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def renamed(node: Node, new_name: Callable[[str], str]) -> Node:
+    """The expression with each column under its new name."""
+    if not isinstance(node, Call):
+        return Name(new_name(node.name)) if isinstance(node, Name) else node
+    args = tuple(renamed(arg, new_name) for arg in node.args)
+    keywords = tuple((key, renamed(value, new_name)) for key, value in node.keywords)
+    return replace(node, args=args, keywords=keywords)
+
+
 def is_call(node: Node | None, *functions: str) -> bool:
     return isinstance(node, Call) and node.function in functions
+
+
+def listed(values: Iterable[float | str]) -> Node:
+    """Numbers or texts as `c(...)`, or one alone as itself."""
+    items = tuple(Constant(value if isinstance(value, str) else float(value)) for value in values)
+    return items[0] if len(items) == 1 else Call("c", items)
 
 
 def _quote(text: str, mark: str) -> str:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from covstats.engine.blocks import Array
-from covstats.errors import DataError, examples, suggestion
-from covstats.formula import splines
-from covstats.formula.expression import Source, evaluate, knots_of, learn
-from covstats.formula.syntax import Call, Name, Node, columns_in, is_call
+from covstats.errors import DataError, FormulaError, examples, suggestion
+from covstats.formula.bases import curve_of, inner_of, is_curve
+from covstats.formula.curves import Curve, Pieces, RestrictedCubic, summed
+from covstats.formula.expression import Source, evaluate
+from covstats.formula.learning import learn
+from covstats.formula.rescaling import on_own_scale, rounded
+from covstats.formula.syntax import Call, Name, Node, columns_in, is_call, renamed
 from covstats.formula.values import YES_NO, Values, settled
 from covstats.prose import unit_in_brackets
 
 Rows = Array | slice
 _RESCALINGS = ("log", "log2", "log10", "log1p", "sqrt", "scale")
-
+_SCALES = {"log(x)": "log scale", "sqrt(x)": "square-root scale"}
 _FACTORS = ("factor", "as.factor")
 
 
@@ -27,12 +32,65 @@ class Variable:
     expression: Node  # with means and knots written in
     levels: tuple[str, ...] = ()  # a factor's, the reference first
     binary: bool = False  # a number that was 0 or 1 in every row
-    quartiles: tuple[float, ...] = ()  # a spline's, rounded: where tables read off its effect
+    quartiles: tuple[float, ...] = ()  # a curve's, rounded: where tables read off its effect
+
+    @functools.cached_property
+    def curve(self) -> Curve:
+        if curve := curve_of(self.expression):
+            return curve
+        raise FormulaError(f"{self.name} is not a spline or a polynomial.")
 
     @property
     def knots(self) -> Array | None:
-        spline = self.expression
-        return knots_of(spline) if isinstance(spline, Call) and spline.function == "rcs" else None
+        """Those of a restricted cubic spline."""
+        curve = curve_of(self.expression)
+        return curve.knots if isinstance(curve, RestrictedCubic) else None
+
+    @property
+    def inner(self) -> Node:
+        """The expression under a curve, whose values `basis` takes."""
+        return inner_of(self.expression)
+
+    @property
+    def shown_at(self) -> tuple[float, ...]:
+        """How a table labels the `quartiles`, which is on the scale that `label` names.
+
+        For a monotone expression of one column, as in rcs(log(urea)), that is the column's own.
+        """
+        return self._in_column or self.quartiles
+
+    @functools.cached_property
+    def _in_column(self) -> tuple[float, ...]:
+        """The round values of the column that the quartiles were put at, if they were."""
+        found = on_own_scale(self.inner, np.array(self.quartiles)) if self.quartiles else None
+        if found is None or len(found[0]) != len(self.quartiles):
+            return ()
+        return tuple(found[0].tolist()) if np.allclose(found[1], self.quartiles, 1e-12, 0) else ()
+
+    @property
+    def form(self) -> str:
+        """A curve in words, for a sentence that names it by its `label`."""
+        if not self._in_column:
+            return self.curve.form
+        scale = str(renamed(self.inner, lambda _: "x"))
+        if is_call(self.inner, "scale"):
+            return f"{self.curve.form} on the standardised scale"
+        return f"{self.curve.form} on the {_SCALES.get(scale, f'scale of {scale}')}"
+
+    def basis(self, x: ArrayLike) -> Array:
+        """A curve's design columns, with a row for each value of `inner`."""
+        return self.curve.basis(np.asarray(x, float))
+
+    def pieces(self, inner: str) -> list[Pieces]:
+        """Each of a curve's design columns as a weighted sum of expressions.
+
+        The columns share these expressions, so an equation can give each one coefficient.
+        """
+        return self.curve.pieces(inner)
+
+    def written_out(self, inner: str) -> list[str]:
+        """Each of a curve's design columns as one expression. `inner` must be safe to multiply."""
+        return [summed(column) for column in self.pieces(inner)]
 
     @property
     def yes_no(self) -> bool:
@@ -66,18 +124,17 @@ class Variable:
         data = values.data[rows]
         if self.levels:
             return [data == code for code in range(not every_level, len(self.levels))]
-        knots = self.knots
-        return [data] if knots is None else list(splines.basis(data.astype(float), knots).T)
+        return list(self.basis(data).T) if is_curve(self.expression) else [data]
 
     def column_levels(self, every_level: bool) -> list[str]:
-        """What tells the variable's design columns apart: levels, or primes for a spline."""
+        """What tells the variable's design columns apart: levels, or R's suffixes for a curve."""
         if self.levels:
             return list(self.levels[not every_level :])
-        knots = self.knots
-        if knots is None:
-            return [""]
-        inner = columns_in(self.expression)[0]
-        return [inner + "'" * bend for bend in range(len(knots) - 1)]
+        if is_call(self.expression, "rcs"):
+            return [columns_in(self.inner)[0] + "'" * bend for bend in range(self.curve.width)]
+        if is_curve(self.expression) and self.curve.width > 1:
+            return [str(k + 1) for k in range(self.curve.width)]
+        return [""]
 
 
 def observe(node: Node, source: Source, categorical: bool = False) -> tuple[Node, Values]:
@@ -95,7 +152,7 @@ def typed(node: Node, values: Values, categorical: bool) -> Values:
     if categorical or values.kind == "logical":
         return values.as_text()
     values = settled(values) if isinstance(node, Name) else values
-    return values if values.kind == "text" and not is_call(node, "rcs") else _numeric(values)
+    return values if values.kind == "text" and not is_curve(node) else _numeric(values)
 
 
 def describe(
@@ -103,11 +160,8 @@ def describe(
 ) -> tuple[Variable, Values]:
     """Settle an observed variable's levels on `rows`: empty ones go, the reference comes first."""
     name, label = str(node), label_of(node, source)
-    if is_call(node, "rcs"):
-        quartiles = np.unique(np.nanquantile(values.data[rows], [0.25, 0.5, 0.75]))
-        places = 2 - int(np.log10(np.ptp(quartiles) or 1) // 1)
-        rounded = tuple(np.unique(quartiles.round(min(places, 15))).tolist())
-        return Variable(name, label, expression, quartiles=rounded), values
+    if is_curve(node):
+        return _curve(Variable(name, label, expression), values.data[rows], source), values
     if values.kind != "text":
         binary = not is_call(node, "scale") and _is_binary(values.data)
         return Variable(name, label, expression, binary=binary), values
@@ -127,6 +181,16 @@ def describe(
     return Variable(name, label, expression, levels), values
 
 
+def _curve(variable: Variable, x: Array, source: Source) -> Variable:
+    quartiles = np.unique(np.nanquantile(x, [0.25, 0.5, 0.75]))
+    if found := on_own_scale(variable.inner, quartiles):
+        label = label_of(Name(columns_in(variable.inner)[0]), source)
+        in_column = replace(variable, label=label, quartiles=tuple(found[1].tolist()))
+        if in_column._in_column:
+            return in_column
+    return replace(variable, quartiles=tuple(rounded(quartiles).tolist()))
+
+
 def read_variable(node: Node, source: Source, categorical: bool = False) -> tuple[Variable, Values]:
     """A variable and its values in every row, missing ones included."""
     return describe(node, *observe(node, source, categorical), source)
@@ -138,7 +202,9 @@ def label_of(node: Node, source: Source) -> str:
         return source.labels.get(node.name, node.name)
     if not isinstance(node, Call):
         return str(node)
-    if node.function in (*_FACTORS, "I", "rcs", "cut") and node.args:
+    if is_curve(node) and node.children:
+        return label_of(inner_of(node), source)
+    if node.function in (*_FACTORS, "I", "cut") and node.args:
         return label_of(node.args[0], source)
     if node.function == "scale" and len(node.children) == 1:
         return f"{label_of(node.children[0], source)}, per SD"
@@ -168,9 +234,7 @@ def _column(node: Node) -> str | None:
 
 
 def raw_values(expression: Node, source: Source) -> Values:
-    if isinstance(expression, Call) and expression.function == "rcs":
-        expression = expression.args[0]
-    return evaluate(expression, source)
+    return evaluate(inner_of(expression), source)
 
 
 def _numeric(values: Values) -> Values:

@@ -10,7 +10,16 @@ import numpy as np
 
 from covstats.cohort import Cohort
 from covstats.errors import DataError, OptionError, check_count, check_share, suggestion
-from covstats.formula import Formula, Node, columns_in, evaluate, label_of, learn, term_name
+from covstats.formula import (
+    Formula,
+    Node,
+    columns_in,
+    evaluate,
+    inner_of,
+    label_of,
+    learn,
+    term_name,
+)
 from covstats.formula.syntax import Call
 from covstats.prose import in_sentence, listing
 from covstats.result import Method
@@ -112,7 +121,7 @@ class Screen(Selector):
         if isinstance(event, Call) and event.function == "Surv":
             event = dict(event.keywords).get("event") or event.args[-1]
             against = "the event, whenever it happened,"
-        tested = {str(_unbent(node)): str(node) for node in formula.variables}
+        tested = {str(inner_of(node)): str(node) for node in formula.variables}
         text = f"{event} ~ {' + '.join(tested)}"
         rows = cohort.evolve(id=None)  # a resample repeats its patients
         found = screen(text, rows, test=self.test, adjust=self.adjust, seed=self.seed).tidy()
@@ -153,13 +162,8 @@ def terms_of(formula: Formula, variables: Collection[str]) -> tuple[str, ...]:
     return tuple(term_name(t) for t in formula.terms if all(str(v) in variables for v in t))
 
 
-def _unbent(node: Node) -> Node:
-    """The number under a spline; any other variable as it is."""
-    return node.args[0] if isinstance(node, Call) and node.function == "rcs" else node
-
-
 def _missing(node: Node, cohort: Cohort) -> np.ndarray:
-    return evaluate(learn(_unbent(node), cohort), cohort).missing
+    return evaluate(learn(inner_of(node), cohort), cohort).missing
 
 
 def _named(nodes: Sequence[Node], cohort: Cohort) -> str:
