@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.influence import HazardSum, Jackknife
+from covstats.engine.jackknife import HazardSum, Jackknife
 from covstats.engine.kaplan_meier import ProductLimit
 
 

@@ -41,9 +41,11 @@ class Penalised:
             self, likelihood=likelihood, lasso=self.lasso[columns], ridge=self.ridge[columns]
         )
 
-    def peak(self, penalty: float, information: Array, gradient: Array, beta: Array) -> Array:
+    def quadratic_maximum(
+        self, penalty: float, information: Array, gradient: Array, beta: Array
+    ) -> Array:
         """The maximum, were the log-likelihood the quadratic that it is near `beta`."""
-        return quadratic.peak(
+        return quadratic.maximum(
             information, gradient, beta, penalty * self.lasso, penalty * self.ridge
         )
 
@@ -64,15 +66,15 @@ class Penalised:
                     "which is the limit. Raise alpha or the penalty."
                 )
             if working.any():
-                beta[working] = self.among(working)._climb(penalty, beta[working])
+                beta[working] = self.among(working)._newton_raphson(penalty, beta[working])
         return beta, sums.loglik
 
-    def _climb(self, penalty: float, beta: Array) -> Array:
+    def _newton_raphson(self, penalty: float, beta: Array) -> Array:
         """Newton's method with step halving. The information is kept for as long as it serves."""
         sums, last = self.likelihood.sums(beta), np.inf
         information = sums.information
         for _ in range(_MAX_STEPS):
-            goal = self.peak(penalty, information, sums.gradient, beta)
+            goal = self.quadratic_maximum(penalty, information, sums.gradient, beta)
             if np.isnan(goal).any():
                 break
             step = goal - beta
@@ -103,7 +105,7 @@ class Penalised:
         for _ in range(_MAX_PASSES):
             before, own = betas[todo], [informations[k] for k in todo]
             bounds, ridges = (np.outer(penalties[todo], part) for part in (self.lasso, self.ridge))
-            betas[todo] = quadratic.peaks(own, gradients, before, bounds, ridges)
+            betas[todo] = quadratic.maxima(own, gradients, before, bounds, ridges)
             steps = betas[todo] - before
             expected = quadratic.products(own, steps)
             sizes = (steps * expected).sum(axis=1)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.newton import Likelihood, Maximum, Sums, climb, independent, maximise
+from covstats.engine.newton import Likelihood, Maximum, Sums, independent, maximise, newton_raphson
 from covstats.parallel import single_threaded_blas
 
 
@@ -55,7 +55,7 @@ class Firth(Likelihood):
             for _ in range(20):
                 if not found.growth.any():
                     break
-                found = climb(self.sums, found.beta, self.free, self.sums(found.beta))[0]
+                found = newton_raphson(self.sums, found.beta, self.free, self.sums(found.beta))[0]
             self._last = None
             covariance = self._inverse(self.sums(found.beta).information)[0]
         return replace(found, covariance=covariance, growth=np.zeros_like(covariance))

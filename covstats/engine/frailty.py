@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.newton import Likelihood, Maximum, NoConvergence, Sums, climb
+from covstats.engine.newton import Likelihood, Maximum, NoConvergence, Sums, newton_raphson
 from covstats.parallel import single_threaded_blas
 
 _MAX_VARIANCE = 1e3
@@ -33,7 +33,7 @@ def with_frailties(likelihood: Likelihood, plain: Maximum) -> tuple[Maximum, Fra
             before, variance = variance, _variance(sums, beta, fixed, sites)
             if not variance:
                 return plain, Frailties(0.0, *np.zeros((2, sites.sum())))
-            found = _climb(likelihood, beta, sums, fixed | sites, sites / variance)
+            found = _newton_raphson(likelihood, beta, sums, fixed | sites, sites / variance)
             beta = found.beta
             if abs(variance - before) < 1e-8 * variance:
                 break
@@ -45,13 +45,13 @@ def with_frailties(likelihood: Likelihood, plain: Maximum) -> tuple[Maximum, Fra
     return Maximum(beta[:width], covariance, found.loglik, plain.aliased, growth), frailties
 
 
-def _climb(
+def _newton_raphson(
     likelihood: Likelihood, start: Array, sums: Sums, free: Array, precision: Array
 ) -> Maximum:
     def objective(beta: Array, curvature: bool) -> Sums:
         return likelihood.sums(beta, curvature).penalised(precision, beta)
 
-    return climb(objective, start, free, sums.penalised(precision, start))[0]
+    return newton_raphson(objective, start, free, sums.penalised(precision, start))[0]
 
 
 def _variance(sums: Sums, beta: Array, fixed: Array, sites: Array) -> float:

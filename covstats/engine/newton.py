@@ -148,17 +148,17 @@ def maximise(likelihood: Likelihood, start: Array | None = None) -> Maximum:
             sums = likelihood.sums(start)
             # Aliasing is only believed at the null start, where no row has an extreme weight.
             if _is_finite(sums) and independent(sums).all():
-                return climb(likelihood.sums, start, np.ones(len(start), bool), sums)[0]
+                return newton_raphson(likelihood.sums, start, np.ones(len(start), bool), sums)[0]
         start = likelihood.null_start()
         sums = likelihood.sums(start)
         if not _is_finite(sums):
             raise FitError(
                 "The likelihood overflows. Rescale the largest predictors or the offset."
             )
-        return climb(likelihood.sums, start, independent(sums), sums)[0]
+        return newton_raphson(likelihood.sums, start, independent(sums), sums)[0]
 
 
-def climb(
+def newton_raphson(
     objective: Objective, beta: Array, free: Array, sums: Sums, reuse: bool = False
 ) -> tuple[Maximum, Sums]:
     """Newton steps in the `free` coefficients from `beta`, where the objective has `sums`.
@@ -283,6 +283,6 @@ def _subsample_start(likelihood: Likelihood) -> Array | None:
 
     try:
         free = np.ones(len(origin), bool)
-        return climb(penalised, origin, free, penalised(origin, True), True)[0].beta
+        return newton_raphson(penalised, origin, free, penalised(origin, True), True)[0].beta
     except NoConvergence:
         return None

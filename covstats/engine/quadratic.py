@@ -13,7 +13,7 @@ _JITTER = 1e-10  # keeps collinear columns solvable. It shortens a step, but mov
 _GUESSES = 3
 
 
-def peak(information: Array, gradient: Array, beta: Array, bound: Array, ridge: Array) -> Array:
+def maximum(information: Array, gradient: Array, beta: Array, bound: Array, ridge: Array) -> Array:
     """Go towards the solution for the present signs, drop a coefficient that reaches zero on the
     way, and on arrival admit those that the penalty cannot hold. Every move is uphill."""
     jitter = _jitter(information.diagonal())
@@ -38,10 +38,10 @@ def peak(information: Array, gradient: Array, beta: Array, bound: Array, ridge: 
     return np.full(len(beta), np.nan)
 
 
-def peaks(
+def maxima(
     informations: list[Array], gradients: Array, betas: Array, bounds: Array, ridges: Array
 ) -> Array:
-    """`peak` for each row. A few guesses at all the signs together settle most rows sooner."""
+    """`maximum` for each row. A few guesses at all the signs together settle most rows sooner."""
     own = np.array([information.diagonal() for information in informations])
     jitter = _jitter(own)
     targets, extras = gradients + products(informations, betas) + jitter * betas, jitter + ridges
@@ -57,7 +57,7 @@ def peaks(
         if not len(todo := (leaving | entering).any(axis=1).nonzero()[0]):
             break
     for k in todo.tolist():
-        goals[k] = peak(informations[k], gradients[k], betas[k], bounds[k], ridges[k])
+        goals[k] = maximum(informations[k], gradients[k], betas[k], bounds[k], ridges[k])
     return goals
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from covstats.engine.blocks import Array
-from covstats.engine.random_effects import Pooled, pool
+from covstats.engine.meta_analysis import Pooled, pool
 from covstats.errors import OptionError
 from covstats.evaluation import captions, metrics, performance_tables
 from covstats.evaluation.cross_validation import CrossValidation

@@ -78,7 +78,7 @@ class Design:
 
     @functools.cached_property
     def columns(self) -> tuple[DesignColumn, ...]:
-        columns = [DesignColumn(INTERCEPT, INTERCEPT, "")] * self.intercept
+        columns = [DesignColumn(INTERCEPT, INTERCEPT, "")] if self.intercept else []
         for term in self.terms:
             for levels in term.levels():
                 names = [v.name + level for v, level in zip(term.variables, levels, strict=True)]

@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 
 import covstats as cs
-from covstats.engine.random_effects import pool
+from covstats.engine.meta_analysis import pool
 from covstats.evaluation import resampling
 from covstats.formula import parse_formula
 

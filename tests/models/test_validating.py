@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import covstats as cs
 from covstats import parallel
-from covstats.engine.random_effects import pool
+from covstats.engine.meta_analysis import pool
 from covstats.evaluation import resampling
 from covstats.models.assessment.reweighting import Reweighting
 

@@ -13,8 +13,8 @@ import pandas as pd
 from covstats.engine.blocks import Array
 from covstats.engine.cox import PartialLikelihood
 from covstats.engine.glm import GAUSSIAN, GLM, Family
-from covstats.engine.lasso import ElasticNet, Path
-from covstats.engine.partitioned import PartitionedCox, PartitionedGLM
+from covstats.engine.lasso_path import ElasticNet, Path
+from covstats.engine.partitioned_likelihood import PartitionedCox, PartitionedGLM
 from covstats.errors import DataError
 from covstats.evaluation import resampling
 from covstats.formula import ModelData, PartitionedData, Values

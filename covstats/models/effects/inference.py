@@ -13,7 +13,7 @@ from covstats.engine.blocks import Array, quadratic_form
 from covstats.engine.firth import Firth
 from covstats.engine.intervals import critical_value
 from covstats.engine.newton import Likelihood
-from covstats.engine.profile import Profile, reparameterised
+from covstats.engine.profile_likelihood import Profile, reparameterised
 from covstats.formula.design import DesignColumn
 from covstats.render import Column, Number, PValue, Row, Table
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.profile import Profile
+from covstats.engine.profile_likelihood import Profile
 from covstats.errors import DataError, FormulaError, OptionError
 from covstats.models.effects import inference
 from covstats.models.effects.inference import chi_squared, chi_squared_table

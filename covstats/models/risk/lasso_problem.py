@@ -11,7 +11,7 @@ from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
 from covstats.engine.cox import PartialLikelihood
 from covstats.engine.glm import BINOMIAL, GAUSSIAN, GLM
-from covstats.engine.lasso import ElasticNet, Path, redundant
+from covstats.engine.lasso_path import ElasticNet, Path, redundant
 from covstats.engine.newton import maximise
 from covstats.errors import DataError, FitError, FormulaError, examples
 from covstats.evaluation import resampling

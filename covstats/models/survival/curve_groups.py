@@ -9,7 +9,7 @@ import numpy as np
 
 from covstats.engine.aalen_johansen import Incidence
 from covstats.engine.blocks import Array
-from covstats.engine.influence import Jackknife
+from covstats.engine.jackknife import Jackknife
 from covstats.engine.kaplan_meier import ProductLimit, product_limit
 from covstats.engine.ranks import rank_times
 from covstats.engine.sandwich import Sampling

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from covstats.engine.influence import HazardSum
+from covstats.engine.jackknife import HazardSum
 from covstats.engine.kaplan_meier import ProductLimit
 from covstats.models.base.specification import check_outcome
 from covstats.models.survival import logrank

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.engine.blocks import Array
-from covstats.engine.influence import HazardSum
+from covstats.engine.jackknife import HazardSum
 from covstats.errors import OptionError
 from covstats.models.effects import inference
 from covstats.render import REFERENCE, Cell, Column, Estimate, PValue, Row, Table

@@ -146,7 +146,7 @@ class ElasticNet:
         for penalty in penalties:
             for _ in range(10):
                 slope = gradient - information @ (beta - anchor)
-                goal = self.problem.peak(penalty, information, slope, beta)
+                goal = self.problem.quadratic_maximum(penalty, information, slope, beta)
                 if drift(goal - anchor) <= 1:
                     break
                 anchor = beta = beta + (goal - beta) / max(drift(goal - beta), 1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.newton import Maximum, NoConvergence, Objective, Sums, climb
+from covstats.engine.newton import Maximum, NoConvergence, Objective, Sums, newton_raphson
 from covstats.parallel import single_threaded_blas
 
 
@@ -13,14 +13,14 @@ class Profile:
     @single_threaded_blas()
     def __init__(self, objective: Objective, maximum: Maximum) -> None:
         self.objective, self.maximum = objective, maximum
-        self.peak = objective(maximum.beta, True)
+        self.at_maximum = objective(maximum.beta, True)
 
     @single_threaded_blas()
     def loglik_without(self, dropped: Array, null_start: Array) -> float:
         """The highest log-likelihood with the `dropped` coefficients at zero."""
         held = dropped & ~self.maximum.aliased
         if not held.any():
-            return self.peak.loglik
+            return self.at_maximum.loglik
         finite = not self.maximum.unbounded.any()
         start = self._guess(held, -self.maximum.beta[held]) if finite else null_start
         return self._refit(np.where(held, 0, start), held)[0].loglik
@@ -28,26 +28,26 @@ class Profile:
     @single_threaded_blas()
     def limit(self, column: int, z: float) -> float:
         """Where the signed root of the likelihood ratio equals `z`; NaN if that is out of reach."""
-        peak, held = self.maximum.beta, np.arange(len(self.maximum.beta)) == column
+        estimates, held = self.maximum.beta, np.arange(len(self.maximum.beta)) == column
         error = np.sqrt(self.maximum.covariance[column, column]) * np.sign(z)
         # Distances are in standard errors. `inside` and `outside` bracket the limit.
         distance, inside, outside = abs(z), 0.0, np.inf
-        path = self._guess(held, np.array([error])) - peak
+        path = self._guess(held, np.array([error])) - estimates
         for _ in range(60):
             try:
-                refit, sums = self._refit(peak + distance * path, held)
+                refit, sums = self._refit(estimates + distance * path, held)
             except NoConvergence:  # so far out that the likelihood overflows
                 distance = (inside + distance) / 2
                 continue
-            root = np.sqrt(2 * max(self.peak.loglik - refit.loglik, 1e-300))
+            root = np.sqrt(2 * max(self.at_maximum.loglik - refit.loglik, 1e-300))
             slope = sums.gradient[column] * error
             move = (root - abs(z)) * root / slope if slope < 0 else np.inf
             inside, outside = (distance, outside) if root < abs(z) else (inside, distance)
             if abs(move) < 3e-4:  # Newton's method leaves about the square of this
-                return float(peak[column] + (distance + move) * error)
+                return float(estimates[column] + (distance + move) * error)
             if outside - inside < 1e-7:
-                return float(peak[column] + distance * error)
-            path, distance = (refit.beta - peak) / distance, min(distance + move, 2 * distance)
+                return float(estimates[column] + distance * error)
+            path, distance = (refit.beta - estimates) / distance, min(distance + move, 2 * distance)
             if not inside < distance < outside:
                 distance = (inside + min(outside, 3 * inside + 4)) / 2
         return np.nan
@@ -64,9 +64,11 @@ class Profile:
             sums = self.objective(start, not reuse)
             if reuse:
                 sums = sums._replace(
-                    information=self.peak.information, magnitude=self.peak.magnitude
+                    information=self.at_maximum.information, magnitude=self.at_maximum.magnitude
                 )
-            return climb(self.objective, start, ~(held | self.maximum.aliased), sums, reuse)
+            return newton_raphson(
+                self.objective, start, ~(held | self.maximum.aliased), sums, reuse
+            )
 
 
 def reparameterised(objective: Objective, matrix: Array) -> Objective:
