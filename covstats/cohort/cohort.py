@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import pandas as pd
 
-from covstats.cohort import linking, patients, recoding, splitting, windows
+from covstats.cohort import linking, patients, recoding, splitting, study, windows
 from covstats.cohort.columns import by_column, distinct_names, drop, fill_down, keep, rename
 from covstats.cohort.files.options import Options, listed
 from covstats.cohort.flow import Flow
 from covstats.cohort.history import Criterion, Definition, Step, told, without_ids
 from covstats.cohort.ranges import flag, range_table
+from covstats.cohort.study import StudyDesign
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError, suggestion
-from covstats.formula import Name, Node, Values, evaluate, learn, level_name, parse
+from covstats.formula import Name, Node, Values, evaluate, learn, level_name
 from covstats.partitions import Partitions, Whole
 from covstats.result import Exclusion, Method, Record, Sample
 
@@ -26,8 +28,9 @@ _DEEP = int(pd.__version__.split(".")[0]) < 3
 
 _FOR_ANALYSES = {
     "conventions", "evolve", "exclusions", "fixed_levels", "functions", "history", "learnt",
-    "loaded", "noting", "origin", "partitioned", "parts", "patients", "record", "resampled",
+    "loaded", "noting", "origin", "partitioned", "parts", "patients", "record", "repeated",
     "sample", "sides", "specimen", "take", "unchecked", "values", "with_columns",
+    "clusters", "frequencies", "sampled", "study", "units", "weights", "with_study",
 }  # fmt: skip
 
 
@@ -37,7 +40,7 @@ class Cohort:
 
     _frame: pd.DataFrame
     name: str
-    id: str | None
+    study: StudyDesign
     labels: Mapping[str, str]
     references: Mapping[str, str]
     functions: Mapping[str, Callable[..., Any]]
@@ -48,7 +51,6 @@ class Cohort:
     loaded: int
     exclusions: tuple[Exclusion, ...]
     history: tuple[Step, ...]
-    resampled: bool = False  # repeated ids are a bootstrap's copies
 
     partitioned: ClassVar[bool] = False
 
@@ -74,9 +76,9 @@ class Cohort:
             names, faults = distinct_names([str(column) for column in frame.columns])
             frame.columns = pd.Index(names)
         vars(self).update(
-            _frame=frame, name=name, id=id, labels={}, references={}, functions={}, faults=faults,
+            _frame=frame, name=name, labels={}, references={}, functions={}, faults=faults,
             fixed_levels={}, origin=object(), loaded=len(frame), exclusions=(), history=(),
-            conventions=Options(),
+            conventions=Options(), study=StudyDesign(id),
         )  # fmt: skip
         if id is not None:
             self.identify(id)
@@ -85,6 +87,11 @@ class Cohort:
     def frame(self) -> pd.DataFrame:
         """The rows as a pandas frame. Changing it does not change the cohort."""
         return self._frame.copy(deep=_DEEP)
+
+    @property
+    def id(self) -> str | None:
+        """The column that identifies patients."""
+        return self.study.id
 
     @property
     def columns(self) -> list[str]:
@@ -166,7 +173,7 @@ class Cohort:
         return keep(self, _names(columns))
 
     def drop(self, *columns: str | Iterable[str]) -> Self:
-        """Drop these columns."""
+        """Drop these columns. An id that repeats gives way to anonymous patient numbers."""
         return drop(self, _names(columns))
 
     def fill_down(self, *columns: str | Iterable[str]) -> Self:
@@ -274,8 +281,7 @@ class Cohort:
 
     def learnt(self, expression: str) -> Node:
         """An expression, or a column's plain name, with its means and quantiles written in."""
-        is_column = isinstance(expression, str) and expression in self.columns
-        return learn(Name(expression) if is_column else parse(expression), self)
+        return learn(study.node_of(expression, self.columns), self)
 
     def specimen(self, node: Node, categorical: bool = True) -> Values:
         """Enough values of a learnt expression to show its kind and levels: in memory, all."""
@@ -307,7 +313,51 @@ class Cohort:
 
     def patients(self) -> Array:
         """Each row's patient, numbered in the order of the ids. With no id, each row is one."""
-        return patients.patient_numbers(self)
+        return study.patient_numbers(self)
+
+    def weights(self) -> Array | None:
+        """Each row's sampling weight, which may be zero or missing."""
+        return study.read_weights(self, self.study.weights) if self.study.weights else None
+
+    def frequencies(self) -> Array | None:
+        """How many patients each row stands for."""
+        given = self.study.frequencies
+        return study.read_frequencies(self, given) if given else None
+
+    def clusters(self) -> Array | None:
+        """Each row's declared cluster, numbered from 0, and -1 where it is missing."""
+        return study.read_clusters(self, self.study.cluster) if self.study.cluster else None
+
+    def units(self, fewest: int = 0) -> Array:
+        """Each row's independent unit, numbered from 0: its cluster, joined with its patient.
+
+        If that leaves under `fewest` clusters, the units are just the patients.
+        """
+        return study.independent_units(self.patients(), self.clusters(), fewest)
+
+    def sampled(self, options: StudyDesign, *, where_possible: bool = False) -> Self:
+        """With the given options laid over its own study design.
+
+        `where_possible` skips those whose columns it lacks, as new patients' rows may.
+        """
+        design = self.study.under(options, self.columns if where_possible else None)
+        return self if design == self.study else self.evolve(study=design)
+
+    def with_study(self, **changes: Any) -> Self:
+        """With these parts of its study design replaced. None removes one."""
+        return self.evolve(study=replace(self.study, **changes))
+
+    def repeated(self) -> Self:
+        """With its frequencies written out: one row for each patient."""
+        if (counts := self.frequencies()) is None:
+            return self
+        study.check_repeats(counts)
+        rows = self.take(np.repeat(np.arange(len(self)), counts.astype(np.intp)))
+        if self.id is not None and self.column(self.id).is_unique:
+            rows = rows.with_study(id=None)  # the copies of a row are different patients
+        # A column of ones takes their name, so that the same option cannot repeat the rows again.
+        ones = {str(self.study.frequencies): np.ones(len(rows))}
+        return rows.with_columns(ones).with_study(frequencies=None)
 
     def sample(self, analysis: str = "", *lost: Exclusion, events: int | None = None) -> Sample:
         """The rows of one analysis of this cohort, which may have lost some of its own."""
@@ -342,6 +392,8 @@ class Cohort:
         return self.evolve(history=self.history + steps)
 
     def evolve(self, **changes: Any) -> Self:
+        if unknown := changes.keys() - vars(self).keys():
+            raise TypeError(f"A cohort has no field {min(unknown)!r}.")
         changed = copy.copy(self)
         vars(changed).update(changes)
         return changed

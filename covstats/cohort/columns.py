@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import pandas as pd
+
 from covstats.errors import DataError, OptionError, examples
 
 if TYPE_CHECKING:
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 C = TypeVar("C", bound="Cohort")
 
+PATIENT_NUMBER = "patient_number"
 _REPEATED = (
     "Several columns were named {0!r}; the second is now called {0}_2. Say which you mean: "
     "use that one, or give the first a name with rename({{{0!r}: ...}}), or drop({0!r}). "
@@ -54,13 +57,23 @@ def rename(cohort: C, names: Mapping[str, str]) -> C:
 
 def keep(cohort: C, names: Sequence[str]) -> C:
     ids = [cohort.id] if cohort.id and cohort.id not in names else []
-    return _with_only(cohort, {name: name for name in [*ids, *names]})
+    kept = [*ids, *names, *cohort.study.columns(cohort)]
+    return _with_only(cohort, {name: name for name in kept})
 
 
 def drop(cohort: C, names: Sequence[str]) -> C:
     for name in names:
         cohort.unchecked(name)
-    return _with_only(cohort, {name: name for name in cohort.columns if name not in names})
+    if needed := [name for name in cohort.study.columns(cohort) if name in names]:
+        raise DataError(f"The weights, frequencies or clusters need {examples(needed)}. Keep it.")
+    kept = {name: name for name in cohort.columns if name not in names}
+    if (id := cohort.id) is not None and id in names:
+        ids = cohort.unchecked(id)
+        if ids.dropna().duplicated().any():  # or else a patient's rows would pass for independent
+            numbers = pd.arrays.IntegerArray(pd.factorize(ids)[0] + 1, ids.isna().to_numpy())
+            cohort = cohort.with_columns({id: numbers}).evolve(faults=cohort.faults)
+            kept[id] = distinct_names([*kept, PATIENT_NUMBER])[0][-1]
+    return _with_only(cohort, kept)
 
 
 def _with_only(cohort: C, names: Mapping[str, str]) -> C:
@@ -73,7 +86,7 @@ def _with_only(cohort: C, names: Mapping[str, str]) -> C:
         cohort.unchecked(name)
     return cohort.evolve(
         _frame=cohort.frame[list(names)].set_axis(list(names.values()), axis=1),
-        id=names.get(cohort.id or ""),
+        study=cohort.study.renamed(names),
         labels=moved(cohort.labels),
         references=moved(cohort.references),
         faults=moved(cohort.faults),

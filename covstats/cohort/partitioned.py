@@ -23,7 +23,7 @@ from covstats.partitions import Partitions, load_dask, refuse
 # From the names of the columns that are wanted, to partitions that hold at least those.
 Loader = Callable[[set[str]], Partitions[Cohort]]
 
-_FACTS = ("labels", "references", "functions", "faults", "history")
+_FACTS = ("labels", "references", "functions", "faults", "history", "study")
 
 
 class PartitionedCohort(Cohort):

@@ -25,25 +25,13 @@ def identify(cohort: C, name: str) -> C:
             f"{name} holds {examples(ids[rounded], 3)}, too long for a number to keep every digit, "
             "so that patients may have merged. Export the ids again as text."
         )
-    return cohort.evolve(id=name)
+    return cohort.with_study(id=name)
 
 
 def id_column(cohort: Cohort) -> str:
     if cohort.id is None:
         raise DataError("Say which column identifies patients: read(path, id=...) or identify().")
     return cohort.id
-
-
-def patient_numbers(cohort: Cohort) -> Array:
-    if cohort.id is None:
-        return np.arange(len(cohort))
-    patients = pd.factorize(cohort.column(cohort.id), sort=True)[0]
-    if absent := (patients < 0).sum():
-        raise DataError(
-            f"{cohort.id} is missing in {absent:,} rows, which could be anyone's. Exclude them, "
-            f"or use fill_down({cohort.id!r}) if only a patient's first row holds the id."
-        )
-    return patients
 
 
 def one_per_patient(cohort: C, earliest: str | None) -> C:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort.cohort import Cohort, as_cohort
+from covstats.cohort.study import StudyDesign
 from covstats.errors import DataError, OptionError, examples
 from covstats.formula.values import Values, alphabetical, from_pandas
 from covstats.result import Exclusion, Method
@@ -53,7 +54,10 @@ def stack(
     methods = dict.fromkeys(method for part in parts.values() for method in part.methods)
     combined = Method("source", f"The cohorts {', '.join(parts)} were combined.")
     stacked = Cohort(pd.DataFrame(columns)).evolve(
-        id=next(iter(ids), None), history=(*methods, combined), **facts, **_flow(parts)
+        study=StudyDesign(next(iter(ids), None)),
+        history=(*methods, combined),
+        **facts,
+        **_flow(parts),
     )
     files = pd.factorize(np.array([id(part.origin) for part in parts.values()]))[0]
     return stacked if shared_ids else _with_own_ids(stacked, column, files[origin], shared_ids)

@@ -25,7 +25,7 @@ def dictionary(formula: str, data: Any) -> Summary:
     `cs.dictionary(".", cohort)` covers every column, also those that no analysis could use.
     """
     cohort = described(data)
-    nodes = listed(formula, cohort.evolve(id=None)).variables
+    nodes = listed(formula, cohort.with_study(id=None)).variables
     entries = [
         {
             "variable": getattr(node, "name", str(node)),

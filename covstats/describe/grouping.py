@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covstats.cohort.cohort import Cohort
-from covstats.cohort.weights import read_weights
+from covstats.cohort.study import read_weights
 from covstats.describe.variables import MOST_LEVELS, node_of, observe, rows_with
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError

@@ -47,8 +47,8 @@ class Resample:
         if np.diff(rows).all():
             return sample
         if cohort.id is None:
-            sample = sample.with_columns({_PATIENT: rows}).evolve(id=_PATIENT)
-        return sample.evolve(resampled=True)
+            sample = sample.with_columns({_PATIENT: rows}).with_study(id=_PATIENT)
+        return sample.with_study(resampled=True)
 
     def testing(self, cohort: Cohort) -> Cohort:
         return cohort.take(self.test)

@@ -36,7 +36,7 @@ def with_synthetic_rows(
             between = own[starts] + along * (own[ends] - own[starts])
             between = np.where(np.isnan(between), own[nearer], between)
             changed[column.name] = column.written(grown, new, between)
-    return grown.with_columns(changed).evolve(id=_PARENT)
+    return grown.with_columns(changed).with_study(id=_PARENT)
 
 
 def _coordinates(columns: tuple[Column, ...], values: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from covstats.cohort import Cohort
-from covstats.cohort.weights import read_weights
+from covstats.cohort.study import read_weights
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError
 from covstats.evaluation import by_partition

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from covstats.cohort import Cohort
-from covstats.cohort.weights import read_weights
+from covstats.cohort.study import read_weights
 from covstats.engine.blocks import Array
 from covstats.errors import FitError, OptionError
 from covstats.evaluation.resampling import out_of_fold, stratified_folds, with_fixed_levels

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort
-from covstats.cohort.weights import read_weights
+from covstats.cohort.study import read_weights
 from covstats.engine.blocks import Array
 from covstats.engine.ranks import dense_rank
 from covstats.engine.sandwich import Sampling
@@ -66,7 +66,7 @@ class Sampled:
             return cohort
         clusters = cohort.column(self.cluster)
         usable = clusters.notna().all() and clusters.nunique() >= fewest
-        return cohort.evolve(id=self.cluster) if usable else cohort
+        return cohort.with_study(id=self.cluster) if usable else cohort
 
     def sampled_rows(
         self,
@@ -173,7 +173,7 @@ def counted_rows(cohort: Cohort, column: str, repeat: bool) -> Cohort:
         return cohort if counts.all() else cohort.take(counts > 0)
     check_repeats(counts)
     if cohort.id is not None and cohort.column(cohort.id).is_unique:
-        cohort = cohort.evolve(id=None)  # the copies of a row are different patients
+        cohort = cohort.with_study(id=None)  # the copies of a row are different patients
     cohort = cohort.take(np.repeat(np.arange(len(cohort)), counts.astype(np.intp)))
     return cohort.with_columns({column: np.ones(len(cohort))})
 
@@ -203,7 +203,7 @@ def check_repeats(counts: Array) -> None:
 
 def patients_with_several_rows(data: ModelData, cohort: Cohort) -> Array | None:
     """Each row's patient, if the declared id repeats among the rows."""
-    if cohort.id is None or cohort.resampled or cohort.column(cohort.id).is_unique:
+    if cohort.id is None or cohort.study.resampled or cohort.column(cohort.id).is_unique:
         return None
     patients = cohort.patients()[data.rows]
     return patients if np.bincount(patients).max() > 1 else None

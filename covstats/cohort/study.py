@@ -1,0 +1,146 @@
+"""The study design: who is one patient, which rows are independent, and what each stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covstats.engine.blocks import Array
+from covstats.errors import DataError, OptionError, examples
+from covstats.formula import Name, Node, Source, columns_in, evaluate, learn, parse
+from covstats.formula.syntax import Call
+
+MAX_REPEATS = 20_000_000
+_SAMPLING = ("weights", "frequencies", "cluster")
+
+
+@dataclass(frozen=True)
+class StudyDesign:
+    """How rows stand for patients. The id is a column; the next three may also be expressions."""
+
+    id: str | None = None
+    weights: str | None = None
+    frequencies: str | None = None
+    cluster: str | None = None
+    resampled: bool = False  # repeated ids are a bootstrap's copies
+
+    def __post_init__(self) -> None:
+        for option in _SAMPLING:
+            if not isinstance(given := getattr(self, option), str | None):
+                raise OptionError(
+                    f'{option} takes the name of a column, as in {option}="w", not a '
+                    f"{type(given).__name__}."
+                )
+        if self.weights and self.frequencies:
+            raise OptionError("Give weights or frequencies, not both.")
+
+    @property
+    def sampling(self) -> dict[str, str]:
+        """Those of the weights, frequencies and cluster that are given."""
+        return {option: given for option in _SAMPLING if (given := getattr(self, option))}
+
+    def columns(self, cohort: Source) -> list[str]:
+        """The columns that the weights, frequencies and cluster read."""
+        return columns_in(*(node_of(given, cohort.columns) for given in self.sampling.values()))
+
+    def under(self, options: StudyDesign, only: Collection[str] | None = None) -> StudyDesign:
+        """This design with the given options laid over it, or those that read `only` columns."""
+        given: dict[str, Any] = {
+            option: text
+            for option, text in options.sampling.items()
+            if only is None or all(name in only for name in columns_in(node_of(text, only)))
+        }
+        if options.id is not None and (only is None or options.id in only):
+            given["id"] = options.id
+        return replace(self, **given, resampled=self.resampled or options.resampled)
+
+    def renamed(self, names: Mapping[str, str]) -> StudyDesign:
+        """The design of a cohort whose columns are the keys of `names`, under their new names."""
+        given: dict[str, Any] = {
+            option: names[text] if text in names else str(renamed(parse(text), names))
+            for option, text in self.sampling.items()
+        }
+        return replace(self, **given, id=None if self.id is None else names.get(self.id))
+
+
+def node_of(expression: str, columns: Collection[str]) -> Node:
+    """An expression, or a column's plain name, which need not parse."""
+    is_column = isinstance(expression, str) and expression in columns
+    return Name(expression) if is_column else parse(expression)
+
+
+def renamed(node: Node, names: Mapping[str, str]) -> Node:
+    if isinstance(node, Call):
+        args = tuple(renamed(arg, names) for arg in node.args)
+        keywords = tuple((key, renamed(value, names)) for key, value in node.keywords)
+        return replace(node, args=args, keywords=keywords)
+    return Name(names.get(node.name, node.name)) if isinstance(node, Name) else node
+
+
+def patient_numbers(cohort: Source) -> Array:
+    if cohort.id is None:
+        return np.arange(len(cohort))
+    patients = pd.factorize(cohort.column(cohort.id), sort=True)[0]
+    if absent := (patients < 0).sum():
+        raise DataError(
+            f"{cohort.id} is missing in {absent:,} rows, which could be anyone's. Exclude them, "
+            f"or use fill_down({cohort.id!r}) if only a patient's first row holds the id."
+        )
+    return patients
+
+
+def read_weights(cohort: Source, expression: str) -> Array:
+    weights = evaluate(learn(node_of(expression, cohort.columns), cohort), cohort).numbers()
+    if (bad := (weights < 0) | np.isinf(weights)).any():
+        raise DataError(
+            f"Weights cannot be negative or infinite, but {expression} is "
+            f"{examples(np.unique(weights[bad]))} in {bad.sum():,} rows."
+        )
+    return weights
+
+
+def read_frequencies(cohort: Source, expression: str) -> Array:
+    counts = read_weights(cohort, expression)
+    if (bad := counts % 1 != 0).any():
+        raise DataError(
+            f"Frequencies must be known whole numbers, but {expression} holds "
+            f"{examples(np.unique(counts[bad]))}. For sampling or inverse-probability weights, "
+            f"write weights={expression!r}."
+        )
+    return counts
+
+
+def read_clusters(cohort: Source, expression: str) -> Array:
+    node = node_of(expression, cohort.columns)
+    if isinstance(node, Name):  # read as it is, so that long identifiers keep every digit
+        return pd.factorize(cohort.column(node.name), sort=True)[0]
+    return pd.factorize(evaluate(learn(node, cohort), cohort).to_pandas(), sort=True)[0]
+
+
+def check_repeats(counts: Array) -> None:
+    if counts.sum() > MAX_REPEATS:
+        raise DataError(
+            f"The frequencies add up to {counts.sum():,.0f}. This analysis has to count them one "
+            f"by one, which is limited to {MAX_REPEATS:,}."
+        )
+
+
+def independent_units(patients: Array, clusters: Array | None, fewest: int) -> Array:
+    """Rows that share a patient or a cluster, directly or through other rows, share a unit."""
+    if clusters is None or not (known := clusters >= 0).any():
+        return patients
+    from scipy.sparse import coo_array, csgraph
+
+    # A graph whose nodes are the clusters and then the patients, with an edge for each row.
+    first = clusters.max() + 1
+    size = first + patients.max() + 1
+    edges = (clusters[known], first + patients[known])
+    graph = coo_array((np.ones(known.sum(), bool), edges), shape=(size, size))
+    component = csgraph.connected_components(graph, directed=False)[1]
+    if len(np.unique(component[:first])) < fewest:
+        return patients
+    return component[first + patients].astype(np.intp)
