@@ -13,21 +13,13 @@ from covstats.cohort.files import levels
 from covstats.cohort.files.cells import Cells
 from covstats.cohort.files.dates import parse_dates
 from covstats.cohort.files.layout import Grid
+from covstats.cohort.files.missing import DASHES, ERRORS, MARKS, NO_VALUE, without_codes
 from covstats.cohort.files.numbers import extract_numbers, parse_numbers, simple_numbers, usual_mark
 from covstats.cohort.files.options import Options
 from covstats.errors import DataError
 from covstats.formula.values import level_name
 from covstats.parallel import on_threads
 
-# Not "Na", which is sodium, nor "None", which is a level.
-MISSING = (
-    *("", ".", "?", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN"),
-    *("NaT", "NULL", "null", "Null", "\\N", "missing", "Missing", "MISSING"),
-    *("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"),
-)
-_DASHES = ("-", "--", "---", "–", "—")
-# Missing among numbers and dates, but levels among categories.
-_NO_VALUE = r"(?i)na|unknown|unk|not (?:known|available|recorded|done)|0000-00-00.*|9999-99-99"
 _EXACT = 2**53  # from here, floating point skips whole numbers
 _THREADED_ROWS = 20_000
 
@@ -77,8 +69,7 @@ def _prepared(name: str, column: Any, rows: Any, options: Options) -> Any:
     """Text as cells, without its missing values. Any other column as it will stay."""
     codes = options.codes(name)
     if isinstance(column, pd.Categorical):
-        absent = set(map(level_name, codes))
-        column = column.remove_categories([c for c in column.categories if level_name(c) in absent])
+        column = _without_codes(column, codes)
         cells = Cells(
             name, pa.array(map(level_name, column.categories), pa.string()), column.codes, rows
         )
@@ -91,9 +82,9 @@ def _prepared(name: str, column: Any, rows: Any, options: Options) -> Any:
     cells = Cells.of(name, column, rows)
     absent = {"", *map(level_name, codes)}
     if name not in options.text:
-        absent.update(MISSING)
-        if cells.among(_DASHES).any() and not cells.match(r"\d?\++(?:/-)?|\+ .*|±").any():
-            absent.update(_DASHES)  # but "-" is a result on a dipstick
+        absent.update(MARKS, ERRORS)
+        if cells.among(DASHES).any() and not cells.match(r"\d?\++(?:/-)?|\+ .*|±").any():
+            absent.update(DASHES)  # but "-" is a result on a dipstick
     return cells.without(cells.among(absent))
 
 
@@ -138,7 +129,7 @@ def _typed(cells: Cells, options: Options, mark: str | None) -> Any:
         return cells.spread(_without_codes(numbers, codes))
     if (answers := levels.yes_no(cells)) is not None:
         return answers
-    known = cells.without(cells.match(_NO_VALUE))
+    known = cells.without(cells.match(NO_VALUE))
     if len(known.texts):
         if (dates := parse_dates(known, options.dates)) is not None:
             return known.spread(_without_codes(dates.array, codes))
@@ -148,12 +139,5 @@ def _typed(cells: Cells, options: Options, mark: str | None) -> Any:
 
 
 def _without_codes(values: Any, codes: list[Any]) -> Any:
-    """Codes match by value, so that 99 finds 99.0, and a date finds any spelling of it."""
-    column, texts = pd.Series(values, copy=False), pd.Series(map(level_name, codes), dtype=object)
-    if codes and column.dtype.kind in "iuf":
-        column = column.mask(column.isin(pd.to_numeric(texts, errors="coerce")))
-    elif codes and column.dtype.kind == "M":
-        written = texts[texts.str.match(r"\d{4}-")]
-        moments = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True)
-        column = column.mask(column.dt.tz_localize(None).isin(moments.dt.tz_localize(None)))
+    column = without_codes(pd.Series(values, copy=False), codes)
     return column.to_numpy() if column.dtype.kind in "iuf" else column.array
