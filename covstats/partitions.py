@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, TypeVar
 
 from covstats.errors import CovstatsError, OptionError
@@ -100,9 +100,6 @@ class Unheld:
 
     __array__ = __getitem__ = __len__ = __index__ = __eq__ = __ne__ = __gt__ = __le__ = _refuse
     __matmul__ = __mul__ = __sub__ = __rsub__ = _refuse
-
-    def among(self, columns: Any) -> Unheld:
-        return replace(self, shape=(self.shape[0], int(columns.sum())))
 
 
 def load_dask() -> Any:

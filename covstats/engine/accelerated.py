@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from covstats.engine.blocks import Array, gram, sum_blocks
+from covstats.engine.blocks import Array, gram, sum_rows
+from covstats.engine.matrix import DesignMatrix, Matrix
 from covstats.engine.newton import Likelihood, Sums
+from covstats.engine.sandwich import Sampling
 
 Terms = tuple[Array, Array, Array]
 
@@ -51,7 +53,7 @@ ERRORS = {
 class Accelerated(Likelihood):
     """The parameters are the coefficients, the intercept first, and then the log of the scale."""
 
-    x: Array
+    x: Matrix
     log_time: Array
     event: Array
     weights: Array
@@ -60,14 +62,22 @@ class Accelerated(Likelihood):
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         def block(rows: slice) -> tuple[Any, ...]:
-            event, weights = self.event[rows], self.weights[rows]
+            x, event, weights = self.x[rows], self.event[rows], self.weights[rows]
             with np.errstate(all="ignore"):  # the solver rejects a step that overflows
-                slopes, (loglik, slope, bend) = self._terms(beta, rows)
+                z, (loglik, slope, bend) = self._terms(x, beta, rows)
                 loglik = weights @ (loglik - event * (beta[-1] + self.log_time[rows]))
-                information = gram(slopes, weights * bend) if curvature else np.empty((0, 0))
-                return loglik, (weights * slope) @ slopes, information
+                # As a coefficient rises z falls by x / scale, and as the log scale does, by z.
+                precision, slope, bend = np.exp(-beta[-1]), weights * slope, weights * bend
+                gradient = np.append(precision * (slope @ x), slope @ z)
+                if not curvature:
+                    return loglik, gradient, np.empty((0, 0))
+                information = np.empty((len(beta), len(beta)))
+                information[:-1, :-1] = precision**2 * gram(x, bend)
+                last = np.append(precision * ((bend * z) @ x), bend @ z**2)
+                information[-1] = information[:, -1] = last
+                return loglik, gradient, information
 
-        loglik, gradient, information = sum_blocks(block, len(self.x))
+        loglik, gradient, information = sum_rows(block, self.x)
         events = self.weights @ self.event
         gradient[-1] -= events
         # Leaving out terms that vanish at the maximum keeps the information positive elsewhere.
@@ -75,20 +85,25 @@ class Accelerated(Likelihood):
         return Sums(float(loglik), gradient, information, np.diag(information))
 
     def residuals(self, beta: Array) -> Array:
-        return self.scores(beta)[:, 0]
+        _, (_, slope, _) = self._terms(self.x, beta, slice(None))
+        return self.weights * slope * np.exp(-beta[-1])
 
-    def scores(self, beta: Array, *, overwrite: bool = False) -> Array:
-        scores, (_, slope, _) = self._terms(beta, slice(None))
-        scores *= (self.weights * slope)[:, None]
-        scores[:, -1] -= self.weights * self.event
-        return scores
+    def scores(self, beta: Array) -> Array:
+        return self._scores(beta).dense()
+
+    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
+        return sampling.spread(self._scores(beta), bread)
 
     def null_start(self) -> Array:
         net = self.log_time - self.offset
-        return np.r_[net.mean(), np.zeros(self.x.shape[1] - 1), np.log(np.ptp(net) / 4 or 1)]
+        return np.r_[net.mean(), np.zeros(self.shape[1] - 1), np.log(np.ptp(net) / 4 or 1)]
 
-    def _terms(self, beta: Array, rows: slice) -> tuple[Array, Terms]:
-        """How fast z falls as each parameter rises, and the error's terms at z."""
-        x, precision = self.x[rows], np.exp(-beta[-1])
-        z = (self.log_time[rows] - self.offset[rows] - x @ beta[:-1]) * precision
-        return np.column_stack([x * precision, z]), self.error.terms(z, self.event[rows])
+    def _scores(self, beta: Array) -> DesignMatrix:
+        z, (_, slope, _) = self._terms(self.x, beta, slice(None))
+        of_scale = self.weights * (slope * z - self.event)
+        return self.matrix.scaled(self.residuals(beta)).with_columns(of_scale[:, None])
+
+    def _terms(self, x: Matrix, beta: Array, rows: slice) -> tuple[Array, Terms]:
+        """The standardised errors z of these rows of the design, and the error's terms at z."""
+        z = (self.log_time[rows] - self.offset[rows] - x @ beta[:-1]) * np.exp(-beta[-1])
+        return z, self.error.terms(z, self.event[rows])

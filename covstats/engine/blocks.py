@@ -4,65 +4,94 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from covstats.engine.matrix import Array as Array
+from covstats.engine.matrix import DesignMatrix, Matrix, indicators
 from covstats.parallel import Answer, on_threads
 
-Array = NDArray[Any]
-
 BLOCK_ROWS = 4096
-_BLOCKS_PER_TASK = 8
+_TASK_ROWS = 8 * BLOCK_ROWS
 
 
-def sum_blocks(block_sums: Callable[[slice], tuple[Any, ...]], rows: int) -> tuple[Any, ...]:
+def sum_blocks(
+    block_sums: Callable[[slice], tuple[Any, ...]], rows: int, size: int = BLOCK_ROWS
+) -> tuple[Any, ...]:
     """Add up `block_sums` over all rows, in an order that the number of cores cannot change."""
+    task_rows = max(_TASK_ROWS // size, 1) * size
 
     def run(first: int) -> tuple[Any, ...]:
-        last = max(min(first + BLOCK_ROWS * _BLOCKS_PER_TASK, rows), 1)
-        starts = range(first, last, BLOCK_ROWS)
-        return _total(block_sums(slice(start, start + BLOCK_ROWS)) for start in starts)
+        starts = range(first, max(min(first + task_rows, rows), 1), size)
+        return _total(block_sums(slice(start, start + size)) for start in starts)
 
-    return _total(on_threads(run, range(0, max(rows, 1), BLOCK_ROWS * _BLOCKS_PER_TASK)))
-
-
-def gram(x: Array, weights: Array) -> Array:
-    """X'WX for weights that are not negative, as the symmetric product that BLAS does fastest."""
-    scaled = x * np.sqrt(weights)[:, None]
-    return scaled.T @ scaled
+    return _total(on_threads(run, range(0, max(rows, 1), task_rows)))
 
 
-def linear_predictor(x: Array, beta: Array, offset: Array | None = None) -> Array:
-    eta = np.zeros(len(x)) if offset is None else offset.astype(float)
+def sum_rows(block_sums: Callable[[slice], tuple[Any, ...]], x: Matrix) -> tuple[Any, ...]:
+    """`sum_blocks` over a matrix. Coded columns need long blocks, to repay each Gram matrix."""
+    levels = DesignMatrix.of(x).coded_width
+    size = max(_TASK_ROWS, 100 * levels) if levels else BLOCK_ROWS
+    return sum_blocks(block_sums, len(x), size)
+
+
+def gram(x: Matrix, weights: Array) -> Array:
+    """X'WX, for weights that are not negative."""
+    return DesignMatrix.of(x).gram(weights)
+
+
+def linear_predictor(x: Matrix, beta: Array, offset: Array | None = None) -> Array:
+    x, eta = DesignMatrix.of(x), np.zeros(len(x)) if offset is None else offset.astype(float)
 
     def block(rows: slice) -> tuple[()]:
-        # BLAS rounds a row by its position, which would break the ties between equal patients.
-        eta[rows] += np.einsum("ij,j->i", x[rows], beta)
+        eta[rows] += x[rows].linear_predictor(beta)
         return ()
 
-    sum_blocks(block, len(x))
+    sum_rows(block, x)
     return eta
 
 
-def quadratic_form(x: Array, matrix: Array) -> Array:
+def quadratic_form(x: Matrix, matrix: Array) -> Array:
     """x'Ax for each row x."""
-    forms = np.empty(len(x))
+    x, forms = DesignMatrix.of(x), np.empty(len(x))
 
     def block(rows: slice) -> tuple[()]:
-        forms[rows] = np.einsum("ji,ji->i", matrix @ x[rows].T, x[rows].T)  # both column-major
+        forms[rows] = x[rows].quadratic_form(matrix)
         return ()
 
     sum_blocks(block, len(x))
     return forms
 
 
-def take_rows(x: Array, rows: Array) -> Array:
-    """Some rows of a column-major matrix, still column-major."""
-    return x.T.take(rows, axis=1).T
+def by_column(
+    task: Callable[[int], Array], shape: tuple[int, int], rows: int, out: Array | None = None
+) -> Array:
+    """A column-major matrix of each column's answer, where each is a pass over `rows`."""
+    answers = np.empty(shape, order="F") if out is None else out
+
+    def fill(column: int) -> None:
+        answers[:, column] = task(column)
+
+    share_out(fill, range(shape[1]), rows)
+    return answers
+
+
+def group_totals(x: Matrix, groups: Array, weights: Array | None = None) -> DesignMatrix:
+    """The rows, each times its weight, added up within groups that are numbered from 0."""
+    x, count = DesignMatrix.of(x), int(groups.max()) + 1
+
+    def total(column: int) -> Array:
+        values = x.numbers[:, column]
+        return np.bincount(groups, values if weights is None else values * weights)
+
+    numbers = by_column(total, (count, x.numbers.shape[1]), len(x))
+    if x.coded is None:
+        return DesignMatrix(numbers)
+    coded = indicators(groups, count, weights).T @ x.coded
+    return DesignMatrix(numbers, coded.tocsr(), x.is_coded)
 
 
 def share_out(task: Callable[[Any], Answer], columns: Sequence[Any], rows: int) -> list[Answer]:
     """Each column's answer, on threads if the columns are long enough to repay it."""
-    if rows > BLOCK_ROWS * _BLOCKS_PER_TASK:
+    if rows > _TASK_ROWS:
         return list(on_threads(task, columns))
     return [task(column) for column in columns]
 

@@ -14,9 +14,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from covstats.engine.blocks import Array, gram, linear_predictor, sum_blocks, take_rows
+from covstats.engine.blocks import Array, by_column, gram, linear_predictor, sum_rows
+from covstats.engine.matrix import DesignMatrix, Matrix
 from covstats.engine.newton import Likelihood, Sums
 from covstats.engine.ranks import dense_rank
+from covstats.engine.sandwich import Sampling
 from covstats.parallel import on_threads
 
 _BATCH = 30_000  # choices, over all the sets of a batch
@@ -48,13 +50,13 @@ class _Batch:
             faced[place - 1, :-1] += moved[1:]
         return self.weights @ log_sums[self.cases, sets], taken, faced * self.weights
 
-    def variance(self, x: Array, taken: Array, faced: Array) -> Array:
+    def variance(self, x: DesignMatrix, taken: Array, faced: Array) -> Array:
         _, most, sets = taken.shape
-        width = x.shape[1]
+        width, first = x.shape[1], x[self.rows[0]].dense()
         expected, total = np.zeros((most + 1, sets, width)), np.zeros((width, width))
         for rows, q, chance in zip(self.rows, taken, faced, strict=True):
             # Measured from the set's first row, what is constant within sets is exactly zero.
-            gain = (x[rows] - x[self.rows[0]]) + expected[:-1] - expected[1:]
+            gain = (x[rows].dense() - first) + expected[:-1] - expected[1:]
             if (spread := (chance * q * (1 - q)).ravel()).any():
                 total += gram(gain.reshape(most * sets, width), spread)
             expected[1:] += q[..., None] * gain
@@ -63,7 +65,7 @@ class _Batch:
 
 @dataclass(frozen=True, eq=False)
 class ConditionalLikelihood(Likelihood):
-    x: Array
+    x: Matrix
     y: Array
     sets: Array  # numbered from 0
     weights: Array  # the same throughout a set
@@ -93,31 +95,45 @@ class ConditionalLikelihood(Likelihood):
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         loglik, residuals, information = self._evaluate(beta, curvature)
-        (gradient,) = sum_blocks(lambda rows: (residuals[rows] @ self.x[rows],), len(self.y))
+        (gradient,) = sum_rows(lambda rows: (residuals[rows] @ self.x[rows],), self.x)
         return Sums(loglik, gradient, information, np.diag(information))
 
     def residuals(self, beta: Array) -> Array:
         return self._evaluate(beta, False)[1]
 
-    def scores(self, beta: Array, *, overwrite: bool = False) -> Array:
+    def scores(self, beta: Array) -> Array:
         """Covariates are measured from the mean expected of the set's cases, as in Cox's model."""
-        residuals = self.residuals(beta)
+        x, residuals = self.matrix, self.residuals(beta)
         expected = self.y * self.weights - residuals
         shares = expected / np.bincount(self.sets, expected).clip(1e-300)[self.sets]
-        scores = self.x * residuals[:, None]
-        for score, x in zip(scores.T, self.x.T, strict=True):
-            score -= residuals * np.bincount(self.sets, shares * x)[self.sets]
-        return scores
+
+        def score(column: int) -> Array:
+            values = x.column(column)
+            return residuals * (values - np.bincount(self.sets, shares * values)[self.sets])
+
+        return by_column(score, x.shape, len(x))
+
+    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
+        if sampling.clusters is not None and self._within(sampling.clusters):
+            # A set's residuals add up to zero, so its mean drops out of its cluster's total.
+            return super().robust_covariance(beta, bread, sampling)
+        return sampling.spread(self.scores(beta), bread)
+
+    def _within(self, clusters: Array) -> bool:
+        """Whether each set lies within one cluster."""
+        of_set = np.empty(self.sets.max() + 1, clusters.dtype)
+        of_set[self.sets] = clusters
+        return bool((of_set[self.sets] == clusters).all())
 
     def take(self, rows: Array) -> Self:
         """Whole sets, with about as many rows."""
         rows = np.flatnonzero(self.sets % (len(self.sets) // len(rows)) == 0)
         offset = None if self.offset is None else self.offset[rows]
         own = self.y[rows], dense_rank(self.sets[rows])[0], self.weights[rows], offset
-        return type(self)(take_rows(self.x, rows), *own)
+        return type(self)(self.matrix[rows], *own)
 
     def _evaluate(self, beta: Array, curvature: bool) -> tuple[float, Array, Array]:
-        eta, width = linear_predictor(self.x, beta, self.offset), self.x.shape[1] * curvature
+        eta, width = linear_predictor(self.x, beta, self.offset), self.shape[1] * curvature
         residuals = self.y * self.weights * self._informative
         loglik, information = float(residuals @ eta), np.zeros((width, width))
 
@@ -125,7 +141,7 @@ class ConditionalLikelihood(Likelihood):
             with np.errstate(all="ignore"):  # the solver rejects a step that overflows
                 denominators, taken, faced = batch.choices(eta)
                 residuals[batch.rows[batch.real]] -= (taken * faced).sum(axis=1)[batch.real]
-                return denominators, batch.variance(self.x, taken, faced) if curvature else 0
+                return denominators, batch.variance(self.matrix, taken, faced) if curvature else 0
 
         for denominators, variance in on_threads(evaluate, self._batches):
             loglik, information = loglik - denominators, information + variance

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import functools
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from covstats.engine.blocks import (
     Array,
+    by_column,
     gram,
     linear_predictor,
     quadratic_form,
-    share_out,
     sum_blocks,
+    sum_rows,
 )
+from covstats.engine.matrix import Matrix
 from covstats.engine.newton import Likelihood, Maximum, Sums
 from covstats.engine.risk_sets import Compensator, RiskSets
 from covstats.engine.sandwich import Sampling
@@ -48,58 +51,23 @@ class RiskSums(NamedTuple):
     moments: Array  # the same of risk times covariates; empty unless asked for
 
 
-@dataclass(frozen=True, eq=False)
-class PartialLikelihood(Likelihood):
-    x: Array
-    time: Array
-    event: Array
-    entry: Array | None = None
-    strata: Array | None = None
-    weights: Array | None = None
-    offset: Array | None = None
-    efron: bool = True
-    repeats: bool = False  # whole-number weights stand for that many identical rows
+class CoxLikelihood(Likelihood):
+    """What follows from two passes over the rows, wherever those lie."""
 
-    @functools.cached_property
-    def sets(self) -> RiskSets:
-        rows = self.time, self.event, self.entry, self.strata, self.weights
-        return RiskSets(*rows, efron=self.efron, repeats=self.repeats)
+    @property
+    @abstractmethod
+    def sets(self) -> RiskSets: ...
 
-    def risks(self, beta: Array) -> tuple[Array, Array, float]:
-        """The linear predictor less its maximum, each row's weighted risk, and that maximum."""
-        return self._risks(linear_predictor(self.x, beta, self.offset))
-
-    def _risks(self, eta: Array) -> tuple[Array, Array, float]:
-        shift = float(eta.max())
-        eta -= shift
-        return eta, np.exp(eta) if self.weights is None else np.exp(eta) * self.weights, shift
+    @abstractmethod
+    def risk_sums(self, beta: Array, moments: bool) -> tuple[RiskSums, Callable[..., Any]]:
+        """The first pass, and the second, to be made once the hazard is known."""
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         return self._sums(beta, curvature, [np.ones(1)])[0]
 
-    def logliks(self, betas: Array) -> Array:
-        """The log-likelihood at each row of `betas`."""
-        sets = self.sets
-
-        def loglik(eta: Array) -> float:
-            eta, risk, _ = self._risks(eta)
-            return self._loglik(sets.events @ eta, sets.to_steps(sets.at_risk(risk)))
-
-        return np.array([loglik(eta) for etas in self._predictors(betas) for eta in etas])
-
     def gradients(self, betas: Array) -> Array:
         """The gradient at each row of `betas`."""
-        found = []
-        for etas in self._predictors(betas):
-            for eta in etas:
-                eta[:] = self.sets.events - Compensator(self.sets, self._risks(eta)[1]).expected(1)
-            found.append(etas @ self.x)
-        return np.concatenate(found)
-
-    def _predictors(self, betas: Array) -> Iterator[Array]:
-        for first in range(0, len(betas), _TOGETHER):
-            etas = betas[first : first + _TOGETHER] @ self.x.T
-            yield etas if self.offset is None else etas + self.offset
+        return np.array([self.sums(beta, False).gradient for beta in betas])
 
     def _loglik(self, observed: Array | float, totals: Array) -> float:
         return float(observed - self.sets.step_weight @ np.log(totals))
@@ -118,28 +86,6 @@ class PartialLikelihood(Likelihood):
             return Sums(loglik, gradient, squares - means, np.diag(squares))
 
         return [emphasised(emphasis) for emphasis in emphases]
-
-    def risk_sums(self, beta: Array, moments: bool) -> tuple[RiskSums, Callable[..., Any]]:
-        """The first pass, and the second, which `row_sums` makes once the hazard is known."""
-        sets, (eta, risk, shift) = self.sets, self.risks(beta)
-        first = np.empty((0, 0))
-        if moments:
-            first = self._by_column(lambda x: sets.at_risk(risk * x), sets.size)
-        observed = float(sets.events @ eta)
-        found = RiskSums(shift, sets.events.sum(), observed, sets.at_risk(risk), first)
-        return found, functools.partial(self.row_sums, risk)
-
-    def row_sums(self, risk: Array, hazard: Array, emphasis: Array, curvature: bool) -> Any:
-        """The gradient, and X'WX with each row's expected events as its weight."""
-        sets = self.sets
-        expected = risk * np.maximum(sets.while_at_risk(hazard), 0)
-        residual = sets.events * (emphasis[sets.exit] if len(emphasis) > 1 else emphasis) - expected
-
-        def block(rows: slice) -> tuple[Any, ...]:
-            x = self.x[rows]
-            return residual[rows] @ x, gram(x, expected[rows]) if curvature else np.empty((0, 0))
-
-        return sum_blocks(block, len(risk))
 
     def _squared_means(self, moments: Array, scale: Array) -> Array:
         """The sum over steps of `scale` times the outer product of the step's moments."""
@@ -177,6 +123,94 @@ class PartialLikelihood(Likelihood):
         last_of_time = sets.event_slots + np.isin(sets.event_slots, sets.tied_slots)
         return sets.segments.cumsum(moments)[last_of_time]
 
+
+@dataclass(frozen=True, eq=False)
+class PartialLikelihood(CoxLikelihood):
+    x: Matrix
+    time: Array
+    event: Array
+    entry: Array | None = None
+    strata: Array | None = None
+    weights: Array | None = None
+    offset: Array | None = None
+    efron: bool = True
+    repeats: bool = False  # whole-number weights stand for that many identical rows
+    shared: RiskSets | None = field(default=None, kw_only=True)  # the rows' sets, if known already
+
+    @functools.cached_property
+    def sets(self) -> RiskSets:
+        return self.shared or self._risk_sets()
+
+    def take(self, rows: Array) -> Self:
+        return replace(super().take(rows), shared=None)
+
+    def among(self, columns: Array) -> Self:
+        return replace(self, x=self.matrix.among(columns), shared=self.sets)
+
+    def reweighted(self, weights: Array) -> Self:
+        return replace(self, weights=weights, shared=None)
+
+    def _risk_sets(self) -> RiskSets:
+        rows = self.time, self.event, self.entry, self.strata, self.weights
+        return RiskSets(*rows, efron=self.efron, repeats=self.repeats)
+
+    def risks(self, beta: Array) -> tuple[Array, Array, float]:
+        """The linear predictor less its maximum, each row's weighted risk, and that maximum."""
+        return self._risks(linear_predictor(self.x, beta, self.offset))
+
+    def _risks(self, eta: Array) -> tuple[Array, Array, float]:
+        shift = float(eta.max())
+        eta -= shift
+        return eta, np.exp(eta) if self.weights is None else np.exp(eta) * self.weights, shift
+
+    def logliks(self, betas: Array) -> Array:
+        """The log-likelihood at each row of `betas`."""
+        sets = self.sets
+
+        def loglik(eta: Array) -> float:
+            eta, risk, _ = self._risks(eta)
+            return self._loglik(sets.events @ eta, sets.to_steps(sets.at_risk(risk)))
+
+        return np.array([loglik(eta) for etas in self._predictors(betas) for eta in etas])
+
+    def gradients(self, betas: Array) -> Array:
+        found = []
+        for etas in self._predictors(betas):
+            for eta in etas:
+                eta[:] = self.sets.events - Compensator(self.sets, self._risks(eta)[1]).expected(1)
+            found.append(etas @ self.x)
+        return np.concatenate(found)
+
+    def _predictors(self, betas: Array) -> Iterator[Array]:
+        for first in range(0, len(betas), _TOGETHER):
+            etas = self.matrix.linear_predictors(betas[first : first + _TOGETHER])
+            yield etas if self.offset is None else etas + self.offset
+
+    def risk_sums(self, beta: Array, moments: bool) -> tuple[RiskSums, Callable[..., Any]]:
+        sets, (eta, risk, shift) = self.sets, self.risks(beta)
+        x = self.matrix
+
+        def moment(column: int) -> Array:
+            rows, values = x.entries(column)
+            return sets.at_risk(risk[rows] * values, rows)
+
+        first = by_column(moment, (sets.size, x.shape[1]), len(x)) if moments else np.empty((0, 0))
+        observed = float(sets.events @ eta)
+        found = RiskSums(shift, sets.events.sum(), observed, sets.at_risk(risk), first)
+        return found, functools.partial(self.row_sums, risk)
+
+    def row_sums(self, risk: Array, hazard: Array, emphasis: Array, curvature: bool) -> Any:
+        """The gradient, and X'WX with each row's expected events as its weight."""
+        sets = self.sets
+        expected = risk * np.maximum(sets.while_at_risk(hazard), 0)
+        residual = sets.events * (emphasis[sets.exit] if len(emphasis) > 1 else emphasis) - expected
+
+        def block(rows: slice) -> tuple[Any, ...]:
+            x = self.x[rows]
+            return residual[rows] @ x, gram(x, expected[rows]) if curvature else np.empty((0, 0))
+
+        return sum_rows(block, self.x)
+
     def schoenfeld(self, beta: Array) -> Array:
         """For each row with an event, its covariates less their mean over its risk set."""
         fitted, died = Compensator(self.sets, self.risks(beta)[1]), self.sets.events > 0
@@ -186,11 +220,36 @@ class PartialLikelihood(Likelihood):
         """Martingale residuals, times the weights."""
         return Compensator(self.sets, self.risks(beta)[1]).martingale(1)
 
-    def scores(self, beta: Array, emphasis: Array | float = 1, *, overwrite: bool = False) -> Array:
+    def scores(self, beta: Array, emphasis: Array | float = 1) -> Array:
         """Score residuals, times the weights, with an `emphasis` for each step."""
+        return self._by_column(self._score_of_column(beta, emphasis), len(self.x))
+
+    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
+        x, score, clusters = self.matrix, self._score_of_column(beta, 1), sampling.clusters
+        if clusters is None:
+            scores = self._by_column(score, len(x), None if x.coded_width else x.numbers)
+            return sampling.spread(scores, bread)
+        totals = self._by_column(lambda x: np.bincount(clusters, score(x)), clusters.max() + 1)
+        return Sampling().spread(totals, bread)
+
+    def baseline_influence(self, beta: Array) -> Callable[[float], Array]:
+        """For a time, each row's influence on its own stratum's baseline hazard, with `beta` held.
+
+        It is the derivative in the row's weight, times that weight.
+        """
+        sets, fitted = self.sets, Compensator(self.sets, self.risks(beta)[1])
+        zeros, step_times = np.zeros(len(self.x)), sets.time[sets.step_slot]
+
+        def influence(time: float) -> Array:
+            score = self._scorer(fitted, (step_times <= time) / fitted.totals)
+            return score(zeros, np.full(len(step_times), -1.0))
+
+        return influence
+
+    def _score_of_column(self, beta: Array, emphasis: Array | float) -> Callable[[Array], Array]:
         fitted = Compensator(self.sets, self.risks(beta)[1])
-        score, out = self._scorer(fitted, emphasis), self.x if overwrite else None
-        return self._by_column(lambda x: score(x, fitted.means(x)), len(self.x), out)
+        score = self._scorer(fitted, emphasis)
+        return lambda x: score(x, fitted.means(x))
 
     def _scorer(self, fitted: Compensator, emphasis: Array | float) -> Scorer:
         own = fitted.martingale(emphasis)
@@ -203,25 +262,38 @@ class PartialLikelihood(Likelihood):
         leverage = quadratic_form(self.x, inverse)
         per_row = leverage * fitted.expected(1)
         per_row += fitted.expected(2 * quadratic_form(means, inverse) - fitted.means(leverage))
-        for x, pull in zip(self.x.T, inverse @ means.T, strict=True):
-            per_row -= 2 * x * fitted.expected(pull)
+        for column, pull in enumerate(inverse @ means.T):
+            per_row -= 2 * self.matrix.column(column) * fitted.expected(pull)
         return per_row @ self.x / 2, 0
 
     def _by_column(
         self, task: Callable[[Array], Array], length: int, out: Array | None = None
     ) -> Array:
-        answers = np.empty((length, self.x.shape[1]), order="F") if out is None else out
-
-        def fill(column: int) -> None:
-            answers[:, column] = task(self.x[:, column])
-
-        share_out(fill, range(self.x.shape[1]), len(self.x))
-        return answers
+        x = self.matrix
+        return by_column(lambda j: task(x.column(j)), (length, x.shape[1]), len(x), out)
 
     def trend_tests(
         self, maximum: Maximum, clock: Array, groups: list[Array], sampling: Sampling
     ) -> list[float]:
         """Score tests that the coefficients in each group drift with `clock`, a value per slot."""
+        scores, variance, magnitude = self._trend(maximum, clock, sampling)
+
+        def test(columns: Array) -> float:
+            unit = 1 / np.sqrt(magnitude[columns])
+            score, among = scores[columns] * unit, variance[np.ix_(columns, columns)]
+            return float(score @ np.linalg.pinv(among * unit * unit[:, None], 1e-12, True) @ score)
+
+        return [test(columns) for columns in groups]
+
+    def trend_scores(
+        self, maximum: Maximum, clock: Array, sampling: Sampling
+    ) -> tuple[Array, Array]:
+        """The score for each coefficient's drift with `clock`, a value a slot, and the variance."""
+        return self._trend(maximum, clock, sampling)[:2]
+
+    def _trend(
+        self, maximum: Maximum, clock: Array, sampling: Sampling
+    ) -> tuple[Array, Array, Array]:
         clock = clock - clock[self.sets.event_slots].min()
         if not clock[self.sets.event_slots].any():
             raise FitError("All events fall at one time, so no effect can be seen to change.")
@@ -236,10 +308,4 @@ class PartialLikelihood(Likelihood):
             drifts = self.scores(maximum.beta, clock[self.sets.step_slot])
             drifts -= self.scores(maximum.beta)[:, free] @ (explained * scale[:, None])
             variance = sampling.spread(drifts)
-
-        def test(columns: Array) -> float:
-            unit = 1 / np.sqrt(twice.magnitude[columns])
-            score, among = once.gradient[columns] * unit, variance[np.ix_(columns, columns)]
-            return float(score @ np.linalg.pinv(among * unit * unit[:, None], 1e-12, True) @ score)
-
-        return [test(columns) for columns in groups]
+        return once.gradient, variance, twice.magnitude

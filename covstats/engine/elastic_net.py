@@ -11,20 +11,23 @@ from scipy.linalg import blas
 
 from covstats.engine import quadratic
 from covstats.engine.blocks import Array, sum_blocks
-from covstats.engine.cox import PartialLikelihood
+from covstats.engine.cox import CoxLikelihood
 from covstats.engine.glm import BINOMIAL, GLM
+from covstats.engine.partitioned_likelihood import PartitionedGLM
 from covstats.errors import FitError
 
 MAX_ACTIVE = 3_000
 _MAX_STEPS = 100
 _MAX_PASSES = 25
 
+Penalisable = GLM | PartitionedGLM | CoxLikelihood
+
 
 @dataclass(frozen=True, eq=False)
 class Penalised:
     """The log-likelihood, less `penalty * sum(lasso * |beta| + ridge * beta**2 / 2)`."""
 
-    likelihood: GLM | PartialLikelihood
+    likelihood: Penalisable
     lasso: Array
     ridge: Array
     tolerance: float  # a step that promises less than this ends the search
@@ -125,15 +128,15 @@ class Penalised:
     def _gradients(self, betas: Array) -> Array:
         """The gradient at each row of `betas`, which is two matrix products."""
         model = self.likelihood
-        if not isinstance(model, GLM):
+        if isinstance(model, CoxLikelihood):
             return model.gradients(betas)
         return model.parts.total(functools.partial(_glm_gradients, betas))
 
 
 def _glm_gradients(betas: Array, model: GLM) -> Array:
     def block(rows: slice) -> tuple[Array]:
-        x = model.x[rows]
-        mean = betas @ x.T
+        x = model.matrix[rows]
+        mean = x.linear_predictors(betas)
         if model.offset is not None:
             mean += model.offset[rows]
         if model.family == BINOMIAL:  # in place, and several times faster than expit

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,16 +29,18 @@ class SubdistributionSets(RiskSets):
         self.slot_rank = np.searchsorted(self.censoring.time, self.time)
         self.followed = followed[self.slot_rank]
         self.staying = np.flatnonzero(competing)
-        self.inverse = 1 / followed[self.rank[self.staying]]
-        self._left = self.exit[self.staying]
+        self.inverse = np.zeros(len(time))  # the row's factor, 1 / G(s)
+        self.inverse[self.staying] = 1 / followed[self.rank[self.staying]]
 
-    def at_risk(self, values: Array) -> Array:
-        stayed = np.bincount(self._left + 1, values[self.staying] * self.inverse, self.size + 1)
-        return super().at_risk(values) + self.followed * np.cumsum(stayed)[:-1]
+    def at_risk(self, values: Array, rows: slice | Array = slice(None)) -> Array:
+        stayed = np.bincount(self.exit[rows], values * self.inverse[rows], self.size)
+        before = np.append(0, np.cumsum(stayed[:-1]))
+        return super().at_risk(values, rows) + self.followed * before
 
     def while_at_risk(self, per_slot: Array) -> Array:
-        totals = super().while_at_risk(per_slot)
-        totals[self.staying] += self.inverse * _from_each(self.followed * per_slot)[self._left + 1]
+        totals, staying = super().while_at_risk(per_slot), self.staying
+        later = _from_each(self.followed * per_slot)[self.exit[staying] + 1]
+        totals[staying] += self.inverse[staying] * later
         return totals
 
 
@@ -47,17 +48,17 @@ class SubdistributionSets(RiskSets):
 class SubdistributionLikelihood(PartialLikelihood):
     competing: Array = field(kw_only=True)
 
-    @functools.cached_property
-    def sets(self) -> SubdistributionSets:
+    def _risk_sets(self) -> SubdistributionSets:
         return SubdistributionSets(self.time, self.event, self.competing, self.weights)
 
     def _scorer(self, fitted: Compensator, emphasis: Array | float) -> Scorer:
         """The score residuals, and each row's effect on the others' weights through G."""
         sets, residuals = self.sets, super()._scorer(fitted, emphasis)
+        assert isinstance(sets, SubdistributionSets)
         mass, size = 1 if self.weights is None else self.weights, len(sets.censoring.time)
 
         def taken_before(values: Array | float) -> Array:
-            risks = (fitted.risk * values)[sets.staying] * sets.inverse
+            risks = (fitted.risk * values)[sets.staying] * sets.inverse[sets.staying]
             return np.cumsum(np.bincount(sets.rank[sets.staying] + 1, risks, size + 1))[:-1]
 
         def hazard_from(per_step: Array | float) -> Array:

@@ -25,7 +25,7 @@ class Frailties:
 def with_frailties(likelihood: Likelihood, plain: Maximum) -> tuple[Maximum, Frailties]:
     """Move on from `plain`, the fit without sites, whose indicators are the last columns."""
     width, variance = len(plain.beta), 0.0
-    sites = np.arange(likelihood.x.shape[1]) >= width
+    sites = np.arange(likelihood.shape[1]) >= width
     beta, fixed = (np.pad(v, (0, sites.sum())) for v in (plain.beta, ~plain.aliased))
     with single_threaded_blas(), np.errstate(all="ignore"):
         for _ in range(100):

@@ -14,8 +14,9 @@ from covstats.engine.blocks import (
     gram,
     linear_predictor,
     quadratic_form,
-    sum_blocks,
+    sum_rows,
 )
+from covstats.engine.matrix import Matrix
 from covstats.engine.newton import Likelihood, Sums
 
 
@@ -52,7 +53,7 @@ GAUSSIAN = Family(np.asarray, np.asarray, _gaussian)  # with a variance of 1
 
 @dataclass(frozen=True, eq=False)
 class GLM(Likelihood):
-    x: Array
+    x: Matrix
     y: Array
     family: Family = BINOMIAL
     weights: Array | None = None
@@ -70,7 +71,7 @@ class GLM(Likelihood):
                 information = gram(x, parts[2]) if curvature else np.empty((0, 0))
                 return parts[0].sum(), parts[1] @ x, information
 
-        loglik, gradient, information = sum_blocks(block, len(self.y))
+        loglik, gradient, information = sum_rows(block, self.x)
         return Sums(float(loglik), gradient, information, np.diag(information))
 
     def fitted(self, beta: Array) -> tuple[Array, Array]:
@@ -92,15 +93,21 @@ class GLM(Likelihood):
         return halves.sums(beta, curvature)[1:3]
 
     def null_start(self) -> Array:
-        beta = super().null_start()
-        others, mass, y, offset = self.parts.total(GLM._totals)
-        if len(beta) and not others:
-            level = self.family.link(y / mass)
-            beta[0] = level - offset / mass if np.isfinite(level) else 0
-        return beta
+        return intercept_start(self, self.family)
 
-    def _totals(self) -> tuple[Any, ...]:
-        """Whether the first column is other than an intercept, and three weighted sums."""
-        weights = np.ones(len(self.y)) if self.weights is None else self.weights
-        offset = 0 if self.offset is None else weights @ self.offset
-        return (self.x[:, :1] != 1).any(), weights.sum(), weights @ self.y, offset
+
+def intercept_start(likelihood: Likelihood, family: Family) -> Array:
+    """Zeros, but for an intercept that fits the mean. The likelihood's parts are GLMs."""
+    beta = np.zeros(likelihood.shape[1])
+    if len(beta):
+        others, mass, y, offset = likelihood.parts.total(_totals)
+        level = np.nan if others else family.link(y / mass)
+        beta[0] = level - offset / mass if np.isfinite(level) else 0
+    return beta
+
+
+def _totals(model: GLM) -> tuple[Any, ...]:
+    """Whether the first column is other than an intercept, and three weighted sums."""
+    weights = np.ones(len(model.y)) if model.weights is None else model.weights
+    offset = 0 if model.offset is None else weights @ model.offset
+    return (model.matrix.column(0) != 1).any(), weights.sum(), weights @ model.y, offset

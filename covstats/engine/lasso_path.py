@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from covstats.engine.blocks import Array, sum_blocks
-from covstats.engine.cox import PartialLikelihood
-from covstats.engine.elastic_net import Penalised
+from covstats.engine.cox import CoxLikelihood, PartialLikelihood
+from covstats.engine.elastic_net import Penalisable, Penalised
 from covstats.engine.glm import BINOMIAL, GLM
+from covstats.engine.matrix import Matrix
 
 _STEPS = 100
 _MAX_TOGETHER = 400  # columns; beyond it, an information matrix for each penalty is too much
@@ -33,7 +34,7 @@ class ElasticNet:
     The columns must be roughly centred. A GLM's first is its intercept, and no other is constant.
     """
 
-    likelihood: GLM | PartialLikelihood
+    likelihood: Penalisable
     factors: Array  # each column's multiple of the penalty
     alpha: float
     start: Array  # the fit of the unpenalised columns alone
@@ -72,7 +73,7 @@ class ElasticNet:
 
     def path(self) -> Path:
         """Up to 100 penalties, evenly spaced in the log, until the fit stops improving."""
-        rows, columns = self.likelihood.x.shape
+        rows, columns = self.likelihood.shape
         penalties = self.largest * np.geomspace(1, 1e-2 if rows < columns else 1e-4, _STEPS)
         null = self.likelihood.sums(self.likelihood.null_start(), False).loglik
         room, found = _saturated(self.likelihood) - null, []
@@ -90,10 +91,8 @@ class ElasticNet:
 
         `training` gives their mask in any part of the likelihood.
         """
-        model, rows = self.likelihood, self.likelihood.x.shape[0]
-        trained = model.changed(
-            lambda part: replace(part, weights=weights_of(part) * training(part))
-        )
+        model, rows = self.likelihood, self.likelihood.shape[0]
+        trained = model.changed(lambda part: part.reweighted(weights_of(part) * training(part)))
         # A small part of how far a fold moves the fit: closer would not change the error.
         tolerance = 2e-6 * min(len(self.start), 100) / rows
         fold = replace(self, likelihood=trained, tolerance=tolerance)
@@ -129,11 +128,9 @@ class ElasticNet:
         model, anchor, beta = self.likelihood, self.start, self.start
         loglik, gradient, information, magnitude = model.sums(anchor)
         # A rare level can move its own few patients far while the average barely moves.
-        extent = model.parts.total(
-            lambda part: np.maximum(part.x.max(axis=0), -part.x.min(axis=0)), np.maximum
-        )
+        extent = model.parts.total(lambda part: np.abs(part.matrix.extremes()).max(0), np.maximum)
         reach = np.where(extent > 8 * self.scales, extent, 0) / self._spread
-        weight = magnitude[0] if isinstance(model, GLM) else model.sets.events.sum()
+        weight = model.sets.events.sum() if isinstance(model, CoxLikelihood) else magnitude[0]
 
         def drift(step: Array) -> float:
             typical = np.sqrt(abs(step @ information @ step) / weight) / self._spread
@@ -158,13 +155,13 @@ class ElasticNet:
     def _finished(self, gain: float, explained: float) -> bool:
         """glmnet's rules, in shares of the null deviance."""
         model = self.likelihood
-        if isinstance(model, PartialLikelihood):
+        if isinstance(model, CoxLikelihood):
             return explained > 0.99 or gain < 2e-4 * explained
         return explained > 0.999 or gain < 1e-5 * (1 if model.family is BINOMIAL else explained)
 
     @property
     def _tall(self) -> bool:
-        rows, columns = self.likelihood.x.shape
+        rows, columns = self.likelihood.shape
         return columns <= min(rows / 2, _MAX_TOGETHER)
 
     @functools.cached_property
@@ -175,7 +172,7 @@ class ElasticNet:
     def _spread(self) -> float:
         """The standard deviation of a continuous outcome, which glmnet also standardises."""
         model = self.likelihood
-        if not isinstance(model, GLM) or model.family is BINOMIAL:
+        if isinstance(model, CoxLikelihood) or model.family is BINOMIAL:
             return 1.0
         parts = model.parts.map(
             lambda p: (weights_of(p), p.y if p.offset is None else p.y - p.offset)
@@ -190,17 +187,18 @@ def weights_of(model: GLM | PartialLikelihood) -> Array:
 
 
 def _moments(model: GLM | PartialLikelihood) -> tuple[Array, ...]:
-    x, weights = model.x, weights_of(model)
+    x, weights = model.matrix, weights_of(model)
 
     def block(rows: slice) -> tuple[Array, Array]:
-        return weights[rows] @ x[rows], weights[rows] @ np.square(x[rows])
+        return weights[rows] @ x[rows], weights[rows] @ x[rows].squared()
 
     return sum_blocks(block, len(x))
 
 
 def _deviances(betas: Array, held: GLM) -> Array:
     def block(rows: slice) -> tuple[Array]:
-        eta = betas @ held.x[rows].T + (0 if held.offset is None else held.offset[rows])
+        eta = held.matrix[rows].linear_predictors(betas)
+        eta += 0 if held.offset is None else held.offset[rows]
         loglik = held.family.moments(eta, held.y[rows])[0]
         if held.family == BINOMIAL:
             loglik = loglik.clip(_SUREST, np.log1p(-1e-5))
@@ -209,7 +207,7 @@ def _deviances(betas: Array, held: GLM) -> Array:
     return -2 * sum_blocks(block, len(held.y))[0]
 
 
-def redundant(x: Array, order: Array, copies: bool) -> Array:
+def redundant(x: Matrix, order: Array, copies: bool) -> Array:
     """The constant columns and, with `copies`, those that restate an earlier one in `order`."""
     probes = np.random.default_rng(0).standard_normal((3, len(x)))
     prints = (probes - probes.mean(axis=1, keepdims=True)) @ x
@@ -223,9 +221,9 @@ def redundant(x: Array, order: Array, copies: bool) -> Array:
     return found
 
 
-def _saturated(model: GLM | PartialLikelihood) -> float:
+def _saturated(model: Penalisable) -> float:
     """The log-likelihood of a perfect fit: zero, unless events are tied."""
-    if isinstance(model, GLM):
+    if not isinstance(model, CoxLikelihood):
         return 0.0
     sets = model.sets
     tied = sets.by_time(sets.step_weight)[sets.step_slot]

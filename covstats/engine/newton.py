@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -11,7 +10,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from covstats.engine.blocks import Array, take_rows
+from covstats.engine.blocks import Array
+from covstats.engine.matrix import DesignMatrix, Matrix
+from covstats.engine.sandwich import Sampling
 from covstats.errors import FitError
 from covstats.parallel import single_threaded_blas
 from covstats.partitions import Partitions, Whole
@@ -41,7 +42,16 @@ Objective = Callable[[Array, bool], Sums]
 class Likelihood(ABC):
     """A log-likelihood over the rows of a design matrix `x`."""
 
-    x: Array
+    x: Matrix
+
+    @property
+    def matrix(self) -> DesignMatrix:
+        return DesignMatrix.of(self.x)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns of the design matrix."""
+        return self.matrix.shape
 
     @abstractmethod
     def sums(self, beta: Array, curvature: bool = True) -> Sums: ...
@@ -49,38 +59,45 @@ class Likelihood(ABC):
     def take(self, rows: Array) -> Self:
         """The likelihood of some of the rows. Every vector among its fields has a value a row."""
         own: Any = self  # a dataclass, unless it takes rows in a way of its own
-        values = {field.name: getattr(own, field.name) for field in fields(own)}
+        values = {f.name: getattr(own, f.name) for f in fields(own) if f.name != "x"}
         vectors = {name: value[rows] for name, value in values.items() if np.ndim(value) == 1}
-        return replace(own, x=take_rows(self.x, rows), **vectors)
+        return replace(own, x=self.matrix[rows], **vectors)
 
     @property
-    def parts(self) -> Partitions[Self]:
+    def parts(self) -> Partitions[Any]:
         """The likelihoods that hold the rows: in memory, just this one."""
         return Whole([self])
 
-    def changed(self, change: Callable[[Self], Self]) -> Self:
+    def changed(self, change: Callable[[Any], Any]) -> Self:
         """The likelihood with each of its parts changed."""
         return change(self)
 
     def among(self, columns: Array) -> Self:
         """The likelihood with only the columns under this mask."""
-        narrow = copy.copy(self)  # what it has cached does not depend on the columns
-        vars(narrow)["x"] = self.x.T[columns].T
-        return narrow
+        own: Any = self
+        return replace(own, x=self.matrix.among(columns))
+
+    def reweighted(self, weights: Array) -> Self:
+        own: Any = self
+        return replace(own, weights=weights)
 
     def null_start(self) -> Array:
-        return np.zeros(self.x.shape[1])
+        return np.zeros(self.shape[1])
 
     def residuals(self, beta: Array) -> Array:
         """Observed less expected, times the weight: the slope in each row's linear predictor."""
         raise NotImplementedError
 
-    def scores(self, beta: Array, *, overwrite: bool = False) -> Array:
-        """Each row's part of the gradient, from which robust variances follow.
+    def scores(self, beta: Array) -> Array:
+        """Each row's part of the gradient."""
+        return self.matrix.scaled(self.residuals(beta)).dense()
 
-        With `overwrite`, they may take the place of `x`, and the likelihood is of no further use.
+    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
+        """The sandwich: the spread of the scores times the `bread`, or inverse information.
+
+        To save memory it may overwrite `x`, so that the likelihood is of no further use.
         """
-        return np.multiply(self.x, self.residuals(beta)[:, None], out=self.x if overwrite else None)
+        return sampling.spread(self.x, bread, self.residuals(beta))
 
     def firth_terms(
         self, beta: Array, inverse: Array, curvature: bool
@@ -198,16 +215,13 @@ def newton_raphson(
     raise NoConvergence(np.flatnonzero(np.diag(covariance) > 100 * np.diag(first)).tolist())
 
 
-def centre(x: Array) -> Array:
-    """Shift each column, in place, by a middle value of its own, and return those values.
+def middle_values(x: Matrix) -> Array:
+    """A middle value of each column, and one that it holds.
 
-    This keeps X'WX well conditioned, and makes a constant column exactly zero.
+    Centring on these keeps X'WX well conditioned, and makes a constant column exactly zero.
     """
-    sample = np.sort(x[:: max(len(x) // 100, 1)], axis=0)
-    centres = sample[(len(sample) - 1) // 2].copy()
-    for column in np.flatnonzero(centres):
-        x[:, column] -= centres[column]
-    return centres
+    sample = np.sort(DesignMatrix.of(x)[:: max(len(x) // 100, 1)].dense(), axis=0)
+    return sample[(len(sample) - 1) // 2].copy()
 
 
 def _line_search(
@@ -268,14 +282,15 @@ def _inverse(information: Array, free: Array, magnitude: Array) -> Array:
 
 def _subsample_start(likelihood: Likelihood) -> Array | None:
     """A fit to a few percent of a large cohort, which saves passes over all of it."""
-    rows, width = likelihood.x.shape
+    rows, width = likelihood.shape
     size = max(10_000, 400 * width)
     if rows < 4 * size or not isinstance(likelihood.parts, Whole):
         return None
     sample = likelihood.take(np.unique(np.random.default_rng(0).integers(rows, size=size)))
     origin = sample.null_start()
     # A weak prior keeps the start finite where the subsample alone is separated or aliased.
-    prior = np.pad(np.ptp(sample.x, axis=0) ** 2 / 4, (0, len(origin) - width))
+    low, high = sample.matrix.extremes()
+    prior = np.pad((high - low) ** 2 / 4, (0, len(origin) - width))
     prior[prior == 0] = 1
 
     def penalised(beta: Array, curvature: bool) -> Sums:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from covstats.engine.blocks import Array, gram, linear_predictor, sum_blocks
+from covstats.engine.blocks import Array, gram, linear_predictor, sum_rows
+from covstats.engine.matrix import DesignMatrix, Matrix
 from covstats.engine.newton import Likelihood, Sums
+from covstats.engine.sandwich import Sampling
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,7 @@ class ProportionalOdds(Likelihood):
     terms, and one for the gap between its thresholds. That form loses no digits in the tails.
     """
 
-    x: Array
+    x: Matrix
     y: Array  # codes from 0
     categories: int
     weights: Array
@@ -40,24 +42,30 @@ class ProportionalOdds(Likelihood):
                 if not curvature:
                     return weights @ loglik, gradient, np.empty((0, 0))
                 up, down = weights * up * (1 - up), weights * down * (1 - down)
-                crossed = -x.T @ (upper * up[:, None] + lower * down[:, None])
+                crossed = -(upper.T * up + lower.T * down) @ x
                 own = np.diag(up @ upper + down @ lower)
                 own += gram(upper - lower, weights * gap * (1 + gap))
-                information = np.block([[gram(x, up + down), crossed], [crossed.T, own]])
+                information = np.block([[gram(x, up + down), crossed.T], [crossed, own]])
                 return weights @ loglik, gradient, information
 
-        loglik, gradient, information = sum_blocks(block, len(self.y))
+        loglik, gradient, information = sum_rows(block, self.x)
         return Sums(float(loglik), gradient, information, np.diag(information))
 
     def residuals(self, beta: Array) -> Array:
         up, down, _ = _slopes(*self._margins(beta, slice(None)))
         return self.weights * (down - up)
 
-    def scores(self, beta: Array, *, overwrite: bool = False) -> Array:
+    def scores(self, beta: Array) -> Array:
+        return self._scores(beta).dense()
+
+    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
+        return sampling.spread(self._scores(beta), bread)
+
+    def _scores(self, beta: Array) -> DesignMatrix:
         up, down, gap = (self.weights * part for part in _slopes(*self._margins(beta, slice(None))))
         upper, lower = self._thresholds_of(slice(None))
         own = upper * (up + gap)[:, None] - lower * (down + gap)[:, None]
-        return np.hstack([self.x * (down - up)[:, None], own])
+        return self.matrix.scaled(down - up).with_columns(own)
 
     def null_start(self) -> Array:
         running = np.cumsum(np.bincount(self.y, self.weights, self.categories) + 1e-3)
@@ -66,7 +74,7 @@ class ProportionalOdds(Likelihood):
 
     def _margins(self, beta: Array, rows: slice) -> tuple[Array, Array]:
         """The thresholds above and below each row's category, less its linear predictor."""
-        width, y = self.x.shape[1], self.y[rows]
+        width, y = self.shape[1], self.y[rows]
         eta = linear_predictor(self.x[rows], beta[:width], self.offset[rows])
         edges = np.concatenate([[-np.inf], beta[width:], [np.inf]])
         return edges[y + 1] - eta, edges[y] - eta

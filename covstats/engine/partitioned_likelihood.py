@@ -5,52 +5,71 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.cox import PartialLikelihood, RiskSums
-from covstats.engine.glm import GLM
-from covstats.engine.newton import Sums
+from covstats.engine.cox import CoxLikelihood, PartialLikelihood, RiskSums
+from covstats.engine.glm import Family, intercept_start
+from covstats.engine.newton import Likelihood, Sums
+from covstats.engine.risk_sets import RiskSets
 from covstats.partitions import Partitions, add, refuse
 
 
-class _Partitioned:
-    """`x` is an `Unheld`, whose parts are the ordinary likelihoods of the partitions."""
+@dataclass(frozen=True, eq=False)
+class Partitioned(Likelihood):
+    """Any likelihood that is a sum over rows, from the ordinary likelihood of each partition."""
 
-    x: Any
+    partitions: Partitions[Any]
+    dimensions: tuple[int, int]  # of the whole design matrix
 
     @property
     def parts(self) -> Partitions[Any]:
-        return self.x.parts
+        return self.partitions
 
-    def changed(self: Any, change: Callable[[Any], Any]) -> Any:
-        return replace(self, x=replace(self.x, parts=self.parts.map(change)))
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.dimensions
 
-    def among(self, columns: Array) -> Self:
-        narrow = self.changed(lambda part: part.among(columns))
-        return replace(narrow, x=narrow.x.among(columns))
-
-    def take(self, rows: Array) -> Self:
+    @property
+    def x(self) -> NoReturn:  # type: ignore[override]
         refuse()
 
-
-@dataclass(frozen=True, eq=False)
-class PartitionedGLM(_Partitioned, GLM):
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         return Sums(*self.parts.total(lambda part: part.sums(beta, curvature)))
 
+    def changed(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, partitions=self.parts.map(change))
 
-@dataclass(frozen=True, eq=False)
-class PartitionedCox(_Partitioned, PartialLikelihood):
-    """Its own times and events are counts by distinct value, whose slots the partitions share."""
+    def among(self, columns: Array) -> Self:
+        narrow = self.changed(lambda part: part.among(columns))
+        return replace(narrow, dimensions=(self.shape[0], int(columns.sum())))
 
-    def risks(self, beta: Array) -> tuple[Array, Array, float]:
+    def take(self, rows: Array) -> NoReturn:
         refuse()
 
-    def gradients(self, betas: Array) -> Array:
-        return np.array([self.sums(beta, False).gradient for beta in betas])
+    def residuals(self, beta: Array) -> NoReturn:
+        refuse()
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedGLM(Partitioned):
+    family: Family
+
+    def null_start(self) -> Array:
+        return intercept_start(self, self.family)
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedCox(CoxLikelihood, Partitioned):
+    """Each part is a `PartialLikelihood` whose `shared` sets have the slots of all the rows."""
+
+    risk_sets: RiskSets  # of the distinct follow-ups, with their counts
+
+    @property
+    def sets(self) -> RiskSets:
+        return self.risk_sets
 
     def risk_sums(self, beta: Array, moments: bool) -> tuple[RiskSums, Callable[..., Any]]:
         def own(part: PartialLikelihood) -> RiskSums:

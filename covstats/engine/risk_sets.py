@@ -92,11 +92,11 @@ class RiskSets:
         shared.entry = None if self.entry is None else self.entry[alike]
         return shared
 
-    def at_risk(self, values: Array) -> Array:
-        """For each slot, the sum of `values` over the rows at risk in it."""
-        changes = np.bincount(self.exit, values, self.size)
+    def at_risk(self, values: Array, rows: slice | Array = slice(None)) -> Array:
+        """For each slot, the sum of `values`, which belong to these `rows`, over those at risk."""
+        changes = np.bincount(self.exit[rows], values, self.size)
         if self.entry is not None:
-            changes -= np.bincount(self.entry, values, self.size)
+            changes -= np.bincount(self.entry[rows], values, self.size)
         return self.segments.cumsum(changes, reverse=True)
 
     def while_at_risk(self, per_slot: Array) -> Array:

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covstats.engine.blocks import Array, gram, share_out, sum_blocks
+from covstats.engine.blocks import Array, gram, group_totals, sum_blocks, sum_rows
+from covstats.engine.matrix import DesignMatrix, Matrix
+
+_FEW_ROWS = 4  # for each column: so few cost no more than the bread itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,30 +34,23 @@ class Sampling:
 
     def totals(self, parts: Array) -> Array:
         """The rows of `parts` added up within clusters."""
-        clusters = self.clusters
-        if clusters is None:
-            return parts
-        totals = np.empty((clusters.max() + 1, parts.shape[1]), order="F")
+        return parts if self.clusters is None else group_totals(parts, self.clusters).dense()
 
-        def fill(column: int) -> None:
-            totals[:, column] = np.bincount(clusters, parts[:, column])
-
-        share_out(fill, range(parts.shape[1]), len(parts))
-        return totals
-
-    def spread(self, parts: Array, bread: Array | None = None) -> Array:
+    def spread(
+        self, parts: Matrix, bread: Array | None = None, factors: Array | None = None
+    ) -> Array:
         """The covariance of the column sums of `parts`, or of `parts @ bread`.
 
-        The rows already carry their mass.
+        The rows already carry their mass, once each is multiplied by any of the `factors`.
         """
-        totals = self.totals(parts)
-        scale = np.ones(len(totals))
-        if self.frequencies is not None and self.clusters is None:
+        if self.clusters is not None:
+            return Sampling().spread(group_totals(parts, self.clusters, factors), bread)
+        x, scale = DesignMatrix.of(parts), np.ones(len(parts)) if factors is None else factors**2
+        if self.frequencies is not None:
             scale /= self.frequencies
-
-        def block(rows: slice) -> tuple[Array]:
-            # Before squaring: under separation, the bread would magnify the squares' rounding.
-            shifts = totals[rows] if bread is None else totals[rows] @ bread
-            return (gram(shifts, scale[rows]),)
-
-        return sum_blocks(block, len(totals))[0]
+        if bread is None:
+            return sum_rows(lambda rows: (gram(x[rows], scale[rows]),), x)[0]
+        if x.coded_width and len(x) > _FEW_ROWS * len(bread):
+            return bread.T @ self.spread(x, None, factors) @ bread
+        # Before squaring: under separation, the bread would magnify the squares' rounding.
+        return sum_blocks(lambda rows: (gram(x[rows] @ bread, scale[rows]),), len(x))[0]

@@ -7,6 +7,10 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
 
 from covstats.engine.blocks import Array
 from covstats.formula.terms import term_name
@@ -40,6 +44,12 @@ class DesignTerm:
     def width(self) -> int:
         return math.prod(map(len, self.parts))
 
+    @property
+    def cells(self) -> int:
+        """The combinations of its factors' levels that have columns. A row lies in one at most."""
+        pairs = zip(self.variables, self.parts, strict=True)
+        return math.prod(len(part) for variable, part in pairs if variable.levels)
+
     def levels(self) -> list[tuple[str, ...]]:
         """For each column, the level of each variable. The first variable changes fastest."""
         return [levels[::-1] for levels in itertools.product(*self.parts[::-1])]
@@ -55,6 +65,25 @@ class DesignTerm:
             column[:] = first
             for other in others:
                 column *= other
+
+    def coded(self, values: Mapping[str, Values], rows: Rows, n: int) -> Any:
+        """The same columns as a sparse matrix, which holds only those of each row's own cell."""
+        columns, entries, stride = np.zeros((n, 1), np.int32), np.ones((n, 1)), 1
+        present = np.ones(n, bool)
+        for variable, part in zip(self.variables, self.parts, strict=True):
+            if variable.levels:
+                codes = values[variable.name].data[rows].astype(np.int32)
+                codes -= len(variable.levels) - len(part)  # the reference may have no column
+                present &= codes >= 0
+                columns += stride * codes[:, None]
+            else:
+                numbers = variable.design_columns(values[variable.name], rows, True)
+                columns = np.hstack([columns + stride * k for k in range(len(part))])
+                entries = np.hstack([entries * number[:, None] for number in numbers])
+            stride *= len(part)
+        starts = np.append(0, np.cumsum(present * columns.shape[1]))
+        found = entries[present].ravel(), columns[present].ravel(), starts
+        return sparse.csr_array(found, (n, self.width))
 
 
 @dataclass(frozen=True)

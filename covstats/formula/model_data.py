@@ -9,7 +9,8 @@ from typing import NoReturn
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.newton import centre
+from covstats.engine.matrix import DesignMatrix
+from covstats.engine.newton import middle_values
 from covstats.errors import DataError, FormulaError, examples
 from covstats.formula.design import Design, code_terms
 from covstats.formula.expression import Source
@@ -41,13 +42,13 @@ class ModelData(DesignRows):
         """The data that hold the rows: in memory, just these."""
         return Whole([self])
 
-    def centre(self) -> tuple[Array, Array]:
+    def centre(self) -> tuple[DesignMatrix, Array]:
         """The matrix less a middle value of each column, and those values. It needs a constant."""
-        x, first = self.matrix(), self.design.intercept
+        x, first = self.design_matrix(), self.design.intercept
         centres = np.zeros(x.shape[1])
         if self.formula.intercept or self.outcome.time is not None:
-            centres[first:] = centre(x[:, first:])
-        return x, centres
+            centres[first:] = middle_values(x)[first:]
+        return x.centred(centres), centres
 
     def with_terms(self, names: Sequence[str]) -> ModelData:
         """A smaller model on the same rows, with the same levels and knots."""

@@ -80,7 +80,7 @@ class PartitionedData(ModelData):
     def matrix(self) -> Array:
         return _UNHELD[:]
 
-    def centre(self) -> tuple[Array, Array]:
+    def centre(self) -> tuple[Any, Array]:
         each = np.sort(self.parts.each(lambda data: data.centre()[1]), axis=0)
         return self.centred(each[(len(each) - 1) // 2]), each[(len(each) - 1) // 2]
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from covstats.engine.blocks import Array, share_out
+from covstats.engine.matrix import DesignMatrix
 from covstats.errors import DataError
 from covstats.formula.design import Design, DesignTerm
 from covstats.formula.expression import Source
@@ -18,7 +20,11 @@ from covstats.formula.terms import Formula
 from covstats.formula.values import Values
 from covstats.formula.variable import Rows, Variable, read_variable
 
-MAX_CELLS = 1_500_000_000  # 12 GB
+MAX_CELLS = 1_500_000_000  # 12 GB, in the columns that are not kept as codes
+
+# A term is kept as codes if its factors have so many cells, and it would fill so much when dense.
+_CODED_CELLS, _CODED_SIZE = 16, 100_000
+_MOST_CODED = 10_000  # columns in a term: any solver holds their square
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +47,29 @@ class DesignRows:
         return self.total if isinstance(self.rows, slice) else len(self.rows)
 
     def matrix(self) -> Array:
-        """A new column-major design matrix of the complete rows."""
+        """A new column-major design matrix of the complete rows, all of it dense."""
+        return self._dense(self.design)
+
+    def design_matrix(self) -> DesignMatrix:
+        """A new design matrix of the complete rows, with large factors kept as codes."""
         design = self.design
+        coded = [term for term in design.terms if _worth_coding(term, self.n)]
+        if not coded:
+            return DesignMatrix(self.matrix())
+        numbers = self._dense(
+            replace(design, terms=tuple(t for t in design.terms if t not in coded))
+        )
+        is_coded = np.zeros(design.width, bool)
+        for term in coded:
+            is_coded[design.spans[term.name]] = True
+        blocks = [term.coded(self.values, self.rows, self.n) for term in coded]
+        return DesignMatrix(numbers, sparse.hstack(blocks, format="csr"), is_coded)
+
+    def centred(self, centres: Array) -> DesignMatrix:
+        """The design matrix, less a value for each column."""
+        return self.design_matrix().centred(centres)
+
+    def _dense(self, design: Design) -> Array:
         _check_cells(self.n, design.width)
         matrix = np.empty((self.n, design.width), order="F")
         matrix[:, : design.intercept] = 1
@@ -52,13 +79,6 @@ class DesignRows:
 
         share_out(fill, design.terms, self.n)
         return matrix
-
-    def centred(self, centres: Array) -> Array:
-        """The design matrix, less a value for each column."""
-        x = self.matrix()
-        for column in np.flatnonzero(centres):
-            x[:, column] -= centres[column]
-        return x
 
     def offset(self) -> Array | None:
         parts = [self.values[variable.name].data[self.rows] for variable in self.design.offsets]
@@ -97,7 +117,12 @@ def check_interactions(formula: Formula, source: Source) -> None:
     nodes = {node: None for term in products for node in term}
     levels = {node: read_variable(node, source)[0].levels for node in nodes}
     widths = (math.prod(max(len(levels[node]) - 1, 1) for node in term) for term in products)
-    _check_cells(len(source), sum(widths))
+    _check_cells(len(source), sum(w for w in widths if not _CODED_CELLS <= w <= _MOST_CODED))
+
+
+def _worth_coding(term: DesignTerm, rows: int) -> bool:
+    large = term.cells >= _CODED_CELLS and rows * term.width >= _CODED_SIZE
+    return large and term.width <= _MOST_CODED
 
 
 def _check_cells(rows: int, columns: int) -> None:

@@ -48,7 +48,7 @@ class LogisticClassifier(ClassifierMixin, BaseEstimator):
 
 def _posterior_mode(likelihood: GLM, prior_scale: float) -> Array:
     """Gelman and others' (2008) approximate EM: a Cauchy prior is a normal of unknown variance."""
-    scales = np.array([prior_scale / _spread(column) for column in likelihood.x.T])
+    scales = np.array([prior_scale / _spread(column) for column in likelihood.matrix.dense().T])
     scales[0] = _INTERCEPT_SCALE
     beta, variance = likelihood.null_start(), scales**2
     for _ in range(_MAX_STEPS):

@@ -109,7 +109,7 @@ def run(
             fit.rows, fit.likelihood(), fit.maximum.beta, everyone, fit.selected, refit
         )
     attempt = functools.partial(drawn.kind.attempt, refit, chosen, final.rows[tracked(final)])
-    cells = refit.likelihood.x.size if isinstance(refit, Reweighting) else np.inf
+    cells = refit.likelihood.matrix.numbers.size if isinstance(refit, Reweighting) else np.inf
     runs = resampling.run(attempt, drawn.resamples, "Validating", cells)
     terms = {term_name(t): " × ".join(label_of(v, cohort) for v in t) for t in formula.terms}
     return drawn.kind(final, chosen, runs, drawn.words, fit.record(), terms, fixed), fit

@@ -15,33 +15,32 @@ from covstats.engine.cox import PartialLikelihood
 from covstats.engine.glm import GAUSSIAN, GLM, Family
 from covstats.engine.lasso_path import ElasticNet, Path
 from covstats.engine.partitioned_likelihood import PartitionedCox, PartitionedGLM
+from covstats.engine.risk_sets import RiskSets
 from covstats.errors import DataError
 from covstats.evaluation import resampling
 from covstats.formula import ModelData, PartitionedData, Values
 from covstats.formula.partitioned import follow_up_keys
 from covstats.models.base.sampling import FREQUENCY
 from covstats.parallel import progress
-from covstats.partitions import Unheld, refuse
+from covstats.partitions import refuse
 
 MAX_SLOT_CELLS = 10_000_000  # what each partition sends back in a Cox fit: 80 MB
 
-_UNHELD: Any = Unheld()
 
-
-def glm(x: Any, family: Family) -> PartitionedGLM:
+def glm(x: Any, family: Family) -> Any:
     def own(part: tuple[ModelData, Array]) -> GLM:
         data, matrix = part
         return GLM(matrix, data.outcome.value, family, None, data.offset())
 
-    return PartitionedGLM(replace(x, parts=x.parts.map(own)), _UNHELD, family)
+    return PartitionedGLM(x.parts.map(own), x.shape, family)
 
 
-def cox(data: PartitionedData, x: Any, efron: bool) -> PartitionedCox:
+def cox(data: PartitionedData, x: Any, efron: bool) -> Any:
     (distinct, table), factors = data.follow_up, data.design.strata
     outcome, strata = distinct.outcome, distinct.strata.codes if factors else None
     rows = outcome.times, outcome.value, outcome.entry, strata, table.counts
-    whole = PartitionedCox(x, *rows, efron=efron, repeats=True)
-    slots = whole.sets.without_steps()
+    sets = RiskSets(*rows, efron=efron, repeats=True)
+    slots = sets.without_steps()
     if slots.size * data.design.width > MAX_SLOT_CELLS:
         raise DataError(
             f"{len(slots.event_slots):,} distinct event times and {data.design.width:,} columns "
@@ -50,14 +49,13 @@ def cox(data: PartitionedData, x: Any, efron: bool) -> PartitionedCox:
 
     def own(part: tuple[ModelData, Array]) -> PartialLikelihood:
         data, matrix = part
-        model = PartialLikelihood(
-            matrix, data.outcome.times, data.outcome.value, offset=data.offset()
+        outcome, alike = data.outcome, table.find(follow_up_keys(data, factors))
+        shared = slots.shared_with(alike, outcome.value)
+        return PartialLikelihood(
+            matrix, outcome.times, outcome.value, offset=data.offset(), shared=shared
         )
-        alike = table.find(follow_up_keys(data, factors))
-        vars(model)["sets"] = slots.shared_with(alike, data.outcome.value)
-        return model
 
-    return replace(whole, x=replace(x, parts=x.parts.map(own)))
+    return PartitionedCox(x.parts.map(own), x.shape, sets)
 
 
 def counted(data: PartitionedData) -> ModelData:
@@ -93,7 +91,7 @@ def held_out(
 
     masks = [functools.partial(training, fold) for fold in range(count)]
     trained, events = net.likelihood.parts.total(tally).T
-    sizes = net.likelihood.x.shape[0] - trained
+    sizes = net.likelihood.shape[0] - trained
     if not sizes.all() or (binary and not (events * (trained - events)).all()):
         raise DataError("The rows or events are too few for the folds. Give the penalty.")
     return [net.held_out_deviance(path, mask) for mask in progress(masks, "Folds")], sizes

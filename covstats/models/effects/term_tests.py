@@ -94,7 +94,8 @@ def _check_comparable(small: RegressionFit, large: RegressionFit) -> None:
         raise FormulaError("The models differ in kind, outcome, strata, offset, weights or ties.")
     # Nested means that the larger design can reproduce any mixture of the smaller one's columns.
     rows = slice(None, None, max(small.n // 20_000, 1))
-    x, z = (m.x[rows] / np.maximum(np.abs(m.x[rows]).max(axis=0), 1e-300) for m in (outer, inner))
+    x, z = (model.matrix[rows].dense() for model in (outer, inner))
+    x, z = (m / np.maximum(np.abs(m).max(axis=0), 1e-300) for m in (x, z))
     x = (
         np.column_stack([x, np.ones(len(x))])
         if not large.design.intercept and large.formula.intercept

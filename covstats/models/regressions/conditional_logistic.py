@@ -9,6 +9,7 @@ import numpy as np
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
 from covstats.engine.conditional import ConditionalLikelihood
+from covstats.engine.matrix import Matrix
 from covstats.errors import DataError, FitError, FormulaError, OptionError
 from covstats.formula import Formula, ModelData
 from covstats.models.base.sampling import (
@@ -109,7 +110,7 @@ class ConditionalLogistic(Regression[ConditionalFit]):
         cautions = (*fit.cautions, *[_REUSED] * reused)
         return replace(fit, notes=(note, *fit.notes), cautions=cautions)
 
-    def likelihood(self, data: ModelData, x: Array) -> ConditionalLikelihood:
+    def likelihood(self, data: ModelData, x: Matrix) -> ConditionalLikelihood:
         y, sets = data.outcome.value, data.strata.codes
         return ConditionalLikelihood(x, y, sets, mass_of(data), data.offset())
 

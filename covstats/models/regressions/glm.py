@@ -12,6 +12,7 @@ from covstats.cohort import Cohort
 from covstats.engine.blocks import Array, linear_predictor, quadratic_form
 from covstats.engine.glm import GLM, Family
 from covstats.engine.intervals import critical_value
+from covstats.engine.matrix import Matrix
 from covstats.errors import FitError, FormulaError
 from covstats.formula import ModelData, PartitionedData, replay
 from covstats.models.base import partitioned
@@ -62,14 +63,14 @@ AnyGeneralisedFit = TypeVar("AnyGeneralisedFit", bound=GeneralisedFit, covariant
 class Generalised(Regression[AnyGeneralisedFit]):
     family: ClassVar[Family]
 
-    def likelihood(self, data: ModelData, x: Array) -> GLM:
+    def likelihood(self, data: ModelData, x: Matrix) -> GLM:
         refuse_strata(data)
         if self.coding == "event" and data.events == data.n:
             raise FitError(f"All {data.n:,} rows have the event ({data.outcome.definition}).")
         return glm_of(data, x, self.family)
 
 
-def glm_of(data: ModelData, x: Array, family: Family) -> GLM:
+def glm_of(data: ModelData, x: Matrix, family: Family) -> GLM:
     if isinstance(data, PartitionedData):
         return partitioned.glm(x, family)
     return GLM(x, data.outcome.value, family, sampling_of(data).mass, data.offset())

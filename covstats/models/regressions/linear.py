@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from covstats.engine.blocks import Array
 from covstats.engine.glm import GAUSSIAN
+from covstats.engine.matrix import Matrix
 from covstats.engine.newton import Likelihood, Maximum
 from covstats.errors import FitError
 from covstats.formula import ModelData
@@ -57,7 +57,7 @@ class Linear(Generalised[LinearFit]):
         maximum = super().maximise(likelihood)
         return replace(maximum, loglik=likelihood.sums(maximum.beta, False).loglik)
 
-    def solve(self, data: ModelData, x: Array) -> Maximum:
+    def solve(self, data: ModelData, x: Matrix) -> Maximum:
         maximum = super().solve(data, x)
         n, squares = _patients(data), -2 * maximum.loglik
         largest = data.parts.total(lambda part: np.abs(part.outcome.value).max(), max)

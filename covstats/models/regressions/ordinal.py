@@ -13,6 +13,7 @@ from scipy import special
 
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
+from covstats.engine.matrix import Matrix
 from covstats.engine.ordinal import ProportionalOdds
 from covstats.errors import DataError, OptionError, examples
 from covstats.formula import Design, Formula, ModelData
@@ -106,7 +107,7 @@ class Ordinal(Regression[OrdinalFit]):
         note = f"An odds ratio above 1 favours a higher category: {' < '.join(levels)}."
         return replace(fit, categories=levels, notes=(note, *fit.notes))
 
-    def likelihood(self, data: ModelData, x: Array) -> ProportionalOdds:
+    def likelihood(self, data: ModelData, x: Matrix) -> ProportionalOdds:
         refuse_strata(data)
         mass, offset = mass_of(data), data.offset()
         offset = np.zeros(data.n) if offset is None else offset

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from covstats.cohort import Cohort
-from covstats.engine.blocks import Array
 from covstats.engine.glm import POISSON
+from covstats.engine.matrix import Matrix
 from covstats.engine.newton import Maximum
 from covstats.errors import DataError, examples
 from covstats.formula import Formula, ModelData
@@ -77,7 +77,7 @@ class Poisson(Generalised[GeneralisedFit]):
         data.parts.total(_check_counts)
         return data, cohort
 
-    def solve(self, data: ModelData, x: Array) -> Maximum:
+    def solve(self, data: ModelData, x: Matrix) -> Maximum:
         maximum = super().solve(data, x)
         return replace(maximum, loglik=maximum.loglik + data.parts.total(_perfect_fit))
 

@@ -12,6 +12,7 @@ import numpy as np
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
 from covstats.engine.firth import Firth
+from covstats.engine.matrix import Matrix
 from covstats.engine.newton import Likelihood, Maximum, NoConvergence, maximise
 from covstats.errors import (
     DataError,
@@ -83,7 +84,7 @@ class Regression(Specification[AnyRegressionFit]):
         return self.intervals == "profile" or (self.firth and self.intervals is None)
 
     @abstractmethod
-    def likelihood(self, data: ModelData, x: Array) -> Likelihood:
+    def likelihood(self, data: ModelData, x: Matrix) -> Likelihood:
         """The likelihood of `data`, whose design matrix is `x`."""
 
     @abstractmethod
@@ -135,7 +136,7 @@ class Regression(Specification[AnyRegressionFit]):
             data=FittedRows.of(data, cohort),
         )
 
-    def solve(self, data: ModelData, x: Array) -> Maximum:
+    def solve(self, data: ModelData, x: Matrix) -> Maximum:
         """The estimates for the centred matrix `x`, with the covariance that the sampling needs.
 
         Parameters that belong to no column, such as thresholds, come after the others. To save
@@ -147,9 +148,7 @@ class Regression(Specification[AnyRegressionFit]):
         self._check_robust("Patients have several rows, which needs robust errors")
         maximum = self.maximise(likelihood)
         beta, bread = maximum.beta, maximum.inverse_information
-        spread = likelihood.parts.total(
-            lambda part: sampling.spread(part.scores(beta, overwrite=True), bread)
-        )
+        spread = likelihood.parts.total(lambda part: part.robust_covariance(beta, bread, sampling))
         return maximum.sandwiched(spread * self.small_sample_factor(data, maximum))
 
     def maximise(self, likelihood: Likelihood) -> Maximum:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array, linear_predictor
+from covstats.engine.matrix import DesignMatrix
 from covstats.engine.newton import Likelihood, Maximum
 from covstats.errors import OptionError
 from covstats.formula import Design, DesignRows, ModelData, PartitionedData, Variable, replay
@@ -101,7 +102,7 @@ class RegressionFit(Fit):
         """The likelihood, rebuilt on request so that a fit does not keep its design matrix."""
         return self.specification.likelihood(self.rows, self.matrix(self.rows))
 
-    def matrix(self, rows: DesignRows) -> Array:
+    def matrix(self, rows: DesignRows) -> DesignMatrix:
         """The centred design matrix of any rows."""
         return rows.centred(self.centres)
 

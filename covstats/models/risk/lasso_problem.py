@@ -9,9 +9,10 @@ import numpy as np
 
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
-from covstats.engine.cox import PartialLikelihood
+from covstats.engine.cox import CoxLikelihood, PartialLikelihood
 from covstats.engine.glm import BINOMIAL, GAUSSIAN, GLM
 from covstats.engine.lasso_path import ElasticNet, Path, redundant
+from covstats.engine.matrix import Matrix
 from covstats.engine.newton import maximise
 from covstats.errors import DataError, FitError, FormulaError, examples
 from covstats.evaluation import resampling
@@ -106,7 +107,7 @@ class LassoProblem:
         return scales
 
     def baseline(self, beta: Array) -> BaselineHazard | None:
-        if not isinstance(self.net.likelihood, PartialLikelihood):
+        if not isinstance(self.net.likelihood, CoxLikelihood):
             return None
         return BaselineHazard.of(self.net.likelihood.baseline(beta[self.used]), self.data)
 
@@ -139,7 +140,7 @@ class LassoProblem:
         )
         return self.cohort.record(self.sample) + Record(told)
 
-    def _likelihood(self, x: Array) -> GLM | PartialLikelihood:
+    def _likelihood(self, x: Matrix) -> GLM | PartialLikelihood:
         if self.kind == "Cox":
             return Cox(self.spec.formula, ties=self.spec.ties).likelihood(self.data, x)
         family = BINOMIAL if self.kind == "logistic" else GAUSSIAN

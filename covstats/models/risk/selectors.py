@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from covstats.cohort import Cohort
-from covstats.engine.blocks import linear_predictor, take_rows
-from covstats.engine.newton import centre, maximise
+from covstats.engine.blocks import linear_predictor
+from covstats.engine.newton import maximise
 from covstats.errors import FitError, OptionError, check_choice, check_count, suggestion
 from covstats.evaluation.resampling import Resample, folds
 from covstats.formula import Formula, ModelData, is_call, term_name
@@ -185,16 +185,13 @@ class ByAUC(Stepwise):
     def _auc(self, data: ModelData, inner: Sequence[Resample]) -> float:
         if not data.design.terms:
             return 0.5
-        x, offset = data.matrix(), data.offset()
-        centre(x[:, data.design.intercept :])
+        x, offset = data.centre()[0], data.offset()
         likelihood, scores, start = self.model.likelihood(data, x), [], None
         for fold in inner:
             test = fold.test
             found = maximise(likelihood.take(fold.train), start)
             beta, start = found.beta[: x.shape[1]], found.beta if found.estimable.all() else None
-            eta = linear_predictor(
-                take_rows(x, test), beta, None if offset is None else offset[test]
-            )
+            eta = linear_predictor(x[test], beta, None if offset is None else offset[test])
             scores.append(discrimination(data.outcome.take(test), eta, data.strata.codes[test]))
         return float(np.mean(scores))
 

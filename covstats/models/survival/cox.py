@@ -14,6 +14,7 @@ from covstats.engine.blocks import Array, linear_predictor
 from covstats.engine.cox import PartialLikelihood
 from covstats.engine.intervals import critical_value
 from covstats.engine.kaplan_meier import survival_band
+from covstats.engine.matrix import Matrix
 from covstats.errors import check_choice
 from covstats.formula import ModelData, PartitionedData, replay
 from covstats.models.base import partitioned
@@ -128,7 +129,7 @@ class CoxFit(RegressionFit):
         relative = baseline.relative(linear_predictor(x, self.maximum.beta, rows.offset()))[:, None]
         steps, followed = baseline.locate(rows, times)
         hazard = baseline.hazard[steps] * followed
-        gradient = x[:, None] * hazard[..., None] - self.baseline_slopes[steps]
+        gradient = x.dense()[:, None] * hazard[..., None] - self.baseline_slopes[steps]
         variance = ((gradient @ self.maximum.covariance) * gradient).sum(-1)
         if self.robust:
             variance += HazardShifts(self).variance(baseline.strata_of(rows), times, gradient)
@@ -149,7 +150,7 @@ class Cox(Regression[CoxFit]):
     abbreviation = "HR"
     scales_sandwich = False  # as in coxph
 
-    def likelihood(self, data: ModelData, x: Array) -> PartialLikelihood:
+    def likelihood(self, data: ModelData, x: Matrix) -> PartialLikelihood:
         outcome, efron = data.outcome, self.ties == "efron"
         if isinstance(data, PartitionedData):
             return partitioned.cox(data, x, efron)

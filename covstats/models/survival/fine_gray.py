@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
 from covstats.engine.fine_gray import SubdistributionLikelihood
+from covstats.engine.matrix import Matrix
 from covstats.errors import FormulaError
 from covstats.formula import Formula, ModelData, Values, level_name, replay
 from covstats.models.base.sampling import COMPETING, sampling_of
@@ -104,7 +105,7 @@ class FineGray(Regression[FineGrayFit]):
         competing = Values("logical", (causes.value != 0) & ~event, named)
         return replace(data, outcome=outcome, extras={**data.extras, COMPETING: competing}), cohort
 
-    def likelihood(self, data: ModelData, x: Array) -> SubdistributionLikelihood:
+    def likelihood(self, data: ModelData, x: Matrix) -> SubdistributionLikelihood:
         return SubdistributionLikelihood(
             x,
             data.outcome.times,

@@ -132,11 +132,9 @@ class FrailtyCox(Cox):
         return replace(data, extras=extras), cohort
 
     def fit_rows(self, data: ModelData, cohort: Cohort) -> FrailtyFit:
-        plain, sites, width = super().fit_rows(data, cohort), data.extras[SITE], data.design.width
+        plain, sites = super().fit_rows(data, cohort), data.extras[SITE]
         assert isinstance(plain, FrailtyFit)
-        x = np.zeros((data.n, width + len(sites.levels)), order="F")
-        x[:, :width] = plain.matrix(data)
-        x[np.arange(data.n), width + sites.data.astype(np.intp)] = 1
+        x = plain.matrix(data).with_factor(sites.data, len(sites.levels))
         maximum, found = with_frailties(self.likelihood(data, x), plain.maximum)
         median = np.exp(np.sqrt(2 * found.variance) * special.ndtri(0.75))
         note = (

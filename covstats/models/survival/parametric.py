@@ -13,6 +13,7 @@ from covstats.cohort import Cohort
 from covstats.engine.accelerated import ERRORS, Accelerated
 from covstats.engine.blocks import Array, quadratic_form
 from covstats.engine.intervals import critical_value
+from covstats.engine.matrix import Matrix
 from covstats.errors import DataError, FormulaError, check_choice
 from covstats.formula import Formula, ModelData, replay
 from covstats.formula.design import DesignColumn
@@ -62,7 +63,7 @@ class ParametricFit(RegressionFit):
 
     def _risk_interval(self, cohort: Cohort, time: float | None) -> Array:
         rows = replay(self.design, cohort)
-        x, offset = self.matrix(rows) / self.scale, rows.offset()
+        x, offset = self.matrix(rows).dense() / self.scale, rows.offset()
         if not time:
             return rows.spread(np.zeros((rows.n, 3)))
         log_time = np.log(time) - (0 if offset is None else offset)
@@ -94,7 +95,7 @@ class Parametric(Regression[ParametricFit]):
             )
         return replace(data, design=replace(data.design, intercept=True)), cohort
 
-    def likelihood(self, data: ModelData, x: Array) -> Accelerated:
+    def likelihood(self, data: ModelData, x: Matrix) -> Accelerated:
         offset = data.offset()
         return Accelerated(
             x,

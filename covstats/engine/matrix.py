@@ -1,0 +1,214 @@
+"""The design matrix: dense columns, and the indicators of large factors as a sparse block."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array = NDArray[Any]
+
+
+@dataclass(eq=False)
+class DesignMatrix:
+    """It multiplies as NumPy would multiply `dense()`, at the cost of its dense columns alone.
+
+    A factor in the `coded` block costs one entry a row, however many levels it has.
+    """
+
+    numbers: Array  # the dense columns, column-major
+    coded: Any = None  # the others, as compressed sparse rows
+    is_coded: Any = None  # by column; each block keeps its columns in the design's order
+
+    __array_ufunc__ = None  # so that NumPy leaves `v @ x` to this class
+
+    @staticmethod
+    def of(x: Matrix) -> DesignMatrix:
+        return x if isinstance(x, DesignMatrix) else DesignMatrix(x)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, width = self.numbers.shape
+        return rows, width if self.coded is None else len(self.is_coded)
+
+    @property
+    def coded_width(self) -> int:
+        return 0 if self.coded is None else self.coded.shape[1]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice | Array) -> DesignMatrix:
+        """Some rows, by a slice, their positions or a mask."""
+        if isinstance(rows, slice):
+            if rows.indices(len(self)) == (0, len(self), 1):
+                return self
+            numbers = self.numbers[rows]
+        else:
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+            numbers = self.numbers.T.take(rows, axis=1).T
+        coded = None if self.coded is None else self.coded[rows]
+        return DesignMatrix(numbers, coded, self.is_coded)
+
+    def __matmul__(self, beta: Array) -> Array:
+        if self.coded is None:
+            return self.numbers @ beta
+        return self.numbers @ beta[~self.is_coded] + self.coded @ beta[self.is_coded]
+
+    def __rmatmul__(self, values: Array) -> Array:
+        if self.coded is None:
+            return values @ self.numbers
+        return self._joined(values @ self.numbers, values @ self.coded)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.dense(), dtype, copy=copy)
+
+    def dense(self) -> Array:
+        """A column-major array, which is the matrix's own if nothing is coded."""
+        if self.coded is None:
+            return self.numbers
+        return self._joined(self.numbers, self.coded.toarray("F"))
+
+    def column(self, column: int) -> Array:
+        rows, values = self.entries(column)
+        return values if isinstance(rows, slice) else np.bincount(rows, values, len(self))
+
+    def entries(self, column: int) -> tuple[slice | Array, Array]:
+        """The rows in which a column may differ from zero, and its values there."""
+        if self.coded is None:
+            return slice(None), self.numbers[:, column]
+        coded_before = np.count_nonzero(self.is_coded[:column])
+        if not self.is_coded[column]:
+            return slice(None), self.numbers[:, column - coded_before]
+        columns = self._coded_columns
+        own = slice(*columns.indptr[coded_before : coded_before + 2])
+        return columns.indices[own], columns.data[own]
+
+    def extremes(self) -> tuple[Array, Array]:
+        """Each column's least and greatest value."""
+        low, high = self.numbers.min(axis=0), self.numbers.max(axis=0)
+        if self.coded is None:
+            return low, high
+        columns = self._coded_columns
+        return (
+            self._joined(low, columns.min(axis=0).toarray().ravel()),
+            self._joined(high, columns.max(axis=0).toarray().ravel()),
+        )
+
+    def among(self, columns: Array) -> DesignMatrix:
+        """The columns under a mask."""
+        if self.coded is None:
+            return DesignMatrix(self.numbers.T[columns].T)
+        numbers, kept = self.numbers.T[columns[~self.is_coded]].T, columns[self.is_coded]
+        if not kept.any():
+            return DesignMatrix(numbers)
+        return DesignMatrix(numbers, self.coded[:, np.flatnonzero(kept)], self.is_coded[columns])
+
+    def with_factor(self, codes: Array, levels: int) -> DesignMatrix:
+        """With an indicator column appended for each of the `levels` that `codes` number."""
+        coded = indicators(codes, levels)
+        if self.coded is not None:
+            coded = sparse.hstack([self.coded, coded], format="csr")
+        before = np.zeros(self.shape[1], bool) if self.coded is None else self.is_coded
+        return DesignMatrix(self.numbers, coded, np.append(before, np.ones(levels, bool)))
+
+    def with_columns(self, columns: Array) -> DesignMatrix:
+        """With dense columns appended."""
+        numbers = np.vstack([self.numbers.T, columns.T]).T
+        if self.coded is None:
+            return DesignMatrix(numbers)
+        return DesignMatrix(numbers, self.coded, np.pad(self.is_coded, (0, columns.shape[1])))
+
+    def scaled(self, factors: Array) -> DesignMatrix:
+        """Each row times its factor."""
+        numbers = self.numbers * factors[:, None]
+        if self.coded is None:
+            return DesignMatrix(numbers)
+        return DesignMatrix(numbers, self._scaled_coded(factors), self.is_coded)
+
+    def squared(self) -> DesignMatrix:
+        coded = None if self.coded is None else self.coded.power(2)
+        return DesignMatrix(np.square(self.numbers), coded, self.is_coded)
+
+    def centred(self, centres: Array) -> DesignMatrix:
+        """Less a value for each column. It uses up this matrix, whose memory it takes over."""
+        numbers, coded, is_coded = self.numbers, self.coded, self.is_coded
+        if coded is not None and centres[is_coded].any():
+            # A level that most rows have is no longer sparse once it is centred.
+            is_coded = is_coded & (centres == 0)
+            numbers = self.among(~is_coded).dense()
+            coded = coded[:, np.flatnonzero(is_coded[self.is_coded])]
+        own = centres if coded is None else centres[~is_coded]
+        for column in np.flatnonzero(own):
+            numbers[:, column] -= own[column]
+        return DesignMatrix(numbers, coded, is_coded)
+
+    def gram(self, weights: Array) -> Array:
+        """X'WX for weights that are not negative, as the symmetric product that BLAS does best."""
+        scaled = self.numbers * np.sqrt(weights)[:, None]
+        if self.coded is None:
+            return scaled.T @ scaled
+        weighted, dense = self._scaled_coded(weights).T, np.flatnonzero(~self.is_coded)
+        among, position = (weighted @ self.coded).tocoo(), np.flatnonzero(self.is_coded)
+        products = np.zeros((self.shape[1], self.shape[1]))
+        products[position[among.row], position[among.col]] = among.data
+        products[np.ix_(dense, dense)] = scaled.T @ scaled
+        for column, values in zip(dense, self.numbers.T, strict=True):
+            products[column, position] = products[position, column] = weighted @ values
+        return products
+
+    def quadratic_form(self, matrix: Array) -> Array:
+        """x'Ax for each row x."""
+        numbers = self.numbers.T  # row-major, like the product that it meets
+        if self.coded is None:
+            return np.einsum("ji,ji->i", matrix @ numbers, numbers)
+        dense, coded = ~self.is_coded, self.is_coded
+        crossed = matrix[np.ix_(coded, dense)] + matrix[np.ix_(dense, coded)].T
+        products = matrix[np.ix_(dense, dense)] @ numbers + (self.coded @ crossed).T
+        among = self.coded.multiply(self.coded @ matrix[np.ix_(coded, coded)]).sum(axis=1)
+        return np.einsum("ji,ji->i", products, numbers) + among
+
+    def linear_predictor(self, beta: Array) -> Array:
+        """`x @ beta`, but equal rows stay tied: BLAS would round each by its position."""
+        if self.coded is None:
+            return np.einsum("ij,j->i", self.numbers, beta)
+        dense = np.einsum("ij,j->i", self.numbers, beta[~self.is_coded])
+        return dense + self.coded @ beta[self.is_coded]
+
+    def linear_predictors(self, betas: Array) -> Array:
+        """A row of linear predictors for each row of `betas`."""
+        if self.coded is None:
+            return betas @ self.numbers.T
+        etas = betas[:, ~self.is_coded] @ self.numbers.T
+        etas += betas[:, self.is_coded] @ self.coded.T
+        return etas
+
+    @functools.cached_property
+    def _coded_columns(self) -> Any:
+        return self.coded.tocsc()
+
+    def _scaled_coded(self, factors: Array) -> Any:
+        coded = self.coded
+        values = coded.data * np.repeat(factors, np.diff(coded.indptr))
+        return sparse.csr_array((values, coded.indices, coded.indptr), coded.shape)
+
+    def _joined(self, dense: Array, coded: Array) -> Array:
+        """Values for the columns of the two blocks, in the design's order."""
+        joined = np.empty((*dense.shape[:-1], len(self.is_coded)), order="F")
+        joined[..., ~self.is_coded], joined[..., self.is_coded] = dense, coded
+        return joined
+
+
+Matrix = Array | DesignMatrix
+
+
+def indicators(codes: Array, levels: int, values: Array | None = None) -> Any:
+    """A sparse matrix with 1, or the row's value, in the column of its code, unless that is -1."""
+    present = codes >= 0
+    data = np.ones(np.count_nonzero(present)) if values is None else values[present]
+    starts = np.append(0, np.cumsum(present))
+    return sparse.csr_array((data, codes[present], starts), (len(codes), levels), float)
