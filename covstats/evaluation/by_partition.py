@@ -15,12 +15,12 @@ from covstats.engine import tally
 from covstats.engine.blocks import Array
 from covstats.engine.tally import Combinations, TooVaried, grid_of
 from covstats.errors import DataError
-from covstats.evaluation.predictions import Predictions
+from covstats.evaluation.predictions import OUTCOME_ARRAYS, Predictions
 from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.formula import Formula, Node, columns_in, evaluate, learn, read_outcome
 from covstats.formula.model_data import outcome_of
-from covstats.formula.partitioned import as_written, unheld
-from covstats.partitions import Partitions
+from covstats.formula.partitioned import as_written
+from covstats.partitions import Partitions, refuse
 from covstats.result import Exclusion
 
 OVERLAP_UNKNOWN = (
@@ -36,7 +36,8 @@ def columns(formula: Formula, cohort: Cohort) -> Iterator[Partitions[Predictions
     def predictions(chosen: int, part: Cohort) -> Predictions:
         own = np.array([evaluate(node, part).numbers() for node in scores])
         shared = np.where(np.isnan(own).any(axis=0), np.nan, own[chosen])
-        return Predictions("binary", read_outcome(outcome, part), shared, False)
+        found = read_outcome(outcome, part)
+        return Predictions("binary" if found.time is None else "survival", found, shared, False)
 
     parts = cohort.parts(columns_in(outcome, *scores))
     return (parts.map(functools.partial(predictions, k)) for k in range(len(scores)))
@@ -53,37 +54,40 @@ def scored_cohort(
 ) -> ScoredCohort:
     """`beside` makes predictions of an outcome and scores, as `beside_outcome` does."""
     found: list[Any] = everyone.each(
-        lambda p: (
-            p.complete.sum(),
-            p.outcome.missing.sum(),
-            unheld(p.outcome),
-            p.log_hazard is None,
-        )
+        lambda p: (p.complete.sum(), p.outcome.missing.sum(), p.take(np.arange(0)))
     )
     used, unknown = (int(sum(own[k] for own in found)) for k in (0, 1))
     if not used:
         raise DataError(f"None of the {len(cohort):,} rows has both an outcome and a prediction.")
-    *_, named, plain = max(found, key=lambda own: own[0])
-    fields = [name for name in ("value", "time", "entry") if getattr(named, name) is not None]
-    scored = ["score"] if plain else ["score", "log_hazard"]
+    empty = max(found, key=lambda own: own[0])[2]
+    if empty.kind in ("number", "category"):  # their rows are too varied to be counted
+        refuse("The evaluation of a number, or of ordered categories,")
+    named = empty.outcome
+    fields = [name for name in OUTCOME_ARRAYS if getattr(named, name) is not None]
+    scored = ["score"] if empty.log_hazard is None else ["score", "log_hazard"]
     table, kept = _counted(everyone.map(lambda p: p.take(p.complete)), scored, fields, threshold)
 
     arrays: dict[str, Any] = dict(zip(scored + fields, table.columns, strict=True))
     named = replace(as_written(named, outcome, cohort), **{k: arrays.pop(k) for k in fields})
-    p = beside(named, arrays.pop("score"), counts=table.counts, tallied=True, **arrays)
+    p = beside(
+        named, arrays.pop("score"), kind=empty.kind, counts=table.counts, tallied=True, **arrays
+    )
     lost = (
         Exclusion("Missing outcome", unknown),
         Exclusion("No prediction", len(cohort) - used - unknown),
     )
     shares = [cohort.share_in(old) for old in fitted_to]
-    known = 1 in shares or None not in shares
-    rounded = f"Metrics are approximate: predictions were rounded to {kept:,} different values."
-    notes = (rounded,) * bool(kept) + (OVERLAP_UNKNOWN,) * (not known)
-    made = ScoredCohort(
-        name, cohort, np.arange(len(p)), p, lost, tuple(fitted_to) * known, notes=notes
-    )
-    vars(made)["seen"] = len(p) * (1 in shares)
-    return made.checked()
+    notes = []
+    if kept:
+        notes.append(
+            f"Metrics are approximate: predictions were rounded to {kept:,} different values."
+        )
+    if None in shares and 1 not in shares:
+        notes.append(OVERLAP_UNKNOWN)
+        fitted_to = ()
+    return ScoredCohort(
+        name, cohort, np.arange(len(p)), p, lost, tuple(fitted_to), notes=tuple(notes)
+    ).checked()
 
 
 def _counted(
@@ -103,7 +107,7 @@ def _counted(
         grids = {name: grid_of(parts.map(operator.attrgetter(name)), size) for name in scored}
         kept = max(map(len, grids.values()))
         try:
-            return parts.total(functools.partial(count, grids)), kept * (kept > size)
+            return parts.total(functools.partial(count, grids)), kept if kept > size else 0
         except TooVaried:
             if (size := size // 10) < 1_000:
                 raise

@@ -1,16 +1,20 @@
-"""How well risks match what happened: by regression, in bins, and as a smooth curve."""
+"""How well predictions match what happened: by regression, in bins, and as a smooth curve."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from covstats.engine.blocks import Array, gram
+from covstats.engine.blocks import Array
 from covstats.engine.cox import PartialLikelihood
-from covstats.engine.glm import GLM
+from covstats.engine.fine_gray import SubdistributionLikelihood
+from covstats.engine.glm import BINOMIAL, GAUSSIAN, GLM, POISSON, Family
 from covstats.engine.intervals import critical_value, exact_interval
 from covstats.engine.newton import Likelihood, Maximum, maximise
+from covstats.engine.ordinal import ProportionalOdds
 from covstats.engine.roc import ratio
 from covstats.engine.tally import Tally
 from covstats.errors import DataError, FitError
@@ -18,21 +22,37 @@ from covstats.evaluation.predictions import Predictions
 from covstats.formula import splines
 
 KNOTS = 4
+ERROR_BINS = 10
+_COLUMNS = ["predicted", "observed", "conf_low", "conf_high"]
 
 
-def slope(p: Predictions) -> tuple[Likelihood, Array]:
-    """The regression of the outcome on the predictions, and a start. The slope comes last."""
-    index = p.linear if p.log_hazard is None else p.log_hazard
-    if not p.is_survival:
-        return GLM(np.array([np.ones(len(p)), index]).T, p.event, weights=p.mass), np.r_[0, 1.0]
-    x, outcome = (index - index.mean())[:, None], p.outcome
-    rows = outcome.times, p.event, outcome.entry, p.strata, p.mass
-    return PartialLikelihood(x, *rows, repeats=p.sampling is None), np.ones(1)
+def slope(p: Predictions) -> tuple[Likelihood, Array | None]:
+    """The regression of the outcome on the predictions, and a start. The slope comes first."""
+    if p.is_survival:
+        return _hazard_regression(p), np.ones(1)
+    if p.kind == "category":
+        # Under proportional odds any cut gives the same; the most even one loses fewest digits.
+        index = min(p.cuts, key=lambda cut: abs(cut.score.mean() - 0.5)).linear
+        rows = np.flatnonzero(p.frequency)  # a resample may lack a category
+        present, codes = np.unique(p.observed[rows], return_inverse=True)
+        x = (index - index.mean())[rows, None]
+        return ProportionalOdds(x, codes, len(present), p.frequency[rows], 0 * x[:, 0]), None
+    family, y, index = _on_link_scale(p)
+    return GLM(np.array([index, np.ones(len(p))]).T, y, family, p.mass), np.r_[1.0, 0]
 
 
-def intercept(p: Predictions) -> tuple[Likelihood, Array]:
+def intercept(p: Predictions) -> tuple[Likelihood, Array | None]:
     """The same with the slope held at 1: calibration in the large."""
-    return GLM(np.ones((len(p), 1)), p.event, weights=p.mass, offset=p.linear), np.zeros(1)
+    if p.kind != "category":
+        family, y, index = _on_link_scale(p)
+        return GLM(np.ones((len(p), 1)), y, family, p.mass, index), np.zeros(1)
+    # As all the log odds shift, a row's likelihood is that of reaching its own category, times
+    # that of not reaching the next. So each row is two of a logistic regression.
+    n, cut = len(p), np.append(p.observed - 1, p.observed).astype(int)
+    weights = np.tile(p.frequency, 2) * ((cut >= 0) & (cut < len(p.cuts)))
+    log_odds = np.array([own.linear for own in p.cuts])
+    offset = log_odds[cut % len(p.cuts), np.tile(np.arange(n), 2)]
+    return GLM(np.ones((2 * n, 1)), np.repeat([1.0, 0], n), BINOMIAL, weights, offset), np.zeros(1)
 
 
 def fitted(likelihood: Likelihood, start: Array | None = None) -> Maximum | None:
@@ -45,66 +65,117 @@ def fitted(likelihood: Likelihood, start: Array | None = None) -> Maximum | None
 
 
 def bin_numbers(p: Predictions, bins: int, equal: str) -> Array:
-    """Each risk's bin, of equal "count" or "width". Equal risks always share a bin."""
+    """Each prediction's bin, of equal "count" or "width". Equal predictions always share a bin."""
     edges = np.arange(1, bins) / bins
-    return np.searchsorted(
-        Tally.of(p.score, p.repeats).quantile(edges) if equal == "count" else edges, p.score
-    )
+    if equal == "count":
+        edges = Tally.of(p.score, p.repeats).quantile(edges)
+    elif not p.is_risk:
+        edges = p.score.min() + edges * np.ptp(p.score)
+    return np.searchsorted(edges, p.score)
 
 
-def expected_error(p: Predictions, bin_of: Array) -> float:
+def expected_error(p: Predictions) -> float:
     """The mean distance between predicted and observed risk over the bins, by their size."""
-    size, predicted, observed, _ = _by_bin(p, bin_of)
+    bin_of = bin_numbers(p, ERROR_BINS, "width")
+    size, weights = np.bincount(bin_of, p.frequency), _weights_within(p, bin_of)
+    predicted = ratio(np.bincount(bin_of, p.frequency * p.score), size)
+    observed = ratio(np.bincount(bin_of, weights * p.observed), np.bincount(bin_of, weights))
     return float(size @ np.where(size > 0, np.abs(predicted - observed), 0) / size.sum())
 
 
-def binned(p: Predictions, bin_of: Array) -> pd.DataFrame:
-    """Predicted and observed risk in each bin that holds a row."""
-    size, predicted, observed, weights = _by_bin(p, bin_of)
-    repeats = np.ones(len(p)) if p.repeats is None else p.repeats
-    effective = ratio(np.bincount(bin_of, weights) ** 2, np.bincount(bin_of, weights**2 / repeats))
-    low, high = exact_interval(observed * effective, effective)
-    n, events = (np.bincount(bin_of, repeats * own).astype(int) for own in (1, p.event))
-    numbers = {"predicted": predicted, "observed": observed, "conf_low": low, "conf_high": high}
-    table = pd.DataFrame({"n": n, "events": events, **numbers})[size > 0]
-    table.insert(0, "bin", np.arange(1, len(table) + 1))
-    return table
+def binned(p: Predictions, bins: int, equal: str) -> pd.DataFrame:
+    """The mean prediction and the mean outcome in each bin that holds a row."""
+    bin_of, rows = bin_numbers(p, bins, equal), []
+    for number, code in enumerate(np.unique(bin_of), 1):
+        own = p.take(np.flatnonzero(bin_of == code))
+        predicted = float(ratio(own.frequency @ own.score, own.frequency.sum()))
+        rows.append((number, own.count(), own.count(own.observed), predicted, *_mean_outcome(own)))
+    table = pd.DataFrame(rows, columns=["bin", "n", "events", *_COLUMNS])
+    return table if p.has_events else table.drop(columns="events")
 
 
 def smooth(p: Predictions) -> pd.DataFrame:
-    """Observed against predicted risk, by a spline in the log odds, with its 95% band.
+    """Outcomes against predictions, by a spline on the scale of the link, with its 95% band.
 
     Where the data allow no spline the curve is a line, and where they allow none it is empty.
     """
-    columns = ["predicted", "observed", "conf_low", "conf_high"]
+    family, y, index = _on_link_scale(p)
     weights = _weights_within(p, bin_numbers(p, 5, "count"))
-    index = (
-        special.logit(-np.expm1(-np.exp(p.linear)).clip(-1 + 1e-15)) if p.is_survival else p.linear
-    )
     tally = Tally.of(index, p.repeats)
-    low, high = special.expit(tally.quantile([0.005, 0.995]).clip(-30, 30))
-    grid = special.logit(np.linspace(low, high, 200))
-    for knots in _knot_choices(tally) if weights @ p.event and not p.certain.all() else []:
+    low, high = family.mean(tally.quantile([0.005, 0.995]).clip(-30, 30))
+    grid = family.link(np.linspace(low, high, 200))
+    varies = weights @ np.abs(y) and not (p.is_risk and p.certain.all())
+    for knots in _knot_choices(tally) if varies else []:
         x, along = (_with_bends(values, knots) for values in (index, grid))
-        if maximum := fitted(GLM(x, p.event, weights=weights)):
+        if maximum := fitted(likelihood := GLM(x, y, family, weights)):
             covariance = maximum.covariance
-            if p.is_survival or not p.independent:
-                residuals = weights * (p.event - special.expit(x @ maximum.beta))
-                covariance = (
-                    covariance
-                    @ gram(x, residuals**2 / (1 if p.repeats is None else p.repeats))
-                    @ covariance
-                )
-            eta = along @ maximum.beta
-            margin = critical_value() * np.sqrt(((along @ covariance) * along).sum(axis=1))
-            curve = special.expit([grid, eta, eta - margin, eta + margin])
-            return pd.DataFrame(curve.T, columns=columns)
-    return pd.DataFrame(columns=columns, dtype=float)
+            if p.kind != "binary" or not p.independent:
+                covariance = p.variance(likelihood.scores(maximum.beta) @ covariance)
+            eta, variance = along @ maximum.beta, ((along @ covariance) * along).sum(axis=1)
+            margin = critical_value(df=p.df) * np.sqrt(variance.clip(0))
+            with np.errstate(over="ignore"):
+                curve = family.mean(np.array([grid, eta, eta - margin, eta + margin]))
+            return pd.DataFrame(curve.T, columns=_COLUMNS)
+    return pd.DataFrame(columns=_COLUMNS, dtype=float)
+
+
+def _on_link_scale(p: Predictions) -> tuple[Family, Array, Array]:
+    """The family of a regression of the outcome on the predictions, and those two as it needs."""
+    if p.kind == "count":
+        return POISSON, p.observed, np.log(p.score.clip(1e-300))
+    if p.kind == "number":  # standardised, since the solver's tolerance is absolute
+        centre, spread = p.observed.mean(), p.observed.std() or 1
+        family = replace(
+            GAUSSIAN, link=lambda x: (x - centre) / spread, mean=lambda x: centre + spread * x
+        )
+        return family, family.link(p.observed), family.link(p.score)
+    if p.is_survival:
+        return BINOMIAL, p.observed, special.logit(-np.expm1(-np.exp(p.linear)).clip(-1 + 1e-15))
+    return BINOMIAL, p.observed, p.linear
+
+
+def _hazard_regression(p: Predictions) -> Likelihood:
+    outcome, index = p.outcome, p.linear if p.log_hazard is None else p.log_hazard
+    if outcome.competing is None:
+        rows = outcome.times, p.observed, outcome.entry, p.strata, p.mass
+        return PartialLikelihood((index - index.mean())[:, None], *rows, repeats=p.sampling is None)
+    # Fine and Gray's model has no strata, so the folds' models are put on one scale: that of their
+    # risks, or else that of their own means.
+    if p.is_risk:
+        index = p.linear
+    elif p.strata is not None:
+        index = index - ratio(np.bincount(p.strata, index), np.bincount(p.strata))[p.strata]
+    x = (index - index.mean())[:, None]
+    return SubdistributionLikelihood(
+        x, outcome.times, p.observed, weights=p.mass, competing=outcome.competing
+    )
+
+
+def _mean_outcome(p: Predictions) -> tuple[float, float, float]:
+    """With its 95% limits. Those of risks and counts are exact, for the effective sample size."""
+    total = p.weights.sum()
+    mean = float(ratio(p.weights @ p.observed, total))
+    variance = p.variance(ratio(p.weights * (p.observed - mean), total))
+    if p.kind == "number":
+        df = p.count() - 1 if p.units is None else p.df
+        variance = variance * ratio(df + 1, df) if p.units is None else variance
+        margin = float(critical_value(df=df) * np.sqrt(variance))
+        return mean, mean - margin, mean + margin
+    size = ratio(total**2, np.sum(p.weights**2 / (1 if p.repeats is None else p.repeats)))
+    if p.kind == "count":
+        if variance > 0:  # overdispersion costs patients, and chance gains none
+            size = np.minimum(size, mean / variance)
+        low, high = special.gammaincinv(mean * size + np.array([0, 1]), [0.025, 0.975]) / size
+        return mean, low if mean else 0, high
+    if p.units is not None and 0 < mean < 1 and variance > 0:
+        size = np.minimum(size, mean * (1 - mean) / variance)
+    low, high = exact_interval(mean * size, size)
+    return mean, float(low), float(high)
 
 
 def _knot_choices(index: Tally) -> list[Array | None]:
     try:
-        return [splines.place_knots(index, KNOTS, "risk"), None]
+        return [splines.place_knots(index, KNOTS, "prediction"), None]
     except DataError:
         return [None]
 
@@ -113,13 +184,6 @@ def _with_bends(index: Array, knots: Array | None) -> Array:
     return np.column_stack(
         [np.ones(len(index)), index if knots is None else splines.basis(index, knots)]
     )
-
-
-def _by_bin(p: Predictions, bin_of: Array) -> tuple[Array, Array, Array, Array]:
-    size, weights = np.bincount(bin_of, p.frequency), _weights_within(p, bin_of)
-    predicted = ratio(np.bincount(bin_of, p.frequency * p.score), size)
-    observed = ratio(np.bincount(bin_of, weights * p.event), np.bincount(bin_of, weights))
-    return size, predicted, observed, weights
 
 
 def _weights_within(p: Predictions, bin_of: Array) -> Array:

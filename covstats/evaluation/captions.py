@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from covstats.evaluation.metrics import ERROR_BINS, METRICS
+from covstats.evaluation.calibration import ERROR_BINS
+from covstats.evaluation.estimates import Estimates
+from covstats.evaluation.metrics import METRICS
 from covstats.evaluation.predictions import NEAREST_CERTAINTY, Predictions
 from covstats.evaluation.scored_cohort import Part, ScoredCohort
-from covstats.prose import in_sentence, in_set, listing
+from covstats.prose import counted, in_sentence, in_set, listing
 from covstats.result import Method, Record
-
-if TYPE_CHECKING:
-    from covstats.evaluation.performance import Performance
 
 _ABBREVIATIONS = {
     "auc": "AUC, area under the receiver operating characteristic curve",
+    "rmse": "RMSE, root mean squared error",
     "ppv": "PPV, positive predictive value",
     "npv": "NPV, negative predictive value",
 }
@@ -28,12 +28,25 @@ _IN_METHODS = {
     "uno_c": "Uno's concordance index",
     "average_precision": "the area under the precision-recall curve (average precision)",
     "brier": "the Brier score",
+    "rps": "the ranked probability score",
+    "r_squared": "the share of variance explained (R²)",
+    "rmse": "the root mean squared error (RMSE)",
+    "mae": "the mean absolute error",
     "calibration_slope": "the calibration slope",
     "observed_expected": "the ratio of observed to expected events",
     "ece": f"the expected calibration error in {ERROR_BINS} bins of equal width",
     "ppv": "positive predictive value",
     "npv": "negative predictive value",
     "kappa": "Cohen's kappa",
+}
+_CALIBRATION = {
+    "number": "Calibration in the large is the mean outcome less the mean prediction, and the "
+    "slope is from linear regression.",
+    "count": "Calibration in the large and the slope are from Poisson regression on the logarithm "
+    "of the predicted count, with robust errors.",
+    "category": "Calibration in the large and the slope are from ordinal logistic regression on "
+    "the predicted log odds.",
+    "competing": "The calibration slope is from Fine and Gray's regression.",
 }
 
 
@@ -46,22 +59,31 @@ def target(p: Predictions) -> str:
     return f"{event} by {p.horizon:g} {unit[0]}" if unit else f"{event} by time {p.horizon:g}"
 
 
-def title(performance: Performance, subject: str) -> str:
+def title(performance: Estimates, subject: str) -> str:
     """A title that says so if all that it shows is apparent."""
     scored_cohorts = performance.scored_cohorts
     if all(scored.apparent for scored in scored_cohorts):
         subject = f"Apparent {in_sentence(subject)}"
     elif all(scored.seen for scored in scored_cohorts):
         subject = f"Partly apparent {in_sentence(subject)}"
-    cohort = "" if performance.varies("cohort") else scored_cohorts[0].cohort.name
-    return f"{subject} for {target(scored_cohorts[0].predictions)}{cohort and ': ' + cohort}"
+    title = f"{subject} for {target(scored_cohorts[0].predictions)}"
+    if not performance.varies("cohort") and scored_cohorts[0].cohort.name:
+        title += f": {scored_cohorts[0].cohort.name}"
+    if all(scored.related and not scored.seen for scored in scored_cohorts):
+        title += " (not independent)"
+    return title
 
 
-def name(performance: Performance, part: Part) -> str:
+def name(performance: Estimates, part: Part) -> str:
     """What tells a part from the others."""
-    keys = [key for key in ("model", "cohort") if performance.varies(key)]
-    words = [part.keys[key] for key in keys] + [f"{part.label}: {part.level}"] * bool(part.variable)
+    words = [part.keys[key] for key in ("model", "cohort") if performance.varies(key)]
+    if part.variable:
+        words.append(f"{part.label}: {part.level}")
     return part.scored.marked(", ".join(words))
+
+
+def size_header(p: Predictions) -> str:
+    return "Events/n" if p.has_events else "n"
 
 
 def shown(names: Sequence[str], predictions: Sequence[Predictions]) -> list[str]:
@@ -71,7 +93,7 @@ def shown(names: Sequence[str], predictions: Sequence[Predictions]) -> list[str]
     return kept or list(names)
 
 
-def rows_notes(performance: Performance) -> list[str]:
+def rows_notes(performance: Estimates) -> list[str]:
     """Which rows were left out, and which the models had seen."""
     scored_cohorts = performance.scored_cohorts
     notes = [*map(optimism, scored_cohorts), *map(ScoredCohort.loss, scored_cohorts)]
@@ -79,36 +101,52 @@ def rows_notes(performance: Performance) -> list[str]:
     return list(dict.fromkeys(filter(None, notes)))
 
 
-def table_notes(performance: Performance, names: Sequence[str]) -> list[str]:
+def table_notes(performance: Estimates, names: Sequence[str]) -> list[str]:
     scored_cohorts = performance.scored_cohorts
     notes = [
         *rows_notes(performance),
         *(note for scored in scored_cohorts for note in score_notes(scored, names)),
         *(threshold_notes(performance) if at_threshold(names) else []),
         _intervals(performance, names),
-        *censoring_notes(scored_cohorts[0].predictions),
+        *outcome_notes(scored_cohorts[0].predictions, names),
         abbreviations(names),
     ]
     return list(dict.fromkeys(filter(None, notes)))
 
 
-def threshold_notes(performance: Performance) -> list[str]:
+def threshold_notes(performance: Estimates) -> list[str]:
     cuts = {scored.model: scored.predictions.threshold for scored in performance.scored_cohorts}
     if any(isinstance(cut, np.ndarray) for cut in cuts.values()):
         return ["Each fold's own threshold was used."]
-    told = {model: cut_text(cut) for model, cut in cuts.items() if cut is not None}
-    models = {cut: [model for model in told if told[model] == cut] for cut in told.values()}
+    models: dict[str, list[str]] = {}
+    for model, cut in cuts.items():
+        if cut is not None:
+            models.setdefault(cut_text(cut), []).append(model)
     values = [*models] if len(models) == 1 else [f"{c} ({listing(m)})" for c, m in models.items()]
-    return [f"Patients were classed as positive at or above {listing(values)}."] * bool(told)
+    return [f"Patients were classed as positive at or above {listing(values)}."] if models else []
 
 
 def cut_text(threshold: Any) -> str:
     return f"{threshold:.3g}" if abs(threshold) < 1 else f"{threshold:g}"
 
 
-def censoring_notes(p: Predictions) -> list[str]:
-    text = "Censoring was allowed for by inverse probability weights from the Kaplan-Meier method."
-    return [text] * (p.horizon is not None)
+def outcome_notes(p: Predictions, names: Sequence[str] = ()) -> list[str]:
+    """How this kind of outcome was dealt with, in general and in these metrics."""
+    notes = []
+    if p.horizon is not None:
+        notes.append(
+            "Censoring was allowed for by inverse probability weights from the Kaplan-Meier method."
+        )
+    if p.kind == "competing":
+        causes = f" ({p.outcome.competing_label})" if p.outcome.competing_label else ""
+        notes.append(f"Patients with a competing event{causes} counted as never having the event.")
+        if {"c_index", "uno_c"} & set(names):
+            notes.append("Concordance allowed for them by Wolbers's method.")
+    if p.kind == "category" and "c_index" in names:
+        notes.append("Concordance is over all pairs of patients in different categories.")
+    if p.kind in _CALIBRATION and any(METRICS[name].needs == "index" for name in names):
+        notes.append(_CALIBRATION[p.kind])
+    return notes
 
 
 def abbreviations(names: Sequence[str]) -> str:
@@ -120,42 +158,44 @@ def at_threshold(names: Sequence[str]) -> bool:
     return any(METRICS[name].needs == "threshold" for name in names)
 
 
-def measures(names: Sequence[str]) -> list[str]:
+def measures(p: Predictions, names: Sequence[str]) -> list[str]:
     """The sentences that name the metrics."""
-    aspects = {
-        "Discrimination was": ("order",),
-        "The accuracy and calibration of risks were": ("risk", "index"),
-        "Classification was": ("threshold",),
-    }
+    accuracy = f"The accuracy and calibration of {'risks' if p.has_events else 'predictions'}"
     sentences = []
-    for aspect, needs in aspects.items():
+    for subject, needs in (
+        ("Discrimination was", ["order"]),
+        (f"{accuracy} were", ["value", "index"]),
+        ("Classification was", ["threshold"]),
+    ):
         own = [name for name in names if METRICS[name].needs in needs]
         if spelt := [_IN_METHODS.get(name) or in_sentence(METRICS[name].label) for name in own]:
-            sentences.append(f"{aspect} measured by {listing(spelt)}.")
+            sentences.append(f"{subject} measured by {listing(spelt)}.")
     return sentences
 
 
-def methods(performance: Performance) -> Record:
+def record(performance: Estimates) -> Record:
+    """How the models and the cohorts came about, and then how they were evaluated."""
     scored_cohorts = performance.scored_cohorts
     p = scored_cohorts[0].predictions
     names = shown(performance.metrics, [scored.predictions for scored in scored_cohorts])
-    texts = [*measures(names), _intervals(performance, names), *censoring_notes(p)]
-    told = [Method("performance", text) for text in texts if text]
+    texts = [*measures(p, names), _intervals(performance, names), *outcome_notes(p, names)]
+    methods = [Method("performance", text) for text in texts if text]
     for scored in scored_cohorts:
         where = in_set(scored.cohort.name)
         if text := optimism(scored):
-            told.append(Method("performance", text))
+            methods.append(Method("performance", text))
         elif scored.fitted_to:
             text = f"Performance{where} was measured on rows that played no part in the fit."
-            told.append(Method("validation", text))
-        told += [Method("performance", note) for note in scored.notes]
+            methods.append(Method("validation", text))
+        methods += [Method("performance", note) for note in scored.notes]
         if text := scored.loss():
-            told.append(Method("missing_data", text))
+            methods.append(Method("missing_data", text))
     if at_threshold(names) and not all(scored.own_threshold for scored in scored_cohorts):
-        told += [Method("threshold", text) for text in threshold_notes(performance)]
+        methods += [Method("threshold", text) for text in threshold_notes(performance)]
     if labels := dict.fromkeys(in_sentence(part.label) for part in performance.parts if part.label):
-        told.append(Method("subgroups", f"Performance was also measured by {listing(labels)}."))
-    return Record(tuple(told))
+        methods.append(Method("subgroups", f"Performance was also measured by {listing(labels)}."))
+    cohorts = (scored.cohort.record(scored.sample) for scored in scored_cohorts)
+    return sum(cohorts, performance.origin) + Record(tuple(methods))
 
 
 def optimism(scored: ScoredCohort) -> str:
@@ -167,15 +207,24 @@ def optimism(scored: ScoredCohort) -> str:
             f"Performance{where} is apparent: it was measured on the rows that the model was "
             "fitted to, and is optimistic."
         )
-    return (
-        f"Performance{where} is partly apparent, and optimistic: the model was fitted to "
-        f"{scored.seen:,} of the {len(scored.rows):,} rows."
-    ) * bool(scored.seen)
+    others = "share a patient or cluster with the training rows"
+    if scored.seen:
+        more = f", and {counted(scored.related, 'row')} more {others}" if scored.related else ""
+        return (
+            f"Performance{where} is partly apparent, and optimistic: the model was fitted to "
+            f"{scored.seen:,} of the {len(scored.rows):,} rows{more}."
+        )
+    if scored.related:
+        return (
+            f"Performance{where} is not independent, and may be optimistic: "
+            f"{scored.related:,} of the {len(scored.rows):,} rows {others}."
+        )
+    return ""
 
 
 def score_notes(scored: ScoredCohort, names: Sequence[str]) -> Iterator[str]:
     p = scored.predictions
-    if not p.is_risk and (p.horizon is not None or not p.is_survival):
+    if not p.is_absolute and (p.horizon is not None or not p.is_survival):
         yield f"{scored.model} is not a risk from 0 to 1, so its calibration is undefined."
     elif p.is_risk and "calibration_slope" in names and 0 < (n := p.count(p.certain)) < p.count():
         yield (
@@ -183,25 +232,29 @@ def score_notes(scored: ScoredCohort, names: Sequence[str]) -> Iterator[str]:
             f"were moved to within {NEAREST_CERTAINTY} of those values."
         )
     if p.sampling is not None:
-        yield "Rows were weighted as in the fit; Events/n is unweighted."
+        yield f"Rows were weighted; {size_header(p)} is unweighted."
     if p.strata is not None and p.strata.any() and "c_index" in names:
         yield "Concordance is over pairs within strata."
 
 
-def _intervals(performance: Performance, names: Sequence[str]) -> str:
+def _intervals(performance: Estimates, names: Sequence[str]) -> str:
     predictions = [scored.predictions for scored in performance.scored_cohorts]
+    clustered = any(p.clusters is not None and np.ptp(p.clusters) for p in predictions)
     if performance.bootstrap:
         return (
             f"The 95% confidence intervals are percentiles of {performance.bootstrap:,} bootstrap "
-            f"resamples of patients (seed {performance.seed})."
+            f"resamples of {'clusters' if clustered else 'patients'} (seed {performance.seed})."
         )
-    kinds = {METRICS[name].kind for name in names if name not in ("average_precision", "ece")}
-    if predictions[0].is_survival or not all(p.independent for p in predictions):
-        repeats = any(p.patients is not None for p in predictions)
-        return "The 95% confidence intervals are asymptotic" + (
-            ", and allow for patients with several rows." if repeats else "."
-        )
-    ways = ["by DeLong's method for the AUC"] * ("area" in kinds)
-    ways += ["exact (Clopper-Pearson) for percentages"] * ("share" in kinds)
-    ways += ["asymptotic otherwise" if ways else "asymptotic"] * bool(kinds - {"area", "share"})
-    return f"The 95% confidence intervals are {listing(ways)}." * bool(ways)
+    opening = "The 95% confidence intervals are"
+    if any(p.units is not None for p in predictions):
+        units = "clusters" if clustered else "patients with several rows"
+        return f"{opening} asymptotic, and allow for {units}."
+    if not all(p.kind == "binary" and p.independent for p in predictions):
+        return f"{opening} asymptotic."
+    forms = {METRICS[name].form for name in names if name not in ("average_precision", "ece")}
+    ways = {
+        "area": "by DeLong's method for the AUC",
+        "share": "exact (Clopper-Pearson) for percentages",
+        "other": "asymptotic otherwise" if len(forms) > 1 else "asymptotic",
+    }
+    return f"{opening} {listing(ways[form] for form in ways if form in forms)}." if forms else ""

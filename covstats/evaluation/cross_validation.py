@@ -16,6 +16,7 @@ from covstats.evaluation.metrics import METRICS, Finding
 from covstats.evaluation.performance import Performance
 from covstats.evaluation.predictions import Predictions
 from covstats.evaluation.resampling import Resample
+from covstats.evaluation.scored_cohort import study_arrays
 from covstats.evaluation.validation import Attempt, Refit, Validation
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class CrossValidation(Validation):
         test = fold.test
         p, selected = refit(fold, np.append(test, watched))
         kept = np.flatnonzero(p.complete[: len(test)])
-        return Attempt(selected, p.score[len(test) :].copy(), HeldOut(test[kept], p.take(kept)))
+        return Attempt(selected, p.expected[len(test) :].copy(), HeldOut(test[kept], p.take(kept)))
 
     def plot(self) -> Figure:
         held_out = self.held_out()
@@ -51,8 +52,8 @@ class CrossValidation(Validation):
     def by_fold(self) -> pd.DataFrame:
         """Every metric in every fold: `fold, metric, estimate`."""
         rows = [
-            (fold.label, name, METRICS[name].value(attempt.found.predictions))
-            for fold, attempt in zip(self.runs.resamples, self.runs.answers, strict=True)
+            (fold.label, name, METRICS[name].value(own.predictions))
+            for fold, own in self._folds.items()
             for name in self.metrics
         ]
         return pd.DataFrame(rows, columns=["fold", "metric", "estimate"])
@@ -63,15 +64,18 @@ class CrossValidation(Validation):
 
     @property
     def method(self) -> str:
-        return (
-            "Concordance (AUC or C) was averaged over the folds, and other measures pooled the "
-            "out-of-fold predictions. Intervals took the folds' models as given."
-        )
+        pooling = "Measures pooled the out-of-fold predictions."
+        if any(METRICS[name].form == "area" for name in self.metrics):
+            pooling = (
+                "Concordance (AUC or C) was averaged over the folds, and other measures pooled the "
+                "out-of-fold predictions."
+            )
+        return f"{pooling} Intervals took the folds' models as given."
 
     @property
     def cautions(self) -> list[str]:
         name = self.metrics[0]
-        if METRICS[name].kind != "area" or not np.isnan(self.findings[name].estimate):
+        if METRICS[name].form != "area" or not np.isnan(self.findings[name].estimate):
             return self.failure_notes
         text = f"{METRICS[name].label} is undefined: too few folds or sites hold both outcomes."
         return [*self.failure_notes, text]
@@ -85,10 +89,18 @@ class CrossValidation(Validation):
         return np.unique(np.concatenate([attempt.found.rows for attempt in self.runs.answers]))
 
     @functools.cached_property
+    def _folds(self) -> dict[Resample, HeldOut]:
+        """Patients, clusters and weights are the whole cohort's, so that folds can be joined."""
+        study, folds = study_arrays(self.final.cohort), {}
+        for fold, attempt in zip(self.runs.resamples, self.runs.answers, strict=True):
+            rows, p = attempt.found
+            folds[fold] = HeldOut(rows, replace(p, **{k: own[rows] for k, own in study.items()}))
+        return folds
+
+    @functools.cached_property
     def _repeats(self) -> list[list[HeldOut]]:
-        pairs = zip(self.runs.resamples, self.runs.answers, strict=True)
-        repeats = itertools.groupby(pairs, lambda pair: pair[0].repeat)
-        return [[attempt.found for _, attempt in folds] for _, folds in repeats]
+        repeats = itertools.groupby(self._folds, lambda fold: fold.repeat)
+        return [[self._folds[fold] for fold in folds] for _, folds in repeats]
 
     @functools.cached_property
     def _pooled(self) -> list[Predictions]:
@@ -99,12 +111,11 @@ class CrossValidation(Validation):
     def _finding(self, name: str) -> Finding:
         """Ranks are compared only within a fold, since pooling them would bias the AUC down."""
         metric = METRICS[name]
-        if metric.kind != "area":
+        if metric.form != "area":
             return Finding(*pd.DataFrame(map(metric.finding, self._pooled)).mean())
         found = pd.DataFrame(
             metric.finding(fold.predictions) for own in self._repeats for fold in own
         )
         folds = max(found["estimate"].count(), 1) / len(self._repeats)
-        return metric.around(
-            found["estimate"].mean(), np.sqrt((found["std_error"] ** 2).mean() / folds)
-        )
+        error = np.sqrt((found["std_error"] ** 2).mean() / folds)
+        return metric.around(found["estimate"].mean(), error, self.judged.df)

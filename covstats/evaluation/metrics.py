@@ -14,6 +14,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.concordance import concordance
 from covstats.engine.intervals import critical_value, exact_interval
 from covstats.engine.newton import Likelihood
+from covstats.engine.ranks import rank_times
 from covstats.engine.risk_sets import RiskSets
 from covstats.engine.roc import Confusion, ratio
 from covstats.errors import OptionError, examples, suggestion
@@ -21,7 +22,19 @@ from covstats.evaluation import calibration
 from covstats.evaluation.predictions import Predictions
 from covstats.render import Cell, Estimate
 
-ERROR_BINS = 10
+
+class Scale(NamedTuple):
+    """Where an estimate is near enough to normal."""
+
+    forth: Callable[[Any], Any]
+    back: Callable[[Any], Any]
+    gradient: Callable[[Any], Any]
+
+
+PLAIN = Scale(np.asarray, np.asarray, np.ones_like)
+LOG = Scale(np.log, np.exp, np.reciprocal)
+LOGIT = Scale(special.logit, special.expit, lambda x: 1 / (x * (1 - x)))
+LOG_UNEXPLAINED = Scale(lambda x: -np.log1p(-x), lambda x: -np.expm1(-x), lambda x: 1 / (1 - x))
 
 
 class Measured(NamedTuple):
@@ -44,15 +57,18 @@ class Finding(NamedTuple):
 class Metric:
     label: str
     measure: Callable[[Predictions], Measured]
-    needs: Literal["order", "risk", "index", "threshold"]
-    kind: Literal["area", "share", "ratio", "number"] = "number"
+    needs: Literal["order", "value", "index", "threshold"]
+    form: Literal["area", "share", "other"] = "other"
     bounds: tuple[float, float] = (0, 1)
     ideal: float = 1
+    scale: Scale = PLAIN
 
     def applies(self, p: Predictions) -> bool:
-        if self.needs == "index":
+        if self.needs == "index" and p.has_events:
             return p.log_hazard is not None or (p.is_risk and not p.certain.all())
-        return {"order": True, "risk": p.is_risk, "threshold": p.threshold is not None}[self.needs]
+        if self.needs == "threshold":
+            return p.threshold is not None
+        return self.needs == "order" or p.is_absolute
 
     def measured(self, p: Predictions) -> Measured:
         return self.measure(p) if len(p) and self.applies(p) else Measured(np.nan)
@@ -65,32 +81,41 @@ class Metric:
         if np.isnan(estimate):
             return Finding(np.nan)
         error = p.std_error(influence()) if influence else error
-        if self.kind != "share":
-            return self.around(float(estimate), error)
+        if self.form != "share":
+            return self.around(float(estimate), error, p.df)
         if 0 < estimate < 1 and error > 0:  # fewer than the rows under censoring or clustering
             total = estimate * (1 - estimate) / error**2
+        total *= (critical_value() / critical_value(df=p.df)) ** 2  # as Korn and Graubard do
         low, high = exact_interval(estimate * total, total)
         return Finding(float(estimate), float(low), float(high), error)
 
-    def around(self, estimate: float, error: float) -> Finding:
-        margins = critical_value() * error * np.array([-1, 1])
-        if self.kind == "ratio":
-            limits = estimate * np.exp(ratio(margins, estimate))
-        else:
-            limits = np.clip(estimate + margins, *self.bounds)
-        return Finding(estimate, limits[0], limits[1], error)
+    def around(self, estimate: float, error: float, df: float) -> Finding:
+        forth, back, gradient = self.scale
+        margins = critical_value(df=df) * error * np.array([-1, 1])
+        with np.errstate(all="ignore"):  # at the end of its scale, an estimate has no limits
+            limits = back(forth(estimate) + margins * gradient(np.float64(estimate)))
+        low, high = np.clip(limits, *self.bounds)
+        return Finding(estimate, low, high, error)
+
+    def decimals(self, p: Predictions) -> int | None:
+        """None for a metric in the outcome's own units, which may be of any size."""
+        if self.bounds[1] == 1:
+            return 3
+        return None if p.kind in ("number", "count") and self.ideal == 0 else 2
 
     def cell(self, p: Predictions, value: float, *limits: float) -> Cell:
         """A value that was found in `p`, with any limits, for a table."""
         if np.isnan(value):
             return "Undefined"
         low, high = limits[:2] or (np.nan, np.nan)
-        if self.kind == "share":
+        if self.form == "share":
             return Estimate(value, low, high, percent=True, fewest=self.fewest(p))
-        return Estimate(value, low, high, 3 if self.bounds[1] == 1 else 2, fewest=self.fewest(p))
+        return Estimate(value, low, high, self.decimals(p), fewest=self.fewest(p))
 
     def fewest(self, p: Predictions) -> float:
         """The smallest count of patients that the metric could give away."""
+        if not p.has_events:
+            return p.count()
         at_threshold = self.needs == "threshold" and self.applies(p)
         return float(p.confusion.fewest) if at_threshold else np.inf
 
@@ -100,12 +125,35 @@ def _auc(p: Predictions) -> Measured:
 
 
 def _concordance(p: Predictions, uno: bool = False) -> Measured:
-    if not p.is_survival:
+    if p.kind == "binary":
         return _auc(p)
-    outcome, score = p.outcome, p.score if p.log_hazard is None else p.log_hazard
-    sets = RiskSets(outcome.times, outcome.value, outcome.entry, p.strata, p.mass)
-    found = concordance(score, sets, p.mass, p.event * p.censoring.inverse**2 if uno else None)
+    outcome, score = p.outcome, p.expected if p.log_hazard is None else p.log_hazard
+    if outcome.competing is not None:
+        return _wolbers(p, score, outcome.competing, uno)
+    if p.kind == "category":  # a higher category is like an earlier event
+        sets = RiskSets(len(outcome.levels) - outcome.value, np.ones(len(p)), weights=p.mass)
+    else:
+        sets = RiskSets(outcome.times, outcome.value, outcome.entry, p.strata, p.mass)
+    found = concordance(score, sets, p.mass, p.observed * p.censoring.inverse**2 if uno else None)
     return Measured(found.estimate, lambda: found.influence)
+
+
+def _wolbers(p: Predictions, score: Array, competing: Array, uno: bool) -> Measured:
+    """A case is also compared with those whom another cause had taken before it.
+
+    Those pairs come from a second copy of the rows, in which time runs backward.
+    """
+    inverse = p.censoring.inverse if uno else np.ones(len(p))
+    cases = p.observed if uno else p.outcome.value
+    rank = 2.0 * rank_times(p.outcome.times, None)[0]
+    time = np.append(rank, rank.max() + 1 - rank - competing)  # a tie is a pair of the first copy
+    strata = 2 * (np.zeros(len(p), int) if p.strata is None else p.strata)
+    sets = RiskSets(
+        time, np.tile(cases, 2), None, np.append(strata, strata + 1), np.tile(p.frequency, 2)
+    )
+    controls = np.append(p.frequency, p.frequency * inverse * competing)
+    found = concordance(np.tile(score, 2), sets, controls, np.append(inverse**2, inverse))
+    return Measured(found.estimate, lambda: found.influence.reshape(2, -1).sum(axis=0))
 
 
 def _mean(p: Predictions, values: Array) -> tuple[Array, Callable[[], Array]]:
@@ -114,8 +162,35 @@ def _mean(p: Predictions, values: Array) -> tuple[Array, Callable[[], Array]]:
     return mean, lambda: p.influence((values - mean) / total)
 
 
+def _squared_error(p: Predictions) -> tuple[Array, Callable[[], Array]]:
+    return _mean(p, (p.observed - p.score) ** 2)
+
+
+def _rmse(p: Predictions) -> Measured:
+    mean, influence = _squared_error(p)
+    return Measured(np.sqrt(mean), lambda: ratio(influence(), 2 * np.sqrt(mean)))
+
+
+def _r_squared(p: Predictions) -> Measured:
+    """The share of the outcome's variance, about its mean in these rows, that is explained."""
+    if len(np.unique(p.observed[p.weights > 0])) < 2:
+        return Measured(np.nan)
+    error, of_error = _squared_error(p)
+    spread, of_spread = _mean(p, (p.observed - _mean(p, p.observed)[0]) ** 2)
+    left = error / spread
+    return Measured(1 - left, lambda: (left * of_spread() - of_error()) / spread)
+
+
+def _ranked_probability_score(p: Predictions) -> Measured:
+    errors = sum((cut.observed - cut.score) ** 2 for cut in p.cuts)
+    return Measured(*_mean(p, ratio(errors, len(p.cuts))))
+
+
 def _observed_to_expected(p: Predictions) -> Measured:
-    (observed, influence), expected = _mean(p, p.event), p.frequency @ p.score / p.frequency.sum()
+    (observed, influence), expected = (
+        _mean(p, p.observed),
+        p.frequency @ p.score / p.frequency.sum(),
+    )
     found = ratio(observed, expected)
     return Measured(
         found,
@@ -126,25 +201,34 @@ def _observed_to_expected(p: Predictions) -> Measured:
     )
 
 
-def _coefficient(
-    model: Callable[[Predictions], tuple[Likelihood, Array]], p: Predictions
-) -> Measured:
-    likelihood, start = model(p)
-    if not p.frequency @ p.event or not (maximum := calibration.fitted(likelihood, start)):
+def _intercept(p: Predictions) -> Measured:
+    if p.kind == "number":
+        return Measured(*_mean(p, p.observed - p.score))
+    return _coefficient(p, *calibration.intercept(p))
+
+
+def _slope(p: Predictions) -> Measured:
+    if not p.has_events and len(np.unique(p.observed[p.frequency > 0])) < 2:
+        return Measured(np.nan)
+    return _coefficient(p, *calibration.slope(p))
+
+
+def _coefficient(p: Predictions, likelihood: Likelihood, start: Array | None) -> Measured:
+    """The first of a regression's coefficients."""
+    no_events = p.has_events and not p.frequency @ p.observed
+    if no_events or not (maximum := calibration.fitted(likelihood, start)):
         return Measured(np.nan)
     beta, covariance = maximum.beta, maximum.covariance
-    if p.independent:
-        return Measured(beta[-1], std_error=np.sqrt(covariance[-1, -1]))
-    return Measured(beta[-1], lambda: likelihood.scores(beta) @ covariance[-1])
-
-
-def _calibration_error(p: Predictions) -> Measured:
-    bin_of = calibration.bin_numbers(p, ERROR_BINS, "width")
-    return Measured(calibration.expected_error(p, bin_of))
+    # Other likelihoods assume a variance, or weights for censoring, that need not be true.
+    if p.independent and p.kind in ("binary", "survival", "category"):
+        return Measured(beta[0], std_error=np.sqrt(covariance[0, 0]))
+    return Measured(
+        beta[0], lambda: (likelihood.scores(beta) @ covariance[0]).reshape(-1, len(p)).sum(axis=0)
+    )
 
 
 def _classification(name: str, p: Predictions) -> Measured:
-    is_share = METRICS[name].kind == "share"
+    is_share = METRICS[name].form == "share"
 
     def of(counts: Confusion) -> Array:
         return counts.share(name) if is_share else getattr(counts, name)
@@ -153,7 +237,7 @@ def _classification(name: str, p: Predictions) -> Measured:
         # A complex step gives the derivative in each count, exact to rounding.
         cells = np.array(astuple(p.confusion))[:, None] + 1e-20j * np.eye(4)
         tp, fp, fn, tn = of(Confusion(*cells)).imag / 1e-20
-        return p.influence(np.array([tn, fp, fn, tp])[2 * (p.event > 0) + p.flagged])
+        return p.influence(np.array([tn, fp, fn, tp])[2 * (p.observed > 0) + p.flagged])
 
     total = p.confusion.fraction(name)[1] if is_share else np.nan
     return Measured(of(p.confusion), influence, total=total)
@@ -163,7 +247,11 @@ def _at_threshold(name: str, label: str, **options: Any) -> dict[str, Metric]:
     return {name: Metric(label, functools.partial(_classification, name), "threshold", **options)}
 
 
-_ANY = (-np.inf, np.inf)
+def _error(label: str, measure: Callable[[Predictions], Measured]) -> Metric:
+    return Metric(label, measure, "value", bounds=_POSITIVE, ideal=0, scale=LOG)
+
+
+_ANY, _POSITIVE = (-np.inf, np.inf), (0, np.inf)
 
 METRICS = {
     "auc": Metric("AUC", _auc, "order", "area"),
@@ -172,31 +260,29 @@ METRICS = {
     "average_precision": Metric(
         "Average precision", lambda p: Measured(p.roc.average_precision), "order"
     ),
-    "brier": Metric(
-        "Brier score", lambda p: Measured(*_mean(p, (p.event - p.score) ** 2)), "risk", ideal=0
-    ),
+    "brier": Metric("Brier score", lambda p: Measured(*_squared_error(p)), "value", ideal=0),
+    "rps": Metric("Ranked probability score", _ranked_probability_score, "value", ideal=0),
+    "r_squared": Metric("R²", _r_squared, "value", bounds=(-np.inf, 1), scale=LOG_UNEXPLAINED),
+    "rmse": _error("RMSE", _rmse),
+    "mae": _error("Mean absolute error", lambda p: Measured(*_mean(p, abs(p.observed - p.score)))),
     "calibration_intercept": Metric(
-        "Calibration in the large",
-        functools.partial(_coefficient, calibration.intercept),
-        "index",
-        bounds=_ANY,
+        "Calibration in the large", _intercept, "index", bounds=_ANY, ideal=0
+    ),
+    "calibration_slope": Metric("Calibration slope", _slope, "index", bounds=_ANY),
+    "observed_expected": Metric(
+        "Observed / expected", _observed_to_expected, "value", bounds=_POSITIVE, scale=LOG
+    ),
+    "ece": Metric(
+        "Expected calibration error",
+        lambda p: Measured(calibration.expected_error(p)),
+        "value",
         ideal=0,
     ),
-    "calibration_slope": Metric(
-        "Calibration slope",
-        functools.partial(_coefficient, calibration.slope),
-        "index",
-        bounds=_ANY,
-    ),
-    "observed_expected": Metric(
-        "Observed / expected", _observed_to_expected, "risk", "ratio", (0, np.inf)
-    ),
-    "ece": Metric("Expected calibration error", _calibration_error, "risk", ideal=0),
-    **_at_threshold("accuracy", "Accuracy", kind="share"),
-    **_at_threshold("sensitivity", "Sensitivity", kind="share"),
-    **_at_threshold("specificity", "Specificity", kind="share"),
-    **_at_threshold("ppv", "PPV", kind="share"),
-    **_at_threshold("npv", "NPV", kind="share"),
+    **_at_threshold("accuracy", "Accuracy", form="share"),
+    **_at_threshold("sensitivity", "Sensitivity", form="share"),
+    **_at_threshold("specificity", "Specificity", form="share"),
+    **_at_threshold("ppv", "PPV", form="share"),
+    **_at_threshold("npv", "NPV", form="share"),
     **_at_threshold("balanced_accuracy", "Balanced accuracy"),
     **_at_threshold("f1", "F1"),
     **_at_threshold("weighted_f1", "Weighted F1"),
@@ -204,17 +290,32 @@ METRICS = {
 }
 
 
+_AT_THRESHOLD = [name for name, metric in METRICS.items() if metric.needs == "threshold"]
+_LINE = ["calibration_intercept", "calibration_slope"]
+
+
+def available(p: Predictions) -> list[str]:
+    """The metrics that have a meaning for this kind of outcome, the chief one first."""
+    if p.kind == "number":
+        return ["r_squared", "rmse", "mae", *_LINE]
+    if p.kind == "count":
+        return ["r_squared", "rmse", "mae", *_LINE, "observed_expected"]
+    if p.kind == "category":
+        return ["c_index", "rps", *_LINE]
+    accuracy, ratios = ["average_precision", "brier"], ["observed_expected", "ece"]
+    if p.kind == "binary":
+        return ["auc", "c_index", *accuracy, *_LINE, *ratios, *_AT_THRESHOLD]
+    ranks = ["c_index", "uno_c"] if p.outcome.entry is None else ["c_index"]
+    if p.horizon is None:
+        return [*ranks, "calibration_slope"]
+    names = [*ranks, "auc", *accuracy, "calibration_slope", *ratios]
+    return names if p.threshold is None else names + _AT_THRESHOLD
+
+
 def chosen(asked: str | Sequence[str] | None, sets: Sequence[Predictions]) -> tuple[str, ...]:
     """The metrics that were asked for, or else all that this kind of outcome has."""
     p = max(sets, key=lambda own: own.threshold is not None)
-    if not p.is_survival:
-        known = [name for name in METRICS if name != "uno_c"]
-    elif p.horizon is None:
-        known = ["c_index", *["uno_c"] * (p.outcome.entry is None), "calibration_slope"]
-    else:
-        known = ["c_index", "uno_c"]
-        known += [name for name in METRICS if name not in (*known, "calibration_intercept")]
-        known = [n for n in known if p.threshold is not None or METRICS[n].needs != "threshold"]
+    known = available(p)
     if asked is None:
         return tuple(known)
     names = list(asked) if isinstance(asked, list | tuple) and asked else [asked]
@@ -222,7 +323,7 @@ def chosen(asked: str | Sequence[str] | None, sets: Sequence[Predictions]) -> tu
         if not isinstance(name, str) or name not in METRICS:
             raise OptionError(f"There is no metric {name!r}. {suggestion(str(name), METRICS)}")
         if name not in known:
-            more = " Others need time=, and some threshold=." * p.is_survival
+            more = " Others need time=, and some threshold=." if p.is_survival else ""
             raise OptionError(
                 f"These predictions have no {name}, only {examples(known, 20)}.{more}"
             )
@@ -241,6 +342,6 @@ def difference(name: str, first: Predictions, second: Predictions) -> tuple[Find
     if not (one.influence and other.influence) or np.isnan(estimate):
         return Finding(estimate), np.nan
     error = first.std_error(one.influence() - other.influence())
-    margin = critical_value() * error
-    p_value = 2 * special.ndtr(-abs(ratio(estimate, error))) if estimate else 1
+    margin = critical_value(df=first.df) * error
+    p_value = 2 * special.stdtr(first.df, -abs(ratio(estimate, error))) if estimate else 1
     return Finding(estimate, estimate - margin, estimate + margin, error), float(p_value)

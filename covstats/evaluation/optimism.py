@@ -27,9 +27,9 @@ class Optimism(Validation):
             p, counts = p.take(complete), counts[complete]
         original = metrics.values(names, p)
         optimism = metrics.values(names, p.resampled(counts)) - original
-        is_area = METRICS[names[0]].kind == "area"
+        is_area = METRICS[names[0]].form == "area"
         unseen = METRICS[names[0]].value(p.resampled(counts == 0)) if is_area else np.nan
-        return Attempt(selected, everyone.score[watched], np.append(optimism, unseen))
+        return Attempt(selected, everyone.expected[watched], np.append(optimism, unseen))
 
     @functools.cached_property
     def findings(self) -> dict[str, Finding]:

@@ -12,6 +12,9 @@ from covstats.engine.blocks import Array
 from covstats.errors import CovstatsError
 from covstats.formula.values import settled
 
+_FEWEST_PAIRS = 30  # with fewer, even the same patients might not be shown to be alike
+_BEYOND_CHANCE = 3.5  # standard errors of a rank correlation
+
 
 def seen_rows(training: Cohort, cohort: Cohort, needed: Sequence[str], rows: Array) -> int:
     """How many of these rows of `cohort` are training rows, going by their values.
@@ -20,6 +23,8 @@ def seen_rows(training: Cohort, cohort: Cohort, needed: Sequence[str], rows: Arr
     """
     if cohort is training:
         return len(rows)
+    if cohort.partitioned:
+        return len(rows) if cohort.share_in(training) == 1 else 0  # type: ignore[attr-defined]
     if training.partitioned:
         return 0
     ids = [name for name in (training.id, cohort.id) if name]
@@ -40,6 +45,53 @@ def seen_rows(training: Cohort, cohort: Cohort, needed: Sequence[str], rows: Arr
         if found == len(rows):
             break
     return found
+
+
+def rows_of_seen_patients(
+    training: Cohort, cohort: Cohort, needed: Sequence[str], rows: Array
+) -> int:
+    """How many of these rows of `cohort` have the id of a patient in training.
+
+    Two hospitals may both number their patients from 1. So between files, ids are taken for a
+    coincidence if their rows are no more alike than any others in the `needed` columns.
+    """
+    if training.partitioned or cohort.partitioned:
+        return 0
+    old_id, new_id = training.id or cohort.id, cohort.id or training.id
+    # Without an id, many clusters may well be patients. A few are sites.
+    if old_id is None and (clusters := training.clusters()) is not None:
+        old_id = new_id = training.study.cluster if clusters.max() >= _FEWEST_PAIRS else None
+    if not (old_id and new_id and old_id in training.columns and new_id in cohort.columns):
+        return 0
+    codes = pd.factorize(np.append(_ids(training, old_id), _ids(cohort, new_id)[rows]))[0]
+    row_of = np.full(len(codes) + 1, -1)
+    row_of[codes[: len(training)]] = np.arange(len(training))
+    twins = np.where(codes < 0, -1, row_of[codes])[len(training) :]
+    count = int((twins >= 0).sum())
+    old, first = np.unique(twins[twins >= 0], return_index=True)
+    if training.origin is cohort.origin or len(old) < _FEWEST_PAIRS:
+        return count
+    new = rows[twins >= 0][first]
+    for name in set(needed) & set(training.columns) & set(cohort.columns) - {old_id, new_id}:
+        before, now = _ranks(training, name, old), _ranks(cohort, name, new)
+        if before @ now * np.sqrt(len(old)) > _BEYOND_CHANCE * np.sqrt(
+            before @ before * (now @ now)
+        ):
+            return count
+    return 0
+
+
+def _ids(cohort: Cohort, name: str) -> Array:
+    """As text, so that 7 in one file is "7" in another."""
+    return np.asarray(cohort.values(name).as_text().to_pandas(), object)
+
+
+def _ranks(cohort: Cohort, name: str, rows: Array) -> Array:
+    """Measured from their mean, which also stands for a missing value."""
+    values = settled(cohort.values(name))
+    keys = _column(cohort, name) if values.kind == "text" else values.data
+    ranks = pd.Series(keys[rows]).mask(values.missing[rows]).rank()
+    return (ranks - ranks.mean()).fillna(0).to_numpy()
 
 
 def _matches(old: Array, new: Array, labels: list[Array], identified: bool) -> int:

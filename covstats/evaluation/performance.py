@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from covstats.errors import OptionError, check_count, suggestion
@@ -15,11 +14,9 @@ from covstats.evaluation import (
     metrics,
     performance_curves,
     performance_tables,
-    resampling,
 )
-from covstats.evaluation.metrics import METRICS, Finding
-from covstats.evaluation.predictions import Predictions
-from covstats.evaluation.scored_cohort import Part, ScoredCohort
+from covstats.evaluation.estimates import Estimates
+from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.partitions import refuse
 from covstats.render import Table
 from covstats.result import Exhibit, Record, Result, Summary
@@ -31,16 +28,8 @@ Names = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Performance(Result):
+class Performance(Estimates, Result):
     """Metrics with 95% intervals, each computed when it is first asked for, and their curves."""
-
-    parts: tuple[Part, ...]
-    metrics: tuple[str, ...]
-    origin: Record  # how the models were made
-    bootstrap: int | None = None
-    seed: int = 1
-    asked: bool = False  # the metrics were chosen by the analyst
-    _found: dict[Part, dict[str, Finding]] = field(default_factory=dict)  # shared with its views
 
     @classmethod
     def of(
@@ -62,8 +51,8 @@ class Performance(Result):
 
     @property
     def apparent(self) -> bool:
-        """Whether any of the rows had been used to fit the model that is judged on them."""
-        return any(scored.seen for scored in self.scored_cohorts)
+        """Whether any of the patients had been used to fit the model that is judged on them."""
+        return any(scored.mark for scored in self.scored_cohorts)
 
     def tidy(self) -> pd.DataFrame:
         """`metric, estimate, conf_low, conf_high`, after whichever model, cohort or group vary."""
@@ -77,7 +66,7 @@ class Performance(Result):
         return performance_tables.of_performance(self if metrics is None else self._only(metrics))
 
     def plot(self) -> Figure:
-        """ROC curves beside calibration, or a forest plot where there are no curves."""
+        """Calibration, beside ROC curves for an event; or a forest plot where there is no curve."""
         return performance_curves.overview(self) if self.has_curves else self.forest()
 
     def roc(self, beside: Names = None) -> Summary:
@@ -89,8 +78,8 @@ class Performance(Result):
         return performance_curves.precision_recall(self)
 
     def calibration(self, bins: int = 10, equal: str = "count") -> Summary:
-        """Observed against predicted risk in `bins` of equal "count" or "width", and smoothed."""
-        return performance_curves.calibration(self, bins, equal)
+        """Outcomes against predictions in `bins` of equal "count" or "width", and smoothed."""
+        return performance_curves.calibration_bins(self, bins, equal)
 
     def decision_curve(self, thresholds: Sequence[float] | None = None) -> Summary:
         """The net benefit of treating from each threshold, against treating all or none."""
@@ -120,8 +109,7 @@ class Performance(Result):
         return self.of_parts(tuple(part for part in self.parts if part.variable == variable))
 
     def record(self) -> Record:
-        cohorts = (scored.cohort.record(scored.sample) for scored in self.scored_cohorts)
-        return sum(cohorts, self.origin) + captions.methods(self)
+        return captions.record(self)
 
     def exhibits(self) -> list[Exhibit]:
         wholes = self.of_parts(self.drawn)
@@ -132,56 +120,6 @@ class Performance(Result):
         if self.has_curves:
             shown.append(Exhibit(self.plot(), ("performance",)))
         return shown
-
-    # The rest is for the tables and curves.
-
-    @property
-    def scored_cohorts(self) -> list[ScoredCohort]:
-        return list(dict.fromkeys(part.scored for part in self.parts))
-
-    @property
-    def drawn(self) -> tuple[Part, ...]:
-        """The parts that get a curve: whole cohorts, unless only subgroups are left."""
-        return tuple(part for part in self.parts if not part.variable) or self.parts
-
-    @property
-    def has_curves(self) -> bool:
-        p = self.parts[0].predictions
-        return not p.is_survival or p.horizon is not None
-
-    def of_parts(self, parts: tuple[Part, ...]) -> Performance:
-        return replace(self, parts=parts)
-
-    def varies(self, key: str) -> bool:
-        return len({part.keys[key] for part in self.parts}) > 1
-
-    def stacked(self, parts: Sequence[Part], frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-        """The parts' frames as one, with the columns that tell them apart."""
-        keys = [key for key in ("model", "cohort") if self.varies(key)]
-        keys += ["variable", "level"] * any(part.variable for part in parts)
-        if len(frames) == 1 and not keys:
-            return frames[0].reset_index(drop=True)
-        names = pd.DataFrame([part.keys for part in parts])[keys]
-        names = names.loc[names.index.repeat([len(frame) for frame in frames])]
-        return pd.concat(
-            [names.reset_index(drop=True), pd.concat(frames, ignore_index=True)], axis=1
-        )
-
-    def findings(self, part: Part, names: Sequence[str]) -> dict[str, Finding]:
-        known = self._found.setdefault(part, {})
-        if new := [name for name in names if name not in known]:
-            known.update(zip(new, self._find(part.predictions, new), strict=True))
-        return {name: known[name] for name in names}
-
-    def _find(self, p: Predictions, names: Sequence[str]) -> list[Finding]:
-        if self.bootstrap is None:
-            return [METRICS[name].finding(p) for name in names]
-        estimates = metrics.values(names, p)
-        patients = np.arange(len(p)) if p.patients is None else pd.factorize(p.patients)[0]
-        draws = resampling.bootstraps(patients, self.bootstrap, self.seed)
-        runs = resampling.run(lambda draw: metrics.values(names, p.resampled(draw.counts())), draws)
-        limits = pd.DataFrame(runs.answers).quantile([0.025, 0.975]).to_numpy()
-        return list(map(Finding, estimates, *limits))
 
     def _only(self, names: Names) -> Performance:
         chosen = metrics.chosen(names, [scored.predictions for scored in self.scored_cohorts])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,37 +12,42 @@ import pandas as pd
 
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_choice, check_count
-from covstats.evaluation import calibration as risks
-from covstats.evaluation import captions, performance_tables
+from covstats.evaluation import calibration, captions, performance_tables
+from covstats.evaluation.estimates import Estimates
 from covstats.evaluation.metrics import METRICS
-from covstats.evaluation.predictions import Predictions
+from covstats.evaluation.predictions import Predictions, check_has_events
 from covstats.evaluation.scored_cohort import Part, variables_in
 from covstats.formula import read_variable
-from covstats.render import Cell, Column, Estimate, Events, Number, Row, Table
+from covstats.prose import in_sentence
+from covstats.render import Cell, Column, Count, Estimate, Events, Number, Row, Table
 from covstats.render.traces import CurvePanel, Trace, Violins
 from covstats.result import Method, Record, Summary
 
 if TYPE_CHECKING:
-    from covstats.evaluation.performance import Performance
     from covstats.render.figure import Figure
 
 _MOST_CURVES, _MOST_VIOLINS = 120, 12
 _ROC_NOTE = "AUC, area under the curve, with its 95% confidence interval."
+_ERROR_NOTE = (
+    f"The expected calibration error is over {calibration.ERROR_BINS} bins of equal width."
+)
 
 
-def overview(performance: Performance) -> Figure:
+def overview(performance: Estimates) -> Figure:
+    if not performance.parts[0].predictions.has_events:
+        return _calibration_figure(performance, 10, "count")
     if not all(part.predictions.is_risk for part in performance.drawn):
         return roc(performance, None).plot()
     pairs = zip(
         _roc_panels(performance), _calibration_panels(performance, 10, "count"), strict=True
     )
     panels = [panel for pair in pairs for panel in pair]
-    notes = [_ROC_NOTE, _calibration_note(10, "count", panels[1::2])]
+    notes = [_ROC_NOTE, _calibration_note(performance, 10, "count", panels[1::2])]
     return _figure(performance, "Discrimination and calibration", panels, notes)
 
 
-def roc(performance: Performance, beside: str | Sequence[str] | None) -> Summary:
-    shown = _drawn(performance)
+def roc(performance: Estimates, beside: str | Sequence[str] | None) -> Summary:
+    shown = _of_events(performance, "An ROC curve")
     violins = _violins(shown.parts[0], beside) if beside else None
     if violins and shown.varies("cohort"):
         raise OptionError("Violins are drawn for one cohort. Evaluate it alone.")
@@ -53,8 +59,8 @@ def roc(performance: Performance, beside: str | Sequence[str] | None) -> Summary
     return _summary(shown, frames, performance_tables.by_part(shown, ["auc"]), draw)
 
 
-def precision_recall(performance: Performance) -> Summary:
-    shown = _drawn(performance)
+def precision_recall(performance: Estimates) -> Summary:
+    shown = _of_events(performance, "A precision-recall curve")
     frames = {part: _sweep(part.predictions, "sensitivity", "ppv") for part in shown.parts}
 
     def trace(part: Part) -> Trace:
@@ -71,34 +77,43 @@ def precision_recall(performance: Performance) -> Summary:
     )
 
 
-def calibration(performance: Performance, bins: int, equal: str) -> Summary:
+def calibration_bins(performance: Estimates, bins: int, equal: str) -> Summary:
     check_count("bins", bins, 1, 100)
     check_choice("equal", equal, ("count", "width"))
-    shown, frames, rows = _drawn(performance, "Calibration"), [], []
+    shown, first = _drawn(performance, "Calibration"), performance.parts[0].predictions
+    of_risks, parts, frames, rows = first.kind not in ("number", "count"), [], [], []
     for part in shown.parts:
-        bin_of = risks.bin_numbers(part.predictions, bins, equal)
-        frames.append(risks.binned(part.predictions, bin_of))
-        several = len(shown.parts) > 1
-        rows += [Row([captions.name(shown, part)], heading=True)] * several
-        for number, n, events, predicted, observed, low, high in frames[-1].to_numpy().tolist():
-            cells = Number(predicted, percent=True), Estimate(observed, low, high, percent=True)
-            rows.append(Row([f"Bin {number:.0f}", Events(events, n), *cells], several))
-        error = Number(risks.expected_error(part.predictions, bin_of), 3)
-        rows.append(Row([METRICS["ece"].label, "", "", error], several))
-    text = f"Observed and predicted risks were compared in {bins} bins of equal {equal}."
-    headers = ("Risk", "Events/n", "Predicted", "Observed (95% CI)")
-    notes = [text, *captions.rows_notes(shown)]
-    table = Table(captions.title(shown, "Calibration"), [*map(Column, headers)], rows, notes)
+        p, depth = part.predictions, int(len(shown.parts) > 1)
+        if depth:
+            rows.append(Row([captions.name(shown, part)], heading=True))
+        if p.kind == "category":
+            for level, cut in zip(p.outcome.levels[1:], p.cuts, strict=True):
+                parts.append(part)
+                frames.append(calibration.binned(cut, bins, equal))
+                rows.append(Row([cut.outcome.label], depth, heading=True))
+                rows += _bin_rows(frames[-1], depth + 1)
+                frames[-1].insert(0, "at_least", level)
+            continue
+        parts.append(part)
+        frames.append(calibration.binned(p, bins, equal))
+        rows += _bin_rows(frames[-1], depth)
+        if p.is_risk:
+            rows.append(
+                Row([METRICS["ece"].label, "", "", Number(METRICS["ece"].value(p), 3)], depth)
+            )
+    compared = "risks" if of_risks else "means"
+    text = f"Observed and predicted {compared} were compared in {bins} bins of equal {equal}."
+    notes = [text, _ERROR_NOTE] if first.has_events else [text]
+    headers = ["Risk", "Events/n"] if of_risks else ["Prediction", "n"]
+    columns = [*map(Column, [*headers, "Predicted", "Observed (95% CI)"])]
+    notes += captions.rows_notes(shown)
+    table = Table(captions.title(shown, "Calibration"), columns, rows, notes)
+    draw = functools.partial(_calibration_figure, shown, bins, equal)
+    return _summary(shown, frames, table, draw, text, parts)
 
-    def draw() -> Figure:
-        panels = _calibration_panels(shown, bins, equal)
-        return _figure(shown, "Calibration", panels, [_calibration_note(bins, equal, panels)])
 
-    return _summary(shown, frames, table, draw, text)
-
-
-def decision(performance: Performance, thresholds: Sequence[float] | None) -> Summary:
-    shown = _drawn(performance, "Net benefit")
+def decision(performance: Estimates, thresholds: Sequence[float] | None) -> Summary:
+    shown = _drawn(_of_events(performance, "Net benefit"), "Net benefit")
     grid = _thresholds(shown, thresholds)
 
     def treat_all(p: Predictions) -> Array:
@@ -139,25 +154,39 @@ def decision(performance: Performance, thresholds: Sequence[float] | None) -> Su
     return _summary(shown, frames, table, draw, "Net benefit was shown by decision curves.")
 
 
-def _drawn(performance: Performance, needing_risks: str = "") -> Performance:
+def _of_events(performance: Estimates, subject: str) -> Estimates:
+    p = performance.parts[0].predictions
+    check_has_events(p.kind, p.outcome, subject)
+    return _drawn(performance)
+
+
+def _drawn(performance: Estimates, needing_risks: str = "") -> Estimates:
     if not performance.has_curves:
         raise OptionError("Curves for a survival outcome need a horizon. Evaluate with time=.")
-    if needing_risks and (
-        odd := [t.model for t in performance.scored_cohorts if not t.predictions.is_risk]
-    ):
+    odd = [own.model for own in performance.scored_cohorts if not own.predictions.is_absolute]
+    if needing_risks and odd:
         raise DataError(f"{needing_risks} needs risks from 0 to 1, which {odd[0]} does not give.")
     return performance.of_parts(performance.drawn)
 
 
 def _summary(
-    shown: Performance, frames: list[pd.DataFrame], table: Table, draw: Any, *told: str
+    shown: Estimates,
+    frames: list[pd.DataFrame],
+    table: Table,
+    draw: Callable[[], Figure],
+    method: str = "",
+    parts: Sequence[Part] = (),
 ) -> Summary:
-    record = shown.record() + Record(tuple(Method("performance", text) for text in told))
-    return Summary(shown.stacked(shown.parts, frames), table, record, ("performance",), draw)
+    """`parts` says whose each frame is, unless there is one for each part."""
+    record = captions.record(shown)
+    if method:
+        record += Record((Method("performance", method),))
+    numbers = shown.stacked(parts or shown.parts, frames)
+    return Summary(numbers, table, record, ("performance",), draw)
 
 
 def _figure(
-    shown: Performance,
+    shown: Estimates,
     subject: str,
     panels: list[CurvePanel],
     notes: list[str],
@@ -169,7 +198,7 @@ def _figure(
     return performance_plot(panels, captions.title(shown, subject), notes, violins)
 
 
-def _grouped(performance: Performance, apart: bool) -> dict[str, dict[str, Part]]:
+def _grouped(performance: Estimates, apart: bool) -> dict[str, dict[str, Part]]:
     """Parts by the title of their panel, then by their label in it.
 
     With `apart`, different patients never share a panel, since each has its own reference line.
@@ -181,8 +210,9 @@ def _grouped(performance: Performance, apart: bool) -> dict[str, dict[str, Part]
         )
     panels: dict[str, dict[str, Part]] = {}
     for part in parts:
-        words = [part.scored.cohort.name] * performance.varies("cohort")
-        words += [f"{part.label}: {part.level}"] * bool(part.variable)
+        words = [part.scored.cohort.name] if performance.varies("cohort") else []
+        if part.variable:
+            words.append(f"{part.label}: {part.level}")
         if performance.varies("model") or apart or not words:
             words.append(part.scored.model)
         panels.setdefault(", ".join(words[:-1]), {})[part.scored.marked(words[-1])] = part
@@ -190,7 +220,7 @@ def _grouped(performance: Performance, apart: bool) -> dict[str, dict[str, Part]
 
 
 def _panels(
-    performance: Performance,
+    performance: Estimates,
     kind: Any,
     trace: Callable[[Part], Trace],
     reference: Callable[[Predictions], Array] | None = None,
@@ -206,13 +236,13 @@ def _panels(
     ]
 
 
-def _key(performance: Performance, part: Part, name: str) -> tuple[str, Cell]:
+def _key(performance: Estimates, part: Part, name: str) -> tuple[str, Cell]:
     """The metric that a curve's legend gives."""
     label = "Slope" if name == "calibration_slope" else METRICS[name].label
     return label, METRICS[name].cell(part.predictions, *performance.findings(part, [name])[name])
 
 
-def _roc_panels(performance: Performance) -> list[CurvePanel]:
+def _roc_panels(performance: Estimates) -> list[CurvePanel]:
     def trace(part: Part) -> Trace:
         curve = _sweep(part.predictions, "sensitivity", "specificity")
         return Trace(
@@ -222,23 +252,63 @@ def _roc_panels(performance: Performance) -> list[CurvePanel]:
     return _panels(performance, "roc", trace)
 
 
-def _calibration_panels(performance: Performance, bins: int, equal: str) -> list[CurvePanel]:
+def _bin_rows(bins: pd.DataFrame, depth: int) -> Iterator[Row]:
+    of_risks = "events" in bins
+    for own in bins.to_dict("records"):
+        size = Events(own["events"], own["n"]) if of_risks else Count(own["n"])
+        observed = Estimate(own["observed"], own["conf_low"], own["conf_high"], percent=of_risks)
+        predicted = Estimate(own["predicted"], np.nan, np.nan, percent=of_risks)
+        yield Row([f"Bin {own['bin']}", size, predicted, observed], depth)
+
+
+def _calibration_figure(shown: Estimates, bins: int, equal: str) -> Figure:
+    panels = _calibration_panels(shown, bins, equal)
+    return _figure(shown, "Calibration", panels, [_calibration_note(shown, bins, equal, panels)])
+
+
+def _calibration_panels(performance: Estimates, bins: int, equal: str) -> list[CurvePanel]:
+    def curve(p: Predictions, **more: Any) -> Trace:
+        x, y, *band = calibration.smooth(p).to_numpy().T
+        table = calibration.binned(p, bins, equal)
+        n = table["n"]
+        fewest = np.minimum(table["events"], n - table["events"]) if p.has_events else n
+        return Trace(x, y, band=band, bins=np.column_stack([fewest, table.iloc[:, -4:]]), **more)
+
     def trace(part: Part) -> Trace:
-        p = part.predictions
-        x, y, *band = risks.smooth(p).to_numpy().T
-        points = risks.binned(p, risks.bin_numbers(p, bins, equal)).to_numpy()[:, 1:]
-        spread = p.score[p.event > 0], p.score[p.event == 0]
-        return Trace(x, y, *_key(performance, part, "calibration_slope"), band, points, spread)
+        p, (measure, slope) = part.predictions, _key(performance, part, "calibration_slope")
+        spread = [p.score[p.observed > 0], p.score[p.observed == 0]] if p.is_risk else [p.score]
+        return curve(p, measure=measure, estimate=slope, spread=spread)
 
-    return _panels(performance, "calibration", trace)
+    first = performance.parts[0].predictions
+    if first.has_events:
+        return _panels(performance, "calibration", trace)
+    if first.kind != "category":
+        panels = _panels(performance, "means", trace)
+        return [replace(panel, outcome=in_sentence(first.outcome.label)) for panel in panels]
+    panels = []
+    for title, parts in _grouped(performance, apart=False).items():
+        for label, part in parts.items():
+            traces = [curve(cut, label=cut.outcome.label) for cut in part.predictions.cuts]
+            heading = ", ".join(filter(None, [title, label])) if len(performance.drawn) > 1 else ""
+            panels.append(CurvePanel("calibration", heading, traces))
+    return panels
 
 
-def _calibration_note(bins: int, equal: str, panels: list[CurvePanel]) -> str:
-    limits = ", with 95% confidence limits" * any(len(panel.traces) == 1 for panel in panels)
+def _calibration_note(shown: Estimates, bins: int, equal: str, panels: list[CurvePanel]) -> str:
+    p = shown.parts[0].predictions
+    limits = ", with 95% confidence limits" if any(len(own.traces) == 1 for own in panels) else ""
+    if p.has_events:
+        more = (
+            "Beneath are the predicted risks of patients with (upward) and without (downward) the "
+            "event, each on its own scale."
+        )
+    elif p.kind == "category":
+        more = "Each risk is that of a category or any higher one."
+    else:
+        more = "Beneath is the distribution of the predictions."
     return (
         f"Calibration is shown in {bins} bins of equal {equal} (points) and by a restricted cubic "
-        f"spline (curve){limits}. Beneath are the predicted risks of patients with (upward) and "
-        "without (downward) the event, each on its own scale."
+        f"spline (curve){limits}. {more}"
     )
 
 
@@ -252,7 +322,7 @@ def _prevalence(p: Predictions) -> Array:
     return p.roc.sweep(np.array([-np.inf])).share("ppv")
 
 
-def _thresholds(shown: Performance, given: Sequence[float] | None) -> Array:
+def _thresholds(shown: Estimates, given: Sequence[float] | None) -> Array:
     if given is None:
         highest = max(np.quantile(part.predictions.score, 0.99) for part in shown.parts)
         top = next(top for top in (0.02, 0.05, 0.1, 0.2, 0.5, 1) if top >= highest)
@@ -265,7 +335,7 @@ def _thresholds(shown: Performance, given: Sequence[float] | None) -> Array:
 
 def _violins(part: Part, names: str | Sequence[str]) -> Violins:
     scored, p = part.scored, part.scored.predictions
-    groups = [(p.event == value) & (p.weights > 0) for value in (0, 1)]
+    groups = [(p.observed == value) & (p.weights > 0) for value in (0, 1)]
     samples = {}
     for node in variables_in(names, scored.cohort):
         variable, values = read_variable(node, scored.cohort)

@@ -11,7 +11,9 @@ import pandas as pd
 
 from covstats.errors import OptionError
 from covstats.evaluation import captions, metrics
-from covstats.evaluation.metrics import METRICS
+from covstats.evaluation.estimates import Estimates
+from covstats.evaluation.metrics import LOG, METRICS
+from covstats.evaluation.predictions import Predictions, check_has_events
 from covstats.evaluation.scored_cohort import Part
 from covstats.partitions import refuse
 from covstats.prose import in_sentence
@@ -19,15 +21,17 @@ from covstats.render import Cell, Column, Count, Estimate, Events, PValue, Row, 
 from covstats.result import Method, Record, Summary
 
 if TYPE_CHECKING:
-    from covstats.evaluation.performance import Performance
     from covstats.render.figure import Figure
 
-MAIN = ("auc", "c_index", "brier", "calibration_slope", "sensitivity", "specificity")
+MAIN = frozenset(
+    {"auc", "c_index", "brier", "rps", "r_squared", "rmse", "calibration_slope"}
+    | {"sensitivity", "specificity"}
+)
 _MOST_COLUMNS = 4
 _CELLS = ("True positives", "False positives", "False negatives", "True negatives")
 
 
-def of_performance(performance: Performance) -> Table:
+def of_performance(performance: Estimates) -> Table:
     parts = performance.parts
     names = captions.shown(performance.metrics, [part.predictions for part in parts])
     is_tall = performance.asked and len(names) > _MOST_COLUMNS
@@ -37,7 +41,7 @@ def of_performance(performance: Performance) -> Table:
     headers = [captions.name(performance, part) for part in parts]
     columns = [Column("Estimate (95% CI)", header) for header in headers]
     found = [(part.predictions, performance.findings(part, names)) for part in parts]
-    rows = [Row(["Events/n", *map(_size, parts)])]
+    rows = [Row([captions.size_header(parts[0].predictions), *(size(p) for p, _ in found)])]
     rows += [
         Row([METRICS[n].label, *(METRICS[n].cell(p, *own[n]) for p, own in found)]) for n in names
     ]
@@ -47,17 +51,18 @@ def of_performance(performance: Performance) -> Table:
     )
 
 
-def by_part(performance: Performance, names: Sequence[str]) -> Table:
+def by_part(performance: Estimates, names: Sequence[str]) -> Table:
     """A row for each part, under its cohort, and a column for each metric."""
 
     def cells(part: Part) -> list[Cell]:
         found = performance.findings(part, names)
         return [
-            _size(part),
+            size(part.predictions),
             *(METRICS[name].cell(part.predictions, *found[name]) for name in names),
         ]
 
-    columns = [Column("Events/n"), *(Column(f"{METRICS[n].label} (95% CI)") for n in names)]
+    header = captions.size_header(performance.parts[0].predictions)
+    columns = [Column(header), *(Column(f"{METRICS[n].label} (95% CI)") for n in names)]
     title = captions.title(performance, "Performance")
     notes = captions.table_notes(performance, names)
     return _outline(performance, title, columns, [cells(part) for part in performance.parts], notes)
@@ -67,20 +72,21 @@ def forest(table: Table, name: str) -> Figure:
     from covstats.render.forest import forest_plot
 
     metric = METRICS[name]
-    null = metric.ideal if metric.bounds[1] > 1 else None
-    return forest_plot(table, axis_label=metric.label, log=metric.kind == "ratio", null=null)
+    is_ratio = metric.scale is LOG and metric.ideal == 1
+    null = metric.ideal if is_ratio or metric.needs == "index" else None
+    return forest_plot(table, axis_label=metric.label, log=is_ratio, null=null)
 
 
-def confusion(performance: Performance) -> Summary:
-    parts = performance.parts
+def confusion(performance: Estimates) -> Summary:
+    parts, p = performance.parts, performance.parts[0].predictions
+    check_has_events(p.kind, p.outcome, "A confusion matrix")
     if any(part.predictions.threshold is None for part in parts):
         raise OptionError("A confusion matrix needs a threshold. Evaluate with threshold=.")
     counts = [astuple(part.predictions.confusion) for part in parts]
-    p = parts[0].predictions
     kind = float if p.is_survival or p.sampling is not None else int
     frames = [pd.DataFrame([own], columns=["tp", "fp", "fn", "tn"], dtype=kind) for own in counts]
     notes = [*captions.threshold_notes(performance), *captions.rows_notes(performance)]
-    notes += captions.censoring_notes(p)
+    notes += captions.outcome_notes(p)
     title, cells = captions.title(performance, "Classification"), [[*map(Count, c)] for c in counts]
     if len(parts) == 1:
         (tp, fp, fn, tn), headers = cells[0], ("Predicted", "With the event", "Without the event")
@@ -89,11 +95,11 @@ def confusion(performance: Performance) -> Summary:
     else:
         table = _outline(performance, title, [*map(Column, _CELLS)], cells, notes)
     return Summary(
-        performance.stacked(parts, frames), table, performance.record(), ("performance",)
+        performance.stacked(parts, frames), table, captions.record(performance), ("performance",)
     )
 
 
-def differences(performance: Performance) -> Summary:
+def differences(performance: Estimates) -> Summary:
     if not performance.varies("model"):
         raise OptionError("Differences need several models, as cs.compare or 'y ~ a + b' gives.")
     if performance.parts[0].predictions.tallied:
@@ -116,19 +122,20 @@ def differences(performance: Performance) -> Summary:
             frames.append(pd.DataFrame([{**numbers, "p_value": p_value}]))
             pair = " − ".join(part.scored.marked(part.scored.model) for part in (one, other))
             fewest = min(METRICS[name].fewest(part.predictions) for part in (one, other))
-            cells = Estimate(*found[:3], 3, fewest=fewest), PValue(p_value, fewest=fewest)
+            decimals = METRICS[name].decimals(one.predictions) and 3
+            cells = Estimate(*found[:3], decimals, fewest=fewest), PValue(p_value, fewest=fewest)
             rows.append(Row([pair, *cells], len(alike) > 1))
-    delong = METRICS[name].kind == "area" and not performance.parts[0].predictions.is_survival
+    delong = METRICS[name].form == "area" and performance.parts[0].predictions.kind == "binary"
     text = f"Models were compared in {label} by {'DeLong’s' if delong else 'a'} paired test."
     columns = [*map(Column, ("Models", "Difference (95% CI)", "P value"))]
     notes = [text, "P values are not adjusted.", *captions.rows_notes(performance)]
     table = Table(captions.title(performance, f"Differences in {label}"), columns, rows, notes)
-    record = performance.record() + Record((Method("performance", text),))
+    record = captions.record(performance) + Record((Method("performance", text),))
     return Summary(performance.stacked(firsts, frames), table, record, ("performance",))
 
 
 def _outline(
-    performance: Performance,
+    performance: Estimates,
     title: str,
     columns: Sequence[Column],
     cells: Sequence[Sequence[Cell]],
@@ -140,7 +147,7 @@ def _outline(
     before: list[str] = []
     for part, own in zip(performance.parts, cells, strict=True):
         scored = part.scored
-        path = [scored.cohort.name] * cohorts + [scored.model] * models
+        path = [part.keys[key] for key in ("cohort", "model") if performance.varies(key)]
         if path:
             path[-1] = scored.marked(path[-1])
         if part.variable:
@@ -157,5 +164,5 @@ def _outline(
     return Table(title, [Column(first), *columns], rows, notes)
 
 
-def _size(part: Part) -> Events:
-    return Events(part.predictions.count(part.predictions.event), part.predictions.count())
+def size(p: Predictions) -> Cell:
+    return Events(p.count(p.observed), p.count()) if p.has_events else Count(p.count())

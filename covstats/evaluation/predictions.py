@@ -1,13 +1,13 @@
 """Predictions beside the outcomes that they foretold: what every metric is computed from.
 
-Survival to a horizon becomes a yes/no outcome in which rows are weighted for censoring, so the same
-metrics serve both.
+Follow-up to a horizon becomes a yes/no outcome in which rows are weighted for censoring, and
+ordered categories become one yes/no outcome for each cut, so the same metrics serve them all.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -16,54 +16,69 @@ from scipy import special
 from covstats.engine.blocks import Array
 from covstats.engine.censoring import Censoring
 from covstats.engine.roc import Confusion, Ranking, Roc
+from covstats.errors import OptionError
 from covstats.formula import Outcome
 from covstats.formula.outcome import OutcomeKind
 from covstats.formula.variable import Rows
 
 NEAREST_CERTAINTY = 0.001
-
+EVENT_KINDS = ("binary", "survival", "competing")
+OUTCOME_ARRAYS = ("value", "time", "entry", "competing")
+_UNWEIGHTED = {"observed", "expected", "ranking", "flagged", "certain", "linear"}
 
 Value = TypeVar("Value")
 
 
-class _once(Generic[Value]):
+def check_has_events(kind: OutcomeKind, outcome: Outcome, subject: str) -> None:
+    if kind not in EVENT_KINDS:
+        nature = "has ordered categories" if kind == "category" else f"is a {kind}"
+        raise OptionError(
+            f"{subject} needs patients with and without an event, but {outcome.label} {nature}. "
+            "To predict whether it reaches some value, fit a logistic model of that."
+        )
+
+
+class _cached(Generic[Value]):
     """`functools.cached_property`, without the lock that Python 3.11 shares among all instances."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         self.compute = compute
 
-    def __get__(self, instance: Any, owner: type) -> Value:
-        value = vars(instance)[self.compute.__name__] = self.compute(instance)
-        return value
+    def __get__(self, instance: Predictions, owner: type) -> Value:
+        if (name := self.compute.__name__) not in instance._cache:
+            instance._cache[name] = self.compute(instance)
+        return instance._cache[name]
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
     kind: OutcomeKind
     outcome: Outcome
-    score: Array  # higher means that the event is likelier
+    score: Array  # higher for a likelier event; a mean; or each category's probability, by column
     is_risk: bool  # the scores are probabilities of the event, by the horizon for survival
     horizon: float | None = None
     threshold: float | Array | None = None  # by row where each fold has its own
-    log_hazard: Array | None = None  # a Cox model's linear predictor,
+    log_hazard: Array | None = None  # a Cox or Fine-Gray model's linear predictor,
     strata: Array | None = None  # which is comparable only within these
     patients: Array | None = None  # given only if some have several rows
+    clusters: Array | None = None  # each of which holds all the rows of its patients
     sampling: Array | None = None  # sampling weights, with a mean of 1
     counts: Array | None = None  # in a resample, how often each row was drawn; or see `tallied`
     tallied: bool = False  # each row stands for `counts` patients of a partitioned cohort
+    _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.score)
 
     def take(self, rows: Rows) -> Predictions:
-        arrays = {name: values[rows] for name, values in self._arrays().items()}
+        values = {own.name: getattr(self, own.name) for own in fields(self)}
+        arrays: Any = {k: own[rows] for k, own in values.items() if isinstance(own, np.ndarray)}
         return replace(self, outcome=self.outcome.take(rows), **arrays)
 
     def resampled(self, counts: Array) -> Predictions:
         """The same rows, each counted so many times. They are not sorted again."""
         drawn = replace(self, counts=counts)
-        kept = vars(self).keys() & {"event", "ranking", "flagged", "certain", "linear"}
-        vars(drawn).update({name: vars(self)[name] for name in kept})
+        drawn._cache.update({name: self._cache[name] for name in _UNWEIGHTED & self._cache.keys()})
         return drawn
 
     @classmethod
@@ -75,33 +90,42 @@ class Predictions:
             present = (name for name in names if getattr(holders[0], name) is not None)
             return {name: np.concatenate([getattr(h, name) for h in holders]) for name in present}
 
-        arrays = join(parts, ["score", "log_hazard", "strata", "patients", "sampling"])
+        arrays = join(parts, ["score", "log_hazard", "strata", "patients", "clusters", "sampling"])
         if any(part.threshold != first.threshold for part in parts):
             arrays["threshold"] = np.repeat([part.threshold for part in parts], sizes)
         if first.log_hazard is not None:  # each model has a baseline hazard of its own
             model = np.repeat(np.arange(len(parts)), sizes)
             arrays["strata"] = arrays.get("strata", 0) * len(parts) + model
-        outcomes = join([part.outcome for part in parts], ["value", "time", "entry"])
+        outcome = replace(first.outcome, **join([part.outcome for part in parts], OUTCOME_ARRAYS))
         is_risk = all(part.is_risk for part in parts)
-        return replace(first, outcome=replace(first.outcome, **outcomes), is_risk=is_risk, **arrays)
+        return replace(first, outcome=outcome, is_risk=is_risk, **arrays)
 
     @property
     def is_survival(self) -> bool:
         return self.outcome.time is not None
 
     @property
+    def has_events(self) -> bool:
+        return self.kind in EVENT_KINDS
+
+    @property
+    def is_absolute(self) -> bool:
+        """Whether the scores predict the outcome itself, and not just the patients' order."""
+        return self.is_risk or not self.has_events
+
+    @property
     def independent(self) -> bool:
         """Whether the rows are a simple sample of patients."""
-        return self.patients is None and self.sampling is None
+        return self.units is None and self.sampling is None
 
     @property
     def complete(self) -> Array:
-        return ~(self.outcome.missing | np.isnan(self.score))
+        return ~(self.outcome.missing | np.isnan(self.expected))
 
     @property
-    def events(self) -> int:
+    def events(self) -> int | None:
         """The events in the whole of follow-up."""
-        return self.count(self.outcome.value != 0)
+        return self.count(self.outcome.value) if self.has_events else None
 
     @property
     def repeats(self) -> Array | None:
@@ -114,58 +138,79 @@ class Predictions:
             return len(self) if chosen is None else int(np.count_nonzero(chosen))
         return int(self.repeats.sum() if chosen is None else self.repeats @ (chosen != 0))
 
-    @_once
-    def event(self) -> Array:
-        """Whether each row had the event, by the horizon for survival."""
+    @_cached
+    def observed(self) -> Array:
+        """Each row's outcome. For survival, it is whether the event came by the horizon."""
         if self.horizon is None:
             return self.outcome.value
         return self.outcome.value * (self.outcome.times <= self.horizon)
 
-    @_once
+    @_cached
+    def expected(self) -> Array:
+        """One number for each row: its score, or the mean of its categories' codes."""
+        if self.kind != "category":
+            return self.score
+        return self.score @ np.arange(self.score.shape[1])
+
+    @_cached
+    def cuts(self) -> list[Predictions]:
+        """For each category but the lowest, the risks of it or a higher one."""
+        tails, cuts = np.cumsum(self.score[:, ::-1], axis=1)[:, ::-1].clip(max=1), []
+        for code, level in enumerate(self.outcome.levels[1:], 1):
+            label = f"{self.outcome.label} ≥ {level}"
+            outcome = Outcome(label, label, (self.outcome.value >= code).astype(float))
+            cuts.append(
+                replace(self, kind="binary", outcome=outcome, score=tails[:, code], is_risk=True)
+            )
+        return cuts
+
+    @_cached
     def mass(self) -> Array | None:
         """How many patients each row stands for, unless that is always one."""
         if self.counts is None:
             return self.sampling
         return self.counts * (1.0 if self.sampling is None else self.sampling)
 
-    @_once
+    @_cached
     def frequency(self) -> Array:
         return np.ones(len(self)) if self.mass is None else self.mass
 
-    @_once
+    @_cached
     def censoring(self) -> Censoring:
-        horizon = np.inf if self.horizon is None else self.horizon
-        return Censoring(self.outcome.times, self.outcome.value, horizon, self.frequency)
+        outcome, horizon = self.outcome, np.inf if self.horizon is None else self.horizon
+        # After a competing event the outcome is known, so it is no censoring.
+        ended = outcome.value if outcome.competing is None else outcome.value + outcome.competing
+        return Censoring(outcome.times, ended, horizon, self.frequency)
 
-    @_once
+    @_cached
     def weights(self) -> Array:
-        """Each row's weight in a metric of `event`. All are 0 if nobody reached the horizon."""
+        """Each row's weight in a metric of `observed`. All are 0 if nobody reached the horizon."""
         if not self.is_survival:
             return self.frequency
         return self.frequency * self.censoring.inverse * self.censoring.reaches_horizon
 
-    @_once
+    @_cached
     def ranking(self) -> Ranking:
-        return Ranking(self.event, self.score)
+        return Ranking(self.observed, self.score)
 
-    @_once
+    @_cached
     def roc(self) -> Roc:
         return self.ranking.roc(self.weights)
 
-    @_once
+    @_cached
     def flagged(self) -> Array:
         return self.score >= self.threshold
 
-    @_once
+    @_cached
     def confusion(self) -> Confusion:
-        return Confusion.of(self.event, self.flagged, self.weights)
+        return Confusion.of(self.observed, self.flagged, self.weights)
 
-    @_once
+    @_cached
     def certain(self) -> Array:
         """The rows whose risk is exactly 0 or 1."""
         return (self.score == 0) | (self.score == 1)
 
-    @_once
+    @_cached
     def linear(self) -> Array:
         """The log odds of the risks, or their log cumulative hazard for survival.
 
@@ -177,17 +222,34 @@ class Predictions:
             risk = risk.clip(others.min(), others.max())
         return np.log(-np.log1p(-risk)) if self.is_survival else special.logit(risk)
 
+    @_cached
+    def units(self) -> Array | None:
+        """Each row's independent unit, from 0, unless that is the row itself.
+
+        One cluster has no spread, so what is found in it is about that cluster's own patients.
+        """
+        several = self.clusters is not None and (self.clusters != self.clusters[:1]).any()
+        units = self.clusters if several else self.patients
+        return None if units is None else np.unique(units, return_inverse=True)[1]
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of a standard error."""
+        return np.inf if self.units is None else float(self.units.max(initial=0))
+
     def influence(self, per_unit: Array) -> Array:
-        """The rows' influence on a metric of `event`, from that of a unit of their weight."""
+        """The rows' influence on a metric of `observed`, from that of a unit of their weight."""
         influence = self.weights * per_unit
         return self.censoring.adjusted(influence) if self.is_survival else influence
 
-    def std_error(self, influence: Array) -> float:
+    def variance(self, influence: Array) -> Array:
+        """The variance of each statistic whose influence is a column, or of the only one."""
         if self.repeats is not None:
-            influence = influence / np.sqrt(self.repeats)
-        by_patient = influence if self.patients is None else np.bincount(self.patients, influence)
-        return float(np.sqrt(by_patient @ by_patient))
+            influence = (influence.T / np.sqrt(self.repeats)).T
+        if (units := self.units) is None:
+            return influence.T @ influence
+        totals = np.apply_along_axis(lambda own: np.bincount(units, own), 0, influence)
+        return totals.T @ totals * (1 + 1 / self.df if self.df else np.nan)
 
-    def _arrays(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    def std_error(self, influence: Array) -> float:
+        return float(np.sqrt(self.variance(influence)))

@@ -1,4 +1,4 @@
-"""One model tried on one cohort: which rows were used, and whether the model had seen them."""
+"""One model's predictions for one cohort: which rows were used, and whether it had seen them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from covstats.cohort import Cohort, as_cohort
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError
-from covstats.evaluation.overlap import seen_rows
+from covstats.evaluation.overlap import rows_of_seen_patients, seen_rows
 from covstats.evaluation.predictions import Predictions
 from covstats.formula import Name, Node, parse_formula, read_variable
 from covstats.prose import counted, in_sentence, listing
@@ -37,6 +37,7 @@ class ScoredCohort:
     @classmethod
     def of(cls, model: str, cohort: Cohort, everyone: Predictions, **origin: Any) -> ScoredCohort:
         """From predictions for every row of the cohort, some of which may be missing."""
+        everyone = with_patients(everyone, cohort)
         unknown, rows = int(everyone.outcome.missing.sum()), np.flatnonzero(everyone.complete)
         unscored = len(cohort) - len(rows) - unknown
         if not len(rows):
@@ -44,8 +45,7 @@ class ScoredCohort:
                 f"None of the {len(cohort):,} rows can be evaluated: {unknown:,} lack the outcome "
                 f"and {unscored:,} a prediction."
             )
-        p = with_patients(everyone, cohort)
-        p = p.take(rows) if len(rows) < len(cohort) else p
+        p = everyone.take(rows) if len(rows) < len(cohort) else everyone
         lost = Exclusion("Missing outcome", unknown), Exclusion("No prediction", unscored)
         return cls(model, cohort, rows, p, lost, **origin).checked()
 
@@ -64,14 +64,30 @@ class ScoredCohort:
         found = (seen_rows(old, self.cohort, self.columns, self.rows) for old in self.fitted_to)
         return min(sum(found), len(self.rows))
 
+    @functools.cached_property
+    def related(self) -> int:
+        """The other rows of patients whom the model was fitted to."""
+        if self.apparent:
+            return 0
+        found = (
+            rows_of_seen_patients(old, self.cohort, self.columns, self.rows)
+            for old in self.fitted_to
+        )
+        return max(min(sum(found), len(self.rows)) - self.seen, 0)
+
     @property
     def apparent(self) -> bool:
         return self.seen == len(self.rows)
 
+    @property
+    def mark(self) -> str:
+        """Why the performance is optimistic, if it is."""
+        if self.seen:
+            return "apparent" if self.apparent else "partly apparent"
+        return "not independent" if self.related else ""
+
     def marked(self, label: str) -> str:
-        """A label that says so if the performance is apparent."""
-        mark = "apparent" if self.apparent else "partly apparent" if self.seen else ""
-        return f"{label} ({mark})" if label and mark else label or mark.capitalize()
+        return f"{label} ({self.mark})" if label and self.mark else label or self.mark.capitalize()
 
     @property
     def sample(self) -> Sample:
@@ -123,11 +139,26 @@ class Part:
         return names | {"variable": self.variable, "level": self.level}
 
 
+def study_arrays(cohort: Cohort) -> dict[str, Any]:
+    """The fields of `Predictions` that the cohort's study design settles, for all of its rows."""
+    arrays = {}
+    if cohort.id is not None and (patients := cohort.patients()).max(initial=0) < len(cohort) - 1:
+        arrays["patients"] = patients
+    if cohort.study.cluster:
+        arrays["clusters"] = cohort.units()
+    if (weights := cohort.weights()) is not None:
+        known = weights[weights > 0]
+        arrays["sampling"] = np.nan_to_num(weights / known.mean() if len(known) else weights)
+    return arrays
+
+
 def with_patients(p: Predictions, cohort: Cohort) -> Predictions:
-    """Predictions for all rows of a cohort, told which of them belong to one patient."""
-    patients = None if cohort.id is None else cohort.patients()
-    repeated = patients is not None and patients.max(initial=-1) + 1 < len(patients)
-    return replace(p, patients=patients) if repeated else p
+    """Predictions for all rows of a cohort, under its study design. A row needs some weight."""
+    p = replace(p, **study_arrays(cohort))
+    if p.sampling is None:
+        return p
+    value = np.where(p.sampling > 0, p.outcome.value, np.nan)
+    return replace(p, outcome=replace(p.outcome, value=value))
 
 
 def named_cohorts(data: Any) -> list[Cohort]:

@@ -14,10 +14,11 @@ from covstats.engine.blocks import Array
 from covstats.errors import FormulaError, OptionError
 from covstats.evaluation import by_partition
 from covstats.evaluation.performance import Performance
-from covstats.evaluation.predictions import Predictions
+from covstats.evaluation.predictions import Predictions, check_has_events
 from covstats.evaluation.scored_cohort import ScoredCohort, named_cohorts
 from covstats.formula import Node, Outcome, label_of, parse_formula, read_outcome, read_variable
 from covstats.formula.outcome import OutcomeKind
+from covstats.partitions import refuse
 from covstats.result import Record
 
 USUAL_THRESHOLD = 0.5
@@ -54,9 +55,17 @@ def beside_outcome(
     kind: OutcomeKind | None = None,
     **more: Any,
 ) -> Predictions:
-    """Scores as predictions, once the options have been checked against them."""
+    """Scores as predictions, once the options have been checked against them.
+
+    Without a `kind`, the outcome is an event, with or without follow-up times.
+    """
     is_survival = outcome.time is not None
     kind = kind or ("survival" if is_survival else "binary")
+    if kind == "matched":
+        raise OptionError(
+            "A model of matched sets compares patients only within a set, so it predicts no risk "
+            "that could be evaluated."
+        )
     if time is not None:
         if not is_survival:
             raise OptionError("Only a survival outcome, as in Surv(days, death), takes a time.")
@@ -64,8 +73,9 @@ def beside_outcome(
             raise OptionError(f"time must be one number that is not negative, not {time!r}.")
         if outcome.entry is not None:
             raise OptionError("With late entry there are no outcomes by a time. Leave time= out.")
-    is_risk = (time is not None or not is_survival) and _are_risks(score)
+    is_risk = (time is not None or kind == "binary") and _are_risks(score)
     if threshold is not None:
+        check_has_events(kind, outcome, "A threshold")
         check_threshold(threshold, score)
     if threshold is not None and is_survival and time is None:
         raise OptionError("A threshold for a survival outcome needs a time, as in time=30.")
@@ -104,11 +114,14 @@ def _scored_cohorts(
     names = labels if len(set(labels)) == len(labels) else map(str, formula.variables)
     beside = functools.partial(beside_outcome, time=time, threshold=threshold)
     if cohort.partitioned:
+        for option in cohort.study.sampling:
+            refuse(f"The evaluation of a cohort with {option}")
         for name, parts in zip(names, by_partition.columns(formula, cohort), strict=True):
             yield by_partition.scored_cohort(
                 name, cohort, formula.outcome, parts, beside, threshold
             )
         return
+    cohort = cohort.repeated()
     outcome = read_outcome(formula.outcome, cohort)
     scores = [read_score(node, cohort) for node in formula.variables]
     lacking = np.logical_or.reduce([np.isnan(score) for score in scores])

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from covstats.engine.blocks import Array
 from covstats.engine.meta_analysis import Pooled, pool
 from covstats.errors import OptionError
 from covstats.evaluation import captions, metrics, performance_tables
 from covstats.evaluation.cross_validation import CrossValidation
-from covstats.evaluation.metrics import METRICS, Finding
+from covstats.evaluation.metrics import LOGIT, METRICS, Finding
 from covstats.evaluation.predictions import Predictions
 from covstats.prose import in_sentence, listing
-from covstats.render import Column, Events, Row, Table
+from covstats.render import Column, Row, Table
 from covstats.result import Exhibit, Method, Record, Summary
 
 if TYPE_CHECKING:
@@ -28,22 +26,11 @@ if TYPE_CHECKING:
 FEWEST_EVENTS = 10  # with fewer, a site's estimate is too far from normal to be pooled on its own
 
 
-class _Scale(NamedTuple):
-    """Where a metric is near enough to normal to be pooled."""
-
-    forth: Callable[[Array], Array]
-    back: Callable[[Array], Array]
-    gradient: Callable[[Array], Array]
-
-
-_PLAIN = _Scale(np.asarray, np.asarray, np.ones_like)
-_LOGIT = _Scale(special.logit, special.expit, lambda x: 1 / (x * (1 - x)))
-_SCALES = {
-    **dict.fromkeys(("auc", "c_index", "uno_c"), _LOGIT),
-    **dict.fromkeys(("calibration_intercept", "calibration_slope"), _PLAIN),
-    "observed_expected": _Scale(np.log, np.exp, np.reciprocal),
-}
-_MAIN = ("auc", "c_index", "calibration_slope", "observed_expected")
+_POOLED = frozenset(
+    {"auc", "c_index", "uno_c", "r_squared", "rmse", "mae"}
+    | {"calibration_intercept", "calibration_slope", "observed_expected"}
+)
+_MAIN = ("auc", "c_index", "r_squared", "rmse", "calibration_slope", "observed_expected")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,11 +80,17 @@ class SiteValidation(CrossValidation):
         labels = [in_sentence(METRICS[name].label) for name in self.shown if name in self._meta]
         if not labels:
             return "The sites' predictions were pooled, and intervals took the sites as given."
-        merged = f", with sites that expected under {FEWEST_EVENTS} of either outcome taken as one"
+        merged = ""
+        if len(self._units) < len(self._sites):
+            small = f"of under {2 * FEWEST_EVENTS} patients"
+            if self.judged.has_events:
+                small = f"that expected under {FEWEST_EVENTS} of either outcome"
+            elif self.judged.kind == "count":
+                small += f", or that expected under {FEWEST_EVENTS} events,"
+            merged = f", with sites {small} taken as one"
         return (
             f"The sites' {listing(labels)} were pooled by random-effects meta-analysis (REML, with "
-            f"Hartung-Knapp intervals){merged * (len(self._units) < len(self._sites))}. Any other "
-            "measures pooled the predictions."
+            f"Hartung-Knapp intervals){merged}. Any other measures pooled the predictions."
         )
 
     def _finding(self, name: str) -> Finding:
@@ -107,8 +100,7 @@ class SiteValidation(CrossValidation):
 
     @functools.cached_property
     def _sites(self) -> dict[str, Predictions]:
-        pairs = zip(self.runs.resamples, self.runs.answers, strict=True)
-        return {site.label: attempt.found.predictions for site, attempt in pairs}
+        return {site.label: own.predictions for site, own in self._folds.items()}
 
     @functools.cached_property
     def _units(self) -> list[Predictions]:
@@ -119,7 +111,10 @@ class SiteValidation(CrossValidation):
         """
 
         def is_large(p: Predictions) -> bool:
-            fewer = min(p.score.sum(), (1 - p.score).sum()) if p.is_risk else p.events
+            if not p.has_events:
+                enough = p.kind != "count" or p.score.sum() >= FEWEST_EVENTS
+                return bool(enough and len(p) >= 2 * FEWEST_EVENTS)
+            fewer = min(p.score.sum(), (1 - p.score).sum()) if p.is_risk else p.outcome.value.sum()
             return bool(fewer >= FEWEST_EVENTS)
 
         small = [p for p in self._sites.values() if len(p) and not is_large(p)]
@@ -130,10 +125,10 @@ class SiteValidation(CrossValidation):
     def _meta(self) -> dict[str, Pooled]:
         """The meta-analysis of each metric that has an estimate and an error in every unit."""
         found = {}
-        for name in (name for name in self.metrics if name in _SCALES and len(self._units) > 1):
+        for name in (name for name in self.metrics if name in _POOLED and len(self._units) > 1):
             estimate, _, _, error = np.array([*map(METRICS[name].finding, self._units)]).T
             if (error > 1e-9).all():
-                scale = _SCALES[name]
+                scale = LOGIT if METRICS[name].form == "area" else METRICS[name].scale
                 pooled = pool(scale.forth(estimate), error * scale.gradient(estimate))
                 found[name] = Pooled._make([*scale.back(np.array(pooled[:5])), *pooled[5:]])
         return found
@@ -142,8 +137,8 @@ class SiteValidation(CrossValidation):
         rows, everyone = [], self.judged
         for site, p in self._sites.items():
             cells = (METRICS[name].cell(p, *METRICS[name].finding(p)) for name in names)
-            rows.append(Row([site, Events(p.event.sum(), len(p)), *cells]))
-        size = Events(everyone.event.sum(), len(everyone))
+            rows.append(Row([site, performance_tables.size(p), *cells]))
+        size = performance_tables.size(everyone)
         rows.append(Row(["Pooled", size, *map(self.cell, names)], heading=True))
         notes = [*self.notes(names), *self.cautions]
         if meta := {name: self._meta[name] for name in names if name in self._meta}:
@@ -157,7 +152,11 @@ class SiteValidation(CrossValidation):
                 f"{x.i_squared:.0%} for {in_sentence(METRICS[n].label)}" for n, x in meta.items()
             )
             notes.append(f"I² was {listing(shares)}.")
-        headers = ["Site", "Events/n", *(f"{METRICS[name].label} (95% CI)" for name in names)]
+        headers = [
+            "Site",
+            captions.size_header(everyone),
+            *(f"{METRICS[name].label} (95% CI)" for name in names),
+        ]
         title = f"Performance for {captions.target(everyone)} in each site that was left out"
         return Table(title, [*map(Column, headers)], rows, notes)
 

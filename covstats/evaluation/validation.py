@@ -21,7 +21,7 @@ from covstats.evaluation.resampling import Resample, Runs
 from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.formula.variable import Rows
 from covstats.prose import in_sentence
-from covstats.render import Cell, Column, Number, Row, Table
+from covstats.render import Cell, Column, Estimate, Number, Row, Table
 from covstats.result import Exhibit, Method, Record, Result, Summary
 
 if TYPE_CHECKING:
@@ -39,13 +39,13 @@ class Attempt(NamedTuple):
     """What is kept of one resample's model."""
 
     selected: tuple[str, ...]
-    risks: Array  # of the tracked rows
+    expected: Array  # the predictions for the tracked rows
     found: Any
 
 
 def tracked(final: ScoredCohort) -> Array:
-    """Positions, evenly spaced in risk, of the rows whose stability is followed."""
-    order = np.argsort(final.predictions.score, kind="stable")
+    """Positions, evenly spaced in prediction, of the rows whose stability is followed."""
+    order = np.argsort(final.predictions.expected, kind="stable")
     return order[np.linspace(0, len(order) - 1, min(len(order), MOST_TRACKED)).astype(int)]
 
 
@@ -81,7 +81,7 @@ class Validation(Result):
         return self._table(self.shown)
 
     def plot(self) -> Figure:
-        return self.stability().plot() if self.final.predictions.is_risk else self._forest()
+        return self.stability().plot() if self._has_stability else self._forest()
 
     def selection(self) -> Summary:
         """How often each candidate term was in the model: `variable, selected, share`."""
@@ -101,46 +101,60 @@ class Validation(Result):
         return Summary(numbers, table, self.record(), ("importance",))
 
     def stability(self) -> Summary:
-        """How far patients' risks move between resamples: `risk, low, high, mean_difference`."""
+        """How far predictions move between resamples: `risk, low, high, mean_difference`.
+
+        For a number or a count, the first column is `prediction`.
+        """
         p = self.final.predictions
-        if not p.is_risk:
-            raise OptionError("Only risks have a stability. Validate a survival model with time=.")
-        risk = p.score[tracked(self.final)]
-        others = pd.DataFrame([attempt.risks for attempt in self.runs.answers])
+        if not self._has_stability:
+            raise OptionError(
+                "Stability follows one prediction for each patient, and categories have several."
+                if p.kind == "category"
+                else "Only risks have a stability. Validate a survival model with time=."
+            )
+        noun, final = "risk" if p.is_risk else "prediction", p.score[tracked(self.final)]
+        others = pd.DataFrame([attempt.expected for attempt in self.runs.answers])
         limits = others.quantile([0.025, 0.975]).to_numpy()
-        moved = (others - risk).abs().mean()
+        moved = (others - final).abs().mean()
         numbers = pd.DataFrame(
-            {"risk": risk, "low": limits[0], "high": limits[1], "mean_difference": moved}
+            {noun: final, "low": limits[0], "high": limits[1], "mean_difference": moved}
         )
-        shares = {
+        width = (numbers["high"] - numbers["low"]).median()
+        measures = {
             "Mean absolute difference from the final model": moved.mean(),
-            "Median width of the middle 95% of risks": (numbers["high"] - numbers["low"]).median(),
+            f"Median width of the middle 95% of {noun}s": width,
         }
         if p.threshold is not None:
-            crossed = ((others >= p.threshold) != (risk >= p.threshold)).where(others.notna())
-            shares[f"Chance of crossing the threshold of {captions.cut_text(p.threshold)}"] = (
+            crossed = ((others >= p.threshold) != (final >= p.threshold)).where(others.notna())
+            measures[f"Chance of crossing the threshold of {captions.cut_text(p.threshold)}"] = (
                 crossed.mean().mean()
             )
-        title = f"Stability of predicted risks of {captions.target(p)}"
-        notes = [f"Over {len(others):,} models from {self.scheme}, for {len(risk):,} patients."]
-        rows = [Row([label, Number(share, percent=True)]) for label, share in shares.items()]
+        subject = "predicted risks" if p.is_risk else "predictions"
+        title = f"Stability of {subject} of {captions.target(p)}"
+        notes = [f"Over {len(others):,} models from {self.scheme}, for {len(final):,} patients."]
+        rows = [
+            Row([label, Estimate(value, np.nan, np.nan, percent=p.is_risk)])
+            for label, value in measures.items()
+        ]
 
         def draw() -> Figure:
             from covstats.render.performance_plots import instability_plot
 
-            told = "Each line spans the middle 95% of one patient's risks."
-            return instability_plot(risk, limits, title, [told, *notes])
+            key = f"Each line spans the middle 95% of one patient's {noun}s."
+            return instability_plot(final, limits, title, [key, *notes], of_risks=p.is_risk)
 
         table = Table(title, [Column("Measure"), Column("Value")], rows, notes)
         return Summary(numbers, table, self.record(), ("diagnostics",), draw)
 
     def record(self) -> Record:
         text = f"The model was validated by {self.scheme}, repeating every step of its development."
-        told = [
+        p = self.final.predictions
+        measures = [*captions.measures(p, self.shown), *captions.outcome_notes(p, self.shown)]
+        methods = [
             Method("validation", " ".join([text, self.method, *self.cautions])),
-            *(Method("performance", sentence) for sentence in captions.measures(self.shown)),
+            *(Method("performance", sentence) for sentence in measures),
         ]
-        return self.origin + Record(tuple(told))
+        return self.origin + Record(tuple(methods))
 
     def exhibits(self) -> list[Exhibit]:
         varied = len({attempt.selected for attempt in self.runs.answers}) > 1
@@ -194,14 +208,14 @@ class Validation(Result):
 
     def notes(self, names: Sequence[str]) -> list[str]:
         p = self.final.predictions
-        told = [
+        notes = [
             f"Validated in {len(self.rows):,} rows by {self.scheme}. {self.method}",
             self.final.loss(),
             *captions.score_notes(self.final, names),
-            *captions.censoring_notes(p),
+            *captions.outcome_notes(p, names),
             captions.abbreviations(names),
         ]
-        return [note for note in told if note]
+        return [note for note in notes if note]
 
     def within(self, resamples: set[Resample], failures: Counter[str]) -> Self:
         """The same validation in fewer resamples."""
@@ -213,6 +227,10 @@ class Validation(Result):
     def threshold_note(self) -> str:
         cut = self.final.predictions.threshold
         return f"The threshold was {captions.cut_text(cut)}." if self.fixed_threshold else _RELEARNT
+
+    @property
+    def _has_stability(self) -> bool:
+        return self.final.predictions.is_absolute and self.final.predictions.kind != "category"
 
     def _table(self, names: Sequence[str]) -> Table:
         apparent = dict(zip(self.metrics, self.apparent, strict=True))

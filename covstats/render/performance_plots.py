@@ -24,6 +24,7 @@ _AXES = {
     "roc": ("1 − specificity", "Sensitivity"),
     "precision": ("Sensitivity (recall)", "PPV (precision)"),
     "calibration": ("Predicted risk", "Observed risk"),
+    "means": ("Predicted {}", "Observed {}"),
     "benefit": ("Threshold", "Net benefit"),
 }
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 2))}
@@ -46,7 +47,7 @@ def performance_plot(
     across = 1 if violins else min(len(panels), 2)
     keys = [[_key(trace, style) for trace in panel.traces] for panel in panels]
     lines = [
-        sum(key.count("\n") + 1.2 for key in own) + (panel.kind == "benefit") * 2.4
+        sum(key.count("\n") + 1.2 for key in own) + (2.4 if panel.kind == "benefit" else 0)
         for panel, own in zip(panels, keys, strict=True)
     ]
     heights = [
@@ -74,17 +75,28 @@ def performance_plot(
 
 
 def instability_plot(
-    risk: np.ndarray, limits: np.ndarray, caption: str, notes: Sequence[str]
+    final: np.ndarray, limits: np.ndarray, caption: str, notes: Sequence[str], *, of_risks: bool
 ) -> Figure:
-    """The range of each patient's risks over resamples, against the final model's."""
+    """The range of each patient's predictions over resamples, against the final model's."""
     figure = new_figure(caption, _SIDE + 0.5, _SIDE + 0.3, notes)
     figure.shows_patients = True
-    axes, top = figure.subplots(), min(1, 1.05 * np.nanmax([risk, *limits]))
-    axes.vlines(risk, *limits, color=PALETTE[0], linewidth=0.7, alpha=min(0.6, 200 / len(risk)))
-    axes.plot([0, top], [0, top], **_GUIDE)
-    axes.set(xlim=(0, top), ylim=(0, top))
-    axes.set(xlabel="Risk from the final model", ylabel="Risk from resampled models")
+    axes, ends = figure.subplots(), _range([final, *limits], of_risks)
+    axes.vlines(final, *limits, color=PALETTE[0], linewidth=0.7, alpha=min(0.6, 200 / len(final)))
+    axes.plot(ends, ends, **_GUIDE)
+    noun = "Risk" if of_risks else "Prediction"
+    axes.set(xlim=ends, ylim=ends)
+    axes.set(xlabel=f"{noun} from the final model", ylabel=f"{noun} from resampled models")
     return figure
+
+
+def _range(values: Any, of_risks: bool) -> tuple[float, float]:
+    """The ends of both axes of a plot whose guide is the diagonal."""
+    known = np.asarray(values)[np.isfinite(values)]
+    if of_risks:
+        return 0, min(1, 1.05 * known.max(initial=0.01))
+    low, high = (known.min(), known.max()) if len(known) else (0, 1)
+    margin = 0.05 * (high - low or abs(high) or 1)
+    return max(0, low - margin) if low >= 0 else low - margin, high + margin
 
 
 def _key(trace: Trace, style: Style) -> str:
@@ -101,12 +113,13 @@ def _draw(axes: Axes, panel: CurvePanel, style: Style) -> list[Any]:
         axes.plot(*_thinned(trace), linewidth=1.4, drawstyle=steps, **series_style(index))[0]
         for index, trace in enumerate(panel.traces)
     ]
-    axes.set(xlabel=_AXES[panel.kind][0], ylabel=_AXES[panel.kind][1])
+    across, up = (wrap(label.format(panel.outcome), 40) for label in _AXES[panel.kind])
+    axes.set(xlabel=across, ylabel=up)
     axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), title=wrap(style.prose(panel.title), 40))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda x, _: style.tick(round(x, 9)))
-    if panel.kind == "calibration":
-        _draw_calibration(axes, panel.traces, style)
+    if panel.kind in ("calibration", "means"):
+        _draw_calibration(axes, panel.traces, panel.kind == "calibration", style)
     elif panel.reference is None:
         axes.plot([0, 1], [0, 1], **_GUIDE)
     elif panel.kind == "precision":
@@ -120,14 +133,14 @@ def _draw(axes: Axes, panel: CurvePanel, style: Style) -> list[Any]:
     return handles
 
 
-def _draw_calibration(axes: Axes, traces: Sequence[Trace], style: Style) -> None:
-    alone, reach = len(traces) == 1, [0.01]
+def _draw_calibration(axes: Axes, traces: Sequence[Trace], of_risks: bool, style: Style) -> None:
+    alone, reach = len(traces) == 1, []
     for index, trace in enumerate(traces):
         assert trace.bins is not None
         look = series_style(index, marker=True)
         look.update(linestyle="", markersize=3.5)
-        published = [not (style.hides(k) or style.hides(n - k)) for n, k in trace.bins[:, :2]]
-        x, y, low, high = trace.bins[published, 2:].T
+        published = [not style.hides(fewest) for fewest in trace.bins[:, 0]]
+        x, y, low, high = trace.bins[published, 1:].T
         axes.plot(x, y, **look)
         if alone:
             axes.vlines(x, low, high, color=look["color"], linewidth=0.8)
@@ -135,24 +148,28 @@ def _draw_calibration(axes: Axes, traces: Sequence[Trace], style: Style) -> None
             axes.fill_between(
                 trace.x, low_band, high_band, color=look["color"], alpha=0.15, linewidth=0
             )
-        reach += [*x, *(high if alone else y), *np.asarray(trace.x)[-1:], *np.asarray(trace.y)]
-    top = min(1, 1.05 * np.nanmax(reach))
-    base = -1.4 * _STRIP * top
+            reach += [*low, *high]
+        reach += [*x, *y, *np.asarray(trace.x), *np.asarray(trace.y)]
+    ends = bottom, top = _range(reach, of_risks)
+    span, halves = top - bottom, len(traces[0].spread)
+    base = bottom - 1.4 * _STRIP * span if halves else bottom
     for index, trace in enumerate(traces):
-        for sign, risks in zip((1, -1), trace.spread, strict=True):
-            counts, edges = np.histogram(risks, 40, (0, top))
+        for sign, predictions in zip((1, -1), trace.spread, strict=False):
+            counts, edges = np.histogram(predictions, 40, ends)
             counts = np.vectorize(style.rounded)(counts)
-            heights = base + sign * _STRIP * top * counts / max(counts.max(), 1)
+            heights = base + sign * _STRIP * span * counts / max(counts.max(), 1)
             look = {"color": series_style(index)["color"], "alpha": 0.7 if sign > 0 else 0.4}
             axes.stairs(
-                heights, edges, baseline=base, fill=alone, linewidth=0.7 * (not alone), **look
+                heights, edges, baseline=base, fill=alone, linewidth=0 if alone else 0.7, **look
             )
-    axes.plot([0, top], [0, top], **_GUIDE)
-    axes.axhline(base, color="black", linewidth=0.4)
-    ticks = np.asarray(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, top))
-    axes.set(xticks=ticks, yticks=ticks)
-    axes.set(xlim=(-0.01 * top, 1.01 * top), ylim=(base - 1.1 * _STRIP * top, 1.01 * top))
-    axes.spines["left"].set_bounds(0, top)
+    axes.plot(ends, ends, **_GUIDE)
+    if halves == 2:
+        axes.axhline(base, color="black", linewidth=0.4)
+    ticks = np.asarray(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*ends))
+    ticks = ticks[ticks >= bottom]
+    axes.set(xticks=ticks, yticks=ticks, xlim=(bottom - 0.01 * span, top + 0.01 * span))
+    axes.set(ylim=(base - span * (1.1 * _STRIP if halves == 2 else 0.01), top + 0.01 * span))
+    axes.spines["left"].set_bounds(*ends)
 
 
 def _draw_violins(figure: Figure, area: Any, violins: Violins, style: Style) -> None:

@@ -17,17 +17,18 @@ class Trace:
     measure: str = ""  # the name of the estimate that the legend gives
     estimate: Cell = ""
     band: Sequence[np.ndarray] = ()
-    bins: np.ndarray | None = None  # columns: rows, events, predicted, observed and its limits
-    spread: Sequence[np.ndarray] = ()  # the risks of those with and without the event
+    bins: np.ndarray | None = None  # columns: smallest count, predicted, observed and its limits
+    spread: Sequence[np.ndarray] = ()  # predictions: of those with and without any event
     label: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class CurvePanel:
-    kind: Literal["roc", "precision", "calibration", "benefit"]
+    kind: Literal["roc", "precision", "calibration", "means", "benefit"]
     title: str
     traces: Sequence[Trace]
     reference: np.ndarray | None = None  # what treating everyone gives
+    outcome: str = ""  # what the "means" are of
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,3 +129,30 @@ def test_shares_that_would_give_away_a_small_count_are_withheld():
     table = cs.evaluate("y ~ risk", rows).table().styled(cs.Style(suppress_below=5))
     cells = dict(table.texts())
     assert cells["Sensitivity"] == cells["F1"] == "Withheld" != cells["AUC"]
+
+
+def test_the_expected_calibration_error_is_the_same_in_every_table(scored):
+    performance = cs.evaluate("y ~ risk", scored)
+    shown = dict(performance.table().texts())["Expected calibration error"]
+    for bins, equal in ((10, "count"), (3, "width")):
+        assert performance.calibration(bins, equal).table().texts()[-1][-1] == shown
+
+
+def test_a_column_of_risks_follows_the_cohorts_study_design(scored):
+    cohort, repeated = cs.Cohort(scored), scored.loc[scored.index.repeat(scored["w"])]
+    expected = cs.evaluate("y ~ risk", repeated).tidy()
+    counted = cs.evaluate("y ~ risk", cohort.with_study(frequencies="w")).tidy()
+    pd.testing.assert_frame_equal(counted, expected)
+    weighted = cs.evaluate("y ~ risk", cohort.with_study(weights="w")).tidy()
+    assert list(weighted["estimate"]) == approx(list(expected["estimate"]))
+    clustered = cs.evaluate("y ~ risk", cohort.with_study(cluster="site")).tidy()
+    pd.testing.assert_frame_equal(
+        clustered, cs.evaluate("y ~ risk", cohort.identify("site")).tidy()
+    )
+
+
+def test_within_one_cluster_its_patients_are_the_units(scored):
+    clustered = cs.Cohort(scored).with_study(cluster="trt")
+    inside = cs.evaluate("y ~ risk", clustered, by="trt").subgroups("trt").tidy()
+    plain = cs.evaluate("y ~ risk", scored, by="trt").subgroups("trt").tidy()
+    pd.testing.assert_frame_equal(inside, plain)
