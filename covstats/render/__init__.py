@@ -2,7 +2,8 @@
 
 from covstats.render.cells import REFERENCE, Cell, Count, Estimate, Events, MeanSD, Number, PValue
 from covstats.render.style import Style
-from covstats.render.table import Column, Row, Table
+from covstats.render.table import Table
+from covstats.render.table_content import Column, Row
 
 __all__ = [
     "REFERENCE",

@@ -88,7 +88,9 @@ def share_plot(
             axes.plot(shares[:, index], places, label=wrap(group), markersize=4.5, **look)
         figure.legend(loc="outside upper center", ncols=min(3, len(groups)))
     axes.set(xlabel=axis_label, xlim=(0, max(0.01, 1.12 * shares.max(initial=0))))
-    axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda x, _: f"{100 * x:g}%" * int(x <= 1)))
+    axes.xaxis.set_major_formatter(
+        ticker.FuncFormatter(lambda x, _: f"{100 * x:g}%" if x <= 1 else "")
+    )
     return figure
 
 

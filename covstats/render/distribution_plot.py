@@ -46,10 +46,10 @@ def distribution_plot(
     names = [wrap(group, 14) for group in groups]
     slanted = max(text_width(name, 8.5) for name in names) > (width / across - 0.6) / len(groups)
 
-    told = ["Boxes show the median and quartiles; whiskers reach values within 1.5 IQR of them."]
+    key = ["Boxes show the median and quartiles; whiskers reach values within 1.5 IQR of them."]
     if not violins and any(len(x) > _MOST_POINTS for panel in panels for x in panel.samples):
-        told.append(f"Larger groups are drawn as {_MOST_POINTS} points, evenly spaced in rank.")
-    figure = new_figure(caption, width, (2.1 + 0.5 * slanted) * down + 0.3, [*told, *notes])
+        key.append(f"Larger groups are drawn as {_MOST_POINTS} points, evenly spaced in rank.")
+    figure = new_figure(caption, width, (2.1 + 0.5 * slanted) * down + 0.3, [*key, *notes])
     figure.shows_patients = not violins
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(down, across, place)

@@ -1,23 +1,19 @@
-"""Headings, paragraphs, tables and figures in order: what every file format is written from."""
+"""A document that displays itself, and saves itself in any format."""
 
 from __future__ import annotations
 
 import importlib
-import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from covstats import atomic
 from covstats.errors import FileError, examples
-from covstats.render.style import printable
-from covstats.render.table import Table
-
-if TYPE_CHECKING:
-    from covstats.render.figure import Figure
+from covstats.render.document_content import Block, Captioned, DocumentContent
+from covstats.render.formats import under_quarto
+from covstats.render.table_content import TableContent
 
 _FORMATS = {
     ".html": "html",
@@ -32,53 +28,8 @@ _PRINTED = (".html", ".docx", ".tex")
 _LINKED_FIGURES = {".md": "png", ".tex": "pdf"}
 
 
-@dataclass(frozen=True)
-class Heading:
-    text: str
-    level: int = 1
-
-
-@dataclass(frozen=True)
-class Paragraph:
-    text: str
-    lead: str = ""  # a few words in bold that open it
-
-
-@dataclass(frozen=True)
-class Captioned:
-    """A table or figure, under a label such as "Table 2" where it is numbered."""
-
-    content: Table | Figure
-    label: str = ""
-    page: int = 1  # of a figure that takes several
-
-    @property
-    def title(self) -> str:
-        content = self.content
-        if isinstance(content, Table):
-            return content.style.prose(content.title)
-        return content.caption + " (continued)" * (self.page > 1)
-
-    @property
-    def caption(self) -> str:
-        return printable(f"{self.label}. {self.title}" if self.label else self.title)
-
-    @property
-    def anchor(self) -> str:
-        return self.label.lower().replace(" ", "-") + f"-{self.page}" * (self.page > 1)
-
-
-Block = Heading | Paragraph | Captioned
-
-
 @dataclass(frozen=True, repr=False)
-class Document:
-    """Blocks under a title, with a notice for the top of every page."""
-
-    title: str
-    blocks: Sequence[Block]
-    notice: str = ""
-
+class Document(DocumentContent):
     def save(self, path: str | Path) -> Path:
         path = Path(path)
         suffix = path.suffix.lower()
@@ -93,7 +44,7 @@ class Document:
         files = {
             path.parent / folder / f"{block.anchor}.{kind}": block.content.to_bytes(kind)
             for block in paged.blocks
-            if isinstance(block, Captioned) and not isinstance(block.content, Table)
+            if isinstance(block, Captioned) and not isinstance(block.content, TableContent)
         }
         text = writer.write(paged, folder)
         for name, content in files.items():
@@ -107,7 +58,7 @@ class Document:
     def _paged(self) -> Document:
         blocks: list[Block] = []
         for block in self.blocks:
-            if isinstance(block, Captioned) and not isinstance(block.content, Table):
+            if isinstance(block, Captioned) and not isinstance(block.content, TableContent):
                 pages = enumerate(block.content.pages(), 1)
                 blocks += [Captioned(figure, block.label, page) for page, figure in pages]
             else:
@@ -121,11 +72,6 @@ class Document:
         if under_quarto():
             return {"text/markdown": self.fragment("quarto")}
         return {"text/plain": repr(self), "text/html": self.fragment("html")}
-
-
-def under_quarto() -> bool:
-    """Quarto sets this variable for the kernels that it starts."""
-    return "QUARTO_FIG_FORMAT" in os.environ
 
 
 def _writer(name: str) -> ModuleType:

@@ -25,7 +25,7 @@ from wcwidth import wcswidth
 
 from covstats import atomic
 from covstats.errors import FileError, examples, warn
-from covstats.render.document import under_quarto
+from covstats.render.formats import under_quarto
 from covstats.render.style import Style, printable
 
 # Okabe and Ito's palette, which stays distinct with colour blindness.
@@ -99,10 +99,10 @@ def _keeping_underscores(make_legend: Callable[..., Legend]) -> Any:
                 label = artist.get_label()
                 if isinstance(label, str) and label[:1] == "_" and not _UNNAMED.fullmatch(label):
                     artist.set_label(_INVISIBLE + label)
-        made = make_legend(owner, *args, **options)
-        for text in made.get_texts():
+        built = make_legend(owner, *args, **options)
+        for text in built.get_texts():
             text.set_text(text.get_text().removeprefix(_INVISIBLE))
-        return made
+        return built
 
     return _in_house_style(legend)
 

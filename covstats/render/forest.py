@@ -19,7 +19,8 @@ from covstats.render.figure import (
     wrap,
 )
 from covstats.render.forest_axis import axis_limits, draw_intervals, place_ticks
-from covstats.render.table import Table, spans
+from covstats.render.table import Table
+from covstats.render.table_content import spans
 
 _SIZE = 8.5  # points; all other lengths are inches
 _LINE, _PADDING, _GAP, _INDENT, _MARGIN, _OFFSET = 0.135, 0.05, 0.16, 0.13, 0.06, 0.085
@@ -80,7 +81,7 @@ class _Forest:
         groups = [group for group, *_ in self.shared]
         self.top = _MARGIN + (_height(groups) if groups else 0) + _height(self.headers)
         self.label = wrap(axis_label, round(17 * self.plot_width))
-        self.foot = 0.3 + _height([self.label]) + 0.25 * (len(self.series) > 1)
+        self.foot = 0.3 + _height([self.label]) + (0.25 if len(self.series) > 1 else 0)
 
     def pages(self) -> list[np.ndarray]:
         """Rows in even parts that each fill a page at most, cut between variables if possible."""

@@ -35,7 +35,8 @@ def imputed_plot(panels: Sequence[ImputedPanel], notes: Sequence[str] = ()) -> F
     figure = new_figure("Observed and imputed values", width, 0.5 + 1.55 * rows, notes)
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, place)
-        title = wrap(panel.label[:56] + "…" * (len(panel.label) > 56), 88 // max(columns, 3))
+        label = panel.label[:56] + "…" if len(panel.label) > 56 else panel.label
+        title = wrap(label, 88 // max(columns, 3))
         axes.set_title(title, fontsize=8, fontweight="normal")
         (_bars if panel.levels else _boxes)(axes, panel)
     keys = [Patch(color=colour, label=side) for side, colour in _SIDES.items()]

@@ -22,7 +22,7 @@ def trace_plot(
     used = np.flatnonzero(coefficients.any(axis=0))
     entry = (coefficients[:, used] != 0).argmax(axis=0)
     order = used[np.lexsort((-np.abs(coefficients[-1, used]), entry))]
-    notes = [f"The first {_NAMED} coefficients to enter are named."] * (len(order) > _NAMED)
+    notes = [f"The first {_NAMED} coefficients to enter are named."] if len(order) > _NAMED else []
     names = [wrap(labels[column], 28) for column in order[:_NAMED]]
     height = max(4.0, 0.4 + sum(0.07 + 0.14 * (name.count("\n") + 1) for name in names))
     figure = new_figure(caption, 6.5, height, notes)

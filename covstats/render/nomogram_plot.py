@@ -45,7 +45,7 @@ def nomogram_plot(
         *((r, totals[-1]) for r in (bottom, *readings)),
     ]:
         is_scale, label = ruler is top or ruler is bottom, wrap(ruler.label, 27)
-        y += 0.15 * (ruler is bottom) + _LINE / 2 * max(label.count("\n") - 1, 0)
+        y += (0.15 if ruler is bottom else 0) + _LINE / 2 * max(label.count("\n") - 1, 0)
         xs = _LEFT + (_RIGHT - _LEFT) * ruler.places / end
         parts = [run for run in _runs(xs) if any(ruler.ticks[run])] if ruler.continuous else []
         for index, part in enumerate(parts or [slice(None)]):

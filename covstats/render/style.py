@@ -5,12 +5,9 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from covstats.errors import OptionError, check_choice, check_count, check_share
-
-if TYPE_CHECKING:
-    from covstats.render.cells import Estimate
 
 MISSING = "–"
 _NARROW_SPACE = "\N{NARROW NO-BREAK SPACE}"
@@ -26,6 +23,15 @@ _COUNT_IN_PROSE = re.compile(
 )
 _NUMBERED = re.compile(r"(?i)\b(type|stage|grade|class|phase|wave|group|site|day|year) $")
 _SHARE_IN_PROSE = re.compile(r" \([\d.]+%\)")
+
+
+class WithLimits(Protocol):
+    """An `Estimate`, as a sentence needs it."""
+
+    @property
+    def missing(self) -> str: ...
+
+    def parts(self, style: Style) -> list[str]: ...
 
 
 @dataclass(frozen=True)
@@ -161,7 +167,7 @@ class Style:
             return styled
         return re.sub(r"\s?=\s?<", " <", _SHARE_IN_PROSE.sub("", styled))
 
-    def inline(self, measure: str, estimate: Estimate, confidence: float = 0.95) -> str:
+    def inline(self, measure: str, estimate: WithLimits, confidence: float = 0.95) -> str:
         """An estimate for running text: "OR 1.32 (95% CI 1.23 to 1.42)"."""
         check_share("confidence", confidence)
         value, low, high = estimate.parts(self)

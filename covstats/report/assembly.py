@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from covstats.cohort.flow import Flow
 from covstats.render import Style, Table
-from covstats.render.document import Block, Captioned, Heading, Paragraph
+from covstats.render.document_content import Block, Captioned, Heading, Paragraph
 from covstats.report.attribution import attributed
 from covstats.report.checklist import Checklist, Contents
 from covstats.report.guideline import MINIMAR, Guideline

@@ -25,7 +25,8 @@ def attributed(records: Sequence[Record], places: Sequence[str]) -> list[Record]
     names: dict[Hashable, str] = {}
     for model, record, place in zip(models, records, places, strict=True):
         if model:
-            names.setdefault(model, record.samples[0].analysis + f", in {place}" * bool(place))
+            analysis = record.samples[0].analysis
+            names.setdefault(model, f"{analysis}, in {place}" if place else analysis)
     return [
         record.of_model(names[model]) if model and len(names) > 1 else record
         for model, record in zip(models, records, strict=True)

@@ -74,8 +74,8 @@ class Checklist(Result):
 
 def _mark(item: Item, contents: Contents) -> Mark:
     record = contents.record
-    told = subsections(record)
-    needs = [_places(need, told) for need in item.methods.split()]
+    headings = subsections(record)
+    needs = [_places(need, headings) for need in item.methods.split()]
     needs += [_places(need, contents.findings) for need in item.findings.split()]
     places = [place for need in needs for place in need]
     # To have done nothing about imbalance needs no reasons.

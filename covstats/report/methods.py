@@ -9,7 +9,7 @@ from itertools import groupby
 import covstats
 from covstats.prose import listing
 from covstats.render import Style
-from covstats.render.document import Heading, Paragraph
+from covstats.render.document_content import Heading, Paragraph
 from covstats.result import Method, MethodTopic, Record
 
 # Each subsection's paragraphs, and the topics that each paragraph tells, in order.
@@ -45,8 +45,8 @@ def for_prediction(record: Record) -> Record:
 
 def sentences(record: Record, topics: Iterable[str], style: Style) -> str:
     """All that was said on these topics, with the numbers of the models that differ."""
-    told = ((names, _prose(own, topics, style)) for names, own in _by_models(record).items())
-    return " ".join(f"{names}: {text}" if names else text for names, text in told if text)
+    passages = ((names, _prose(own, topics, style)) for names, own in _by_models(record).items())
+    return " ".join(f"{names}: {text}" if names else text for names, text in passages if text)
 
 
 def subsections(record: Record) -> dict[str, list[str]]:
@@ -94,7 +94,7 @@ def _by_models(record: Record) -> dict[str, list[Method]]:
     }
     for method, own in sorted(owners.items(), key=lambda item: (-len(item[1]), sorted(item[1]))):
         if 0 < len(own) < len(numbers):
-            lead = f"Model{'s' * (len(own) > 1)} {_spans(sorted(own))}"
+            lead = f"{'Models' if len(own) > 1 else 'Model'} {_spans(sorted(own))}"
             groups.setdefault(lead, []).append(method)
     return groups
 

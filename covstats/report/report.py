@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from covstats.errors import OptionError, check_choice, examples
 from covstats.render import Style, Table
-from covstats.render.document import Block, Document, Heading
+from covstats.render.document import Document
+from covstats.render.document_content import Block, Heading
 from covstats.report.assembly import SECTIONS, Assembly, Part
 from covstats.report.checklist import Checklist
 from covstats.report.guideline import guidelines
@@ -114,13 +115,15 @@ class Report:
 
 
 def _part(value: object) -> Part:
+    import matplotlib.figure
+
     from covstats.render.figure import Figure
 
     if isinstance(value, Result | Exhibit | str):
         return value
     if isinstance(value, Table | Figure):
         return Exhibit(value)
-    if hasattr(value, "savefig"):
+    if isinstance(value, matplotlib.figure.Figure):
         raise OptionError(
             "A figure of your own needs a caption. Draw it on "
             "covstats.render.figure.new_figure(caption).subplots(), and add that figure."

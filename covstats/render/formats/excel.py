@@ -5,22 +5,22 @@ from typing import Any
 
 import xlsxwriter
 
-from covstats.render.document import Captioned, Document, Heading
+from covstats.render.document_content import Captioned, DocumentContent, Heading
 from covstats.render.formats.typesetting import Layout
 from covstats.render.style import printable
-from covstats.render.table import Table
+from covstats.render.table_content import TableContent
 
 _WIDEST = 60  # letters
 
 
-def write(document: Document) -> bytes:
+def write(document: DocumentContent) -> bytes:
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         heading = "Table"
         for block in document.blocks:
             if isinstance(block, Heading):
                 heading = block.text
-            elif isinstance(block, Captioned) and isinstance(block.content, Table):
+            elif isinstance(block, Captioned) and isinstance(block.content, TableContent):
                 sheet = book.add_worksheet(block.label or heading)
                 titles = [block.caption or heading, printable(document.notice)]
                 _fill(book, sheet, Layout.of(block.content), titles)

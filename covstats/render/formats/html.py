@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from covstats.render.document import Document
+from covstats.render.document_content import DocumentContent
 from covstats.render.formats.typesetting import Layout
 from covstats.render.style import printable
 
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from covstats.render.figure import Figure
 
 
-def write(document: Document) -> bytes:
+def write(document: DocumentContent) -> bytes:
     return _templates().get_template("page.html").render(document=document).encode()
 
 
-def fragment(document: Document) -> str:
+def fragment(document: DocumentContent) -> str:
     return str(macros().blocks(document.blocks, notice=document.notice))
 
 

@@ -2,10 +2,10 @@
 
 import re
 
-from covstats.render.document import Block, Captioned, Document, Heading, Paragraph
+from covstats.render.document_content import Block, Captioned, DocumentContent, Heading, Paragraph
 from covstats.render.formats.typesetting import Layout, printed_width
 from covstats.render.style import printable
-from covstats.render.table import Table
+from covstats.render.table_content import TableContent
 
 _SUPERSCRIPTS = "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
 _ESCAPES = str.maketrans(
@@ -49,7 +49,7 @@ _PREAMBLE = r"""% Typeset with pdflatex, or with lualatex where labels hold non-
 \sloppy"""
 
 
-def write(document: Document, folder: str) -> bytes:
+def write(document: DocumentContent, folder: str) -> bytes:
     body = fragment(document, folder)
     if not document.title:
         return body.encode()
@@ -63,7 +63,7 @@ def write(document: Document, folder: str) -> bytes:
     return f"{_PREAMBLE.replace('FONT', font)}\n{text}".encode()
 
 
-def fragment(document: Document, folder: str = "") -> str:
+def fragment(document: DocumentContent, folder: str = "") -> str:
     return "\n\n".join(_block(part, folder) for part in document.blocks) + "\n"
 
 
@@ -78,7 +78,7 @@ def _block(part: Block, folder: str) -> str:
         return rf"\{'sub' * (part.level - 1)}section{{{_escape(part.text)}}}"
     if isinstance(part, Paragraph):
         return (rf"\textbf{{{_escape(part.lead)}}} " if part.lead else "") + _escape(part.text)
-    if isinstance(part.content, Table):
+    if isinstance(part.content, TableContent):
         panels = enumerate(Layout.of(part.content).panels())
         return "\n\n".join(_table(panel, part, continued=index > 0) for index, panel in panels)
     size = f"width={printed_width(part.content):.2f}in"
@@ -86,7 +86,7 @@ def _block(part: Block, folder: str) -> str:
         [
             r"\noindent\begin{minipage}{\linewidth}",
             rf"\centerline{{\includegraphics[{size}]{{{folder}/{part.anchor}.pdf}}}}",
-            *[r"\addtocounter{figure}{-1}"] * (part.page > 1),
+            *([r"\addtocounter{figure}{-1}"] if part.page > 1 else []),
             rf"\captionof{{figure}}{{{_escape(part.title)}}}\label{{{part.anchor}}}",
             rf"{{\footnotesize {_escape(' '.join(part.content.notes))}\par}}",
             r"\end{minipage}",
@@ -122,13 +122,13 @@ def _table(layout: Layout, part: Captioned, continued: bool) -> str:
                 *map(_escape, line.cells[1:]),
             ]
         )
-        + "*" * line.heading
+        + ("*" if line.heading else "")
         for line in layout.lines
     ]
     notes = row([across(len(layout.headers), column(total, True), _escape(" ".join(layout.notes)))])
-    caption = rf"\caption{{{_escape(part.title)}{' (continued)' * continued}}}"
+    caption = rf"\caption{{{_escape(part.title)}{' (continued)' if continued else ''}}}"
     lines = [
-        r"\addtocounter{table}{-1}" * continued
+        (r"\addtocounter{table}{-1}" if continued else "")
         + r"{\footnotesize\tabcolsep=3pt\def\arraystretch{1.15}",
         rf"\begin{{longtable}}{{{''.join(map(column, layout.inches, layout.wordy))}}}",
         *([row([caption])] if part.title else []),

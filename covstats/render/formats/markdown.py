@@ -2,21 +2,21 @@
 
 import re
 
-from covstats.render.document import Block, Document, Heading, Paragraph
+from covstats.render.document_content import Block, DocumentContent, Heading, Paragraph
 from covstats.render.formats.typesetting import Layout
 from covstats.render.style import printable
-from covstats.render.table import Table
+from covstats.render.table_content import TableContent
 
 # Marks that mean something anywhere, and those that would start a list or a rule.
 _MARKS = re.compile(r"[\\`*_{}\[\]<>|&$#~^@]|^[-+=:(]|(?<=-)-|(?<=:):|(?<=:)/")
 _NUMBERED_ITEM = re.compile(r"^(\w{1,9})([.)])(?= )")
 
 
-def write(document: Document, folder: str) -> bytes:
+def write(document: DocumentContent, folder: str) -> bytes:
     return (fragment(document, folder) + "\n").encode()
 
 
-def fragment(document: Document, folder: str = "") -> str:
+def fragment(document: DocumentContent, folder: str = "") -> str:
     opening = [
         document.title and f"# {escape(document.title)}",
         document.notice and f"> {_bold(document.notice)}",
@@ -33,7 +33,7 @@ def block(part: Block, folder: str = "") -> str:
         return f"{'#' * (part.level + 1)} {escape(part.text)}"
     if isinstance(part, Paragraph):
         return f"{_bold(part.lead)} {escape(part.text)}".strip()
-    if isinstance(part.content, Table):
+    if isinstance(part.content, TableContent):
         layout = Layout.of(part.content)
         pieces = [_bold(part.caption), _table(layout), escape(" ".join(layout.notes))]
     else:

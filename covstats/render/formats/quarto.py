@@ -3,16 +3,16 @@
 import re
 from dataclasses import replace
 
-from covstats.render.document import Block, Captioned, Document, Heading
+from covstats.render.document_content import Block, Captioned, DocumentContent, Heading
 from covstats.render.formats import html, markdown
 from covstats.render.formats.typesetting import Layout, printed_width
-from covstats.render.table import Table
+from covstats.render.table_content import TableContent
 
 _LABEL = re.compile(r"(?:Table|Figure) \d+")
 _WIDEST = 7.5  # inches of table that wrap onto an upright page; turning it loses Word's header
 
 
-def fragment(document: Document) -> str:
+def fragment(document: DocumentContent) -> str:
     return "\n\n".join(map(_block, document.blocks)) + "\n"
 
 
@@ -22,7 +22,7 @@ def _block(part: Block) -> str:
     if not isinstance(part, Captioned):
         return markdown.block(part)
     content = part.content
-    if not isinstance(content, Table):
+    if not isinstance(content, TableContent):
         first, *others = (
             f"![]({html.data_address(page)}){{width={min(printed_width(page), 6):.1f}in}}"
             for page in content.pages()

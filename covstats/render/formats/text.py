@@ -4,20 +4,20 @@ import textwrap
 
 from wcwidth import wcswidth
 
-from covstats.render.document import Block, Document, Heading, Paragraph
+from covstats.render.document_content import Block, DocumentContent, Heading, Paragraph
 from covstats.render.formats.typesetting import INDENT, Layout
 from covstats.render.style import printable
-from covstats.render.table import Table
+from covstats.render.table_content import TableContent
 
 _GAP = "  "
 _PAGE, _WORDY_COLUMN = 100, 60
 
 
-def write(document: Document) -> bytes:
+def write(document: DocumentContent) -> bytes:
     return (fragment(document) + "\n").encode()
 
 
-def fragment(document: Document) -> str:
+def fragment(document: DocumentContent) -> str:
     opening = [printable(document.title), printable(document.notice)]
     return "\n\n".join(filter(None, [*opening, *map(_block, document.blocks)]))
 
@@ -28,7 +28,7 @@ def _block(block: Block) -> str:
         return f"{text}\n{('=' if block.level == 1 else '-') * wcswidth(text)}"
     if isinstance(block, Paragraph):
         return textwrap.fill(printable(f"{block.lead} {block.text}").strip(), _PAGE)
-    if isinstance(block.content, Table):
+    if isinstance(block.content, TableContent):
         return "\n".join(filter(None, [block.caption, *_table(Layout.of(block.content))]))
     return f"[{block.caption}]"
 

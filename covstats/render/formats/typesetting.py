@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wcwidth import wcswidth
 
 from covstats.render.style import printable
-from covstats.render.table import Table, spans
+from covstats.render.table_content import TableContent, spans
 
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
@@ -27,7 +27,7 @@ def printed_width(figure: Figure) -> float:
 
 
 @dataclass(frozen=True)
-class Line:
+class TypesetRow:
     cells: list[str]
     indent: int
     heading: bool
@@ -37,12 +37,12 @@ class Line:
 class Layout:
     headers: list[str]
     groups: list[str]
-    lines: list[Line]
+    lines: list[TypesetRow]
     notes: list[str]
     wordy: list[bool]  # columns of words, which are set flush left; the others hold numbers
 
     @classmethod
-    def of(cls, table: Table) -> Layout:
+    def of(cls, table: TableContent) -> Layout:
         shown = table.shown()
         wordy = [
             index == 0
@@ -53,7 +53,7 @@ class Layout:
             [printable(column.header) for column in shown.columns],
             [printable(column.group) for column in shown.columns],
             [
-                Line([printable(text) for text in texts], int(row.indent), row.heading)
+                TypesetRow([printable(text) for text in texts], int(row.indent), row.heading)
                 for row, texts in zip(shown.rows, table.texts(), strict=True)
             ],
             [printable(note) for note in shown.notes],

@@ -12,10 +12,10 @@ from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Inches, Pt, RGBColor
 
-from covstats.render.document import Captioned, Document, Heading, Paragraph
+from covstats.render.document_content import Captioned, DocumentContent, Heading, Paragraph
 from covstats.render.formats.typesetting import Layout, printed_width
 from covstats.render.style import printable
-from covstats.render.table import Table
+from covstats.render.table_content import TableContent
 
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
@@ -37,15 +37,15 @@ _STYLES = {
 }
 
 
-def write(document: Document) -> bytes:
+def write(document: DocumentContent) -> bytes:
     word = _blank(document)
     if document.title:
         word.add_paragraph(printable(document.title), "Title")
     for block in document.blocks:
-        if isinstance(block, Captioned) and isinstance(block.content, Table):
+        if isinstance(block, Captioned) and isinstance(block.content, TableContent):
             for index, panel in enumerate(Layout.of(block.content).panels()):
                 _turn(word, panel.sideways)
-                _add_table(word, panel, block.caption + " (continued)" * (index > 0))
+                _add_table(word, panel, f"{block.caption} (continued)" if index else block.caption)
             continue
         _turn(word, sideways=False)
         if isinstance(block, Heading):
@@ -54,14 +54,14 @@ def write(document: Document) -> bytes:
             paragraph = word.add_paragraph()
             paragraph.add_run(printable(block.lead and block.lead + " ")).bold = True
             paragraph.add_run(printable(block.text))
-        elif not isinstance(block.content, Table):
+        elif not isinstance(block.content, TableContent):
             _add_figure(word, block.content, block.caption)
     content = io.BytesIO()
     word.save(content)
     return content.getvalue()
 
 
-def _blank(document: Document) -> Any:
+def _blank(document: DocumentContent) -> Any:
     word: Any = docx.Document()
     about = word.core_properties
     about.title, about.author, about.comments = printable(document.title)[:255], "", ""
@@ -130,7 +130,8 @@ def _add_table(word: Any, layout: Layout, caption: str) -> None:
 
     def add_row(texts: list[str], bold: int, keep_with_next: bool, repeat: bool = False) -> Any:
         row = table.add_row()
-        row._tr.get_or_add_trPr().extend(map(_element, ["cantSplit"] + ["tblHeader"] * repeat))
+        marks = ["cantSplit", "tblHeader"] if repeat else ["cantSplit"]
+        row._tr.get_or_add_trPr().extend(map(_element, marks))
         cells = row.cells
         for index, (cell, text, style) in enumerate(zip(cells, texts, styles, strict=True)):
             paragraph = cell.paragraphs[0]
