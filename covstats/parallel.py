@@ -4,7 +4,6 @@ import functools
 import math
 import os
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +11,8 @@ from typing import TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
+
+from covstats.quiet import filters_restored, silenced
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -32,7 +33,7 @@ def on_threads(task: Callable[[Item], Answer], items: Sequence[Item]) -> Iterato
     if len(items) < 2 or cores() == 1:
         yield from map(task, items)
         return
-    with single_threaded_blas():
+    with single_threaded_blas(), filters_restored():
         yield from _pool(os.getpid()).map(functools.partial(as_worker, task), items)
 
 
@@ -50,7 +51,7 @@ def run_jobs(
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
     workers = 1 if cells < _FEW_CELLS and getattr(backend, "uses_threads", False) else cores()
     run = joblib.Parallel(workers, prefer="threads", return_as="generator")
-    with single_threaded_blas():
+    with single_threaded_blas(), filters_restored():
         return list(progress(run(jobs), title, len(items)))
 
 
@@ -58,7 +59,7 @@ def progress(items: Iterable[Item], title: str, total: int | None = None) -> Ite
     """The items, with a bar if they take a while and a terminal or a notebook is watching."""
     if getattr(_worker, "busy", False):
         return items
-    with warnings.catch_warnings(action="ignore"):  # of a notebook without ipywidgets
+    with silenced():  # of a notebook without ipywidgets
         from tqdm.auto import tqdm
 
     return tqdm(items, title, total, leave=False, delay=1, disable=None)

@@ -14,6 +14,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 
 from covstats.errors import CovstatsError, OptionError
 from covstats.parallel import as_worker, single_threaded_blas
+from covstats.quiet import diverted
 
 Item = TypeVar("Item", covariant=True)
 Answer = TypeVar("Answer")
@@ -46,8 +47,7 @@ class Partitions(Generic[Item]):
         while len(answers) > 1:
             starts = range(0, len(answers), _MERGED_AT_ONCE)
             answers = [merged(*answers[k : k + _MERGED_AT_ONCE]) for k in starts]
-        with single_threaded_blas(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
+        with single_threaded_blas(), diverted(_unless_of_size):
             (answer,) = dask.compute(*answers)
         if isinstance(answer, CovstatsError):
             raise answer
@@ -141,3 +141,8 @@ def _merged(merge: Callable[..., Any], *answers: Any) -> Any:
         return functools.reduce(merge, given) if given else None
     except CovstatsError as error:
         return error
+
+
+def _unless_of_size(warning: Warning) -> None:
+    if not str(warning).startswith("Sending large graph"):
+        warnings.warn(warning, stacklevel=1)

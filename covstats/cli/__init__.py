@@ -1,12 +1,13 @@
 """The `covstats` command."""
 
 import argparse
+import functools
 import sys
-import warnings
 from collections.abc import Sequence
 
 import covstats as cs
 from covstats.cli import predict, report
+from covstats.quiet import diverted
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,9 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     report.register(commands)
     predict.register(commands)
     args = parser.parse_args(argv)
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", cs.CovstatsWarning)
-        warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+    with diverted(functools.partial(_tell_once, set())):
         try:
             args.run(args)
         except cs.CovstatsError as error:
@@ -27,6 +26,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return 130
     return 0
+
+
+def _tell_once(told: set[str], warning: Warning) -> None:
+    if isinstance(warning, UserWarning | RuntimeWarning) and str(warning) not in told:
+        told.add(str(warning))
+        _tell("warning", warning)
 
 
 def _tell(kind: str, message: object) -> None:

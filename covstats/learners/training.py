@@ -76,12 +76,10 @@ class Trained:
         """Blocks of rows share the cores. A forest's own threads would add up in any order."""
 
         def block(start: int) -> Array:
-            with _threads(1):
+            with quietly("Prediction"), _threads(1):
                 return predict(self.inputs(x[start : start + _BLOCK]))
 
-        with quietly("Prediction"):
-            blocks = list(on_threads(block, range(0, len(x), _BLOCK)))
-        return np.concatenate([np.empty(0), *blocks])
+        return np.concatenate([np.empty(0), *on_threads(block, range(0, len(x), _BLOCK))])
 
 
 def train(learner: Learner, rows: Rows, seed: int) -> Trained:

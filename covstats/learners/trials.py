@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,9 +14,10 @@ from covstats.learners.learner import Learner
 from covstats.learners.quiet import quietly
 from covstats.learners.training import Rows, Trained, fit, ready
 from covstats.parallel import run_jobs
+from covstats.quiet import silenced
 from covstats.steps.discrimination import discrimination
 
-with warnings.catch_warnings(action="ignore"):  # of a notebook without ipywidgets
+with silenced():  # of a notebook without ipywidgets
     import optuna
 
 MOST_ROUNDS = 500

@@ -9,7 +9,6 @@ import io
 import math
 import re
 import textwrap
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +24,7 @@ from wcwidth import wcswidth
 
 from covstats import atomic
 from covstats.errors import FileError, examples, warn
+from covstats.quiet import diverted, silenced
 from covstats.render.formats import under_quarto
 from covstats.render.style import Style, printable
 
@@ -220,10 +220,10 @@ def _with_counts_restyled(original: Figure, style: Style) -> Figure:
 @contextmanager
 def _in_our_words() -> Iterator[None]:
     """Gather matplotlib's warnings, one for each letter and pass, into one of ours."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    caught: list[Warning] = []
+    with diverted(caught.append):
         yield
-    messages = dict.fromkeys(str(warning.message) for warning in caught)
+    messages = dict.fromkeys(str(warning) for warning in caught if isinstance(warning, UserWarning))
     letters = [chr(int(found[1])) for m in messages if (found := re.match(r"Glyph (\d+)", m))]
     if letters:
         warn(
@@ -288,6 +288,6 @@ def text_width(text: str, size: float = 9, bold: bool = False) -> float:
     font = font_manager.FontProperties(
         family=_settings()["font.family"], size=size, weight="bold" if bold else "normal"
     )
-    with warnings.catch_warnings(action="ignore"):  # drawing the text will name missing letters
+    with silenced():  # drawing the text will name missing letters
         measure = text_to_path.get_text_width_height_descent
         return max(measure(line, font, ismath=False)[0] for line in text.split("\n")) / 72
