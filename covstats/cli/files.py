@@ -85,7 +85,7 @@ def read_cohort(args: argparse.Namespace, needed: Iterable[str]) -> cs.Cohort:
 
 def _in_typed_case(cohort: cs.Cohort, typed: set[str], steps: list[tuple[str, Any]]) -> cs.Cohort:
     """Let `age` in the command find AGE in the file, where no other column could be meant."""
-    from covstats.formula import columns_in, parse
+    from covstats.formula import Columns, columns_in, parse
 
     def read_by(expression: str) -> list[str]:
         return [expression] if expression in cohort.columns else columns_in(parse(expression))
@@ -100,11 +100,7 @@ def _in_typed_case(cohort: cs.Cohort, typed: set[str], steps: list[tuple[str, An
         else:
             typed.update([argument] if verb == "drop" else argument)
             made.update(argument.values() if verb == "rename" else ())
-    names = {}
-    for name in sorted(typed - made - set(cohort.columns)):
-        alike = [column for column in cohort.columns if column.casefold() == name.casefold()]
-        if len(alike) == 1 and alike[0] not in typed:
-            names[alike[0]] = name
+    names = Columns(cohort.columns).renaming(typed - (made - {*cohort.columns}))
     return cohort.rename(names) if names else cohort
 
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.formula.syntax import Call, Constant, Node, columns_in, is_call, parse
+from covstats.formula.names import Columns
+from covstats.formula.syntax import Call, Constant, Node, columns_in, is_call
 from covstats.prose import in_sentence, in_set
 from covstats.result import Exclusion, Method
 
@@ -79,9 +80,9 @@ def without_ids(expression: str, cohort: Cohort) -> str:
         keywords = tuple((key, masked(value)) for key, value in node.keywords)
         return replace(node, args=tuple(map(masked, node.args)), keywords=keywords)
 
-    if cohort.id is None or expression in cohort.columns:
+    if cohort.id is None:
         return expression
-    written = parse(expression)
+    written = Columns(cohort.columns).parse(expression)
     shown = masked(written)
     # Compared as text, because NA does not equal itself.
     return expression if str(shown) == str(written) else str(shown)

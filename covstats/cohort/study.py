@@ -11,7 +11,7 @@ import pandas as pd
 
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples
-from covstats.formula import Name, Node, Source, columns_in, evaluate, learn, parse
+from covstats.formula import Columns, Name, Node, Source, columns_in, evaluate, learn, parse
 from covstats.formula.syntax import Call
 
 MAX_REPEATS = 20_000_000
@@ -69,8 +69,7 @@ class StudyDesign:
 
 def node_of(expression: str, columns: Collection[str]) -> Node:
     """An expression, or a column's plain name, which need not parse."""
-    is_column = isinstance(expression, str) and expression in columns
-    return Name(expression) if is_column else parse(expression)
+    return Columns(columns).parse(expression)
 
 
 def renamed(node: Node, names: Mapping[str, str]) -> Node:

@@ -13,6 +13,7 @@ from covstats.cohort.cohort import Cohort, as_cohort
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError
 from covstats.formula import (
+    Columns,
     Formula,
     Name,
     Node,
@@ -21,11 +22,11 @@ from covstats.formula import (
     columns_in,
     is_call,
     is_curve,
-    parse,
     parse_formula,
     read_variable,
     sides,
 )
+from covstats.formula.factors import MAKERS
 from covstats.formula.values import LOGICAL_LEVELS, YES_NO
 from covstats.prose import in_sentence, listing
 from covstats.result import Exclusion
@@ -109,7 +110,8 @@ def independent(data: Any) -> Cohort:
 def listed(text: str, cohort: Cohort, apart: Collection[str] = (), strata: bool = False) -> Formula:
     """A formula whose terms are single variables."""
     formula = parse_formula(text, cohort, apart)
-    if formula.offsets or (formula.strata and not strata) or any(t[1:] for t in formula.terms):
+    special = formula.offsets or formula.cluster or formula.frailty
+    if special or (formula.strata and not strata) or any(t[1:] for t in formula.terms):
         raise FormulaError(
             f"Only variables joined by + can be described, not {text[:100]!r}. Put arithmetic "
             "inside I()."
@@ -120,7 +122,8 @@ def listed(text: str, cohort: Cohort, apart: Collection[str] = (), strata: bool 
 def read_variables(
     text: str, cohort: Cohort, apart: Collection[str] = (), read: Reader = read_variable
 ) -> Variables:
-    formula, written = listed(text, cohort, apart), set(columns_in(sides(text)[1]))
+    formula = listed(text, cohort, apart)
+    written = set(columns_in(Columns(cohort.columns).resolve(sides(text)[1])))
     variables, skipped = [], []
     for node in formula.variables:
         try:
@@ -137,7 +140,7 @@ def read_variables(
 
 def node_of(text: str, cohort: Cohort) -> Node:
     """An option's value: a column's plain name, or an expression."""
-    return Name(text) if isinstance(text, str) and text in cohort.columns else parse(text)
+    return Columns(cohort.columns).parse(text)
 
 
 def observe(
@@ -161,7 +164,7 @@ def observe(
     elif answers and None not in answers and not turned_round:
         if values.levels != LOGICAL_LEVELS:
             values = Values("logical", values.logicals(), values.name).as_text()
-    elif values.kind == "text" and identifies(values, is_call(node, "factor", "as.factor", "cut")):
+    elif values.kind == "text" and identifies(values, is_call(node, *MAKERS)):
         raise Unlistable(
             f"{variable.name} has {len(values.levels):,} different values, so it looks like an "
             f"identifier, a measurement or free text, not like categories. {_REMEDY}"

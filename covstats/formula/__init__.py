@@ -5,17 +5,26 @@ from covstats.formula.design import INTERCEPT, Design, DesignTerm
 from covstats.formula.expression import Source, evaluate
 from covstats.formula.learning import learn
 from covstats.formula.model_data import ModelData, model_data
+from covstats.formula.names import Columns
 from covstats.formula.outcome import Coding, Outcome, OutcomeKind, read_outcome
 from covstats.formula.partitioned import PartitionedData, partitioned_data
 from covstats.formula.rows import DesignRows, Groups, replay
 from covstats.formula.syntax import Name, Node, columns_in, is_call, parse
-from covstats.formula.terms import Formula, parse_formula, sides, term_name
+from covstats.formula.terms import (
+    Formula,
+    binomial_counts,
+    parse_formula,
+    sides,
+    split_options,
+    term_name,
+)
 from covstats.formula.values import Values, from_pandas, level_name
 from covstats.formula.variable import Variable, label_of, read_variable
 
 __all__ = [
     "INTERCEPT",
     "Coding",
+    "Columns",
     "Design",
     "DesignRows",
     "DesignTerm",
@@ -30,6 +39,7 @@ __all__ = [
     "Source",
     "Values",
     "Variable",
+    "binomial_counts",
     "columns_in",
     "evaluate",
     "from_pandas",
@@ -47,5 +57,6 @@ __all__ = [
     "read_variable",
     "replay",
     "sides",
+    "split_options",
     "term_name",
 ]

@@ -18,7 +18,7 @@ from covstats.formula.curves import (
     RestrictedCubic,
 )
 from covstats.formula.expression import Source, fixed, flag, observed, whole
-from covstats.formula.syntax import FALSE, Call, Constant, Node, is_call, listed
+from covstats.formula.syntax import FALSE, Call, Constant, Node, listed
 
 MAX_DEGREE = 10
 
@@ -26,7 +26,7 @@ _ONE, _THREE, _FIVE = Constant(1.0), Constant(3.0), Constant(5.0)
 
 
 def is_curve(node: Node) -> bool:
-    return is_call(node, *LEARNERS)
+    return isinstance(node, Call) and node.function in LEARNERS and not node.own
 
 
 def inner_of(node: Node) -> Node:

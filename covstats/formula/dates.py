@@ -9,6 +9,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError
 from covstats.formula.values import DAY, Values, from_pandas
 
+_UNITS = {"sec": 1, "min": 60, "hour": DAY / 24, "day": DAY, "week": 7 * DAY}
 _MAX_SHIFT = 100_000
 _LAST_SERIAL = 80_000  # a day in 2119
 
@@ -39,6 +40,23 @@ def date(x: Values, format: Values | None = None) -> Values:
     )
     dates = from_pandas(parsed, x.name)
     return replace(dates, data=text.per_level(dates.data))
+
+
+def day(x: Values, format: Values | None = None, *, origin: Values | None = None) -> Values:
+    """R's as.Date: the day on the local calendar, without its time. Numbers count from `origin`."""
+    dates = shifted(date(origin), x.numbers()) if origin and x.kind == "number" else date(x, format)
+    local = replace(dates, data=dates.data.ravel()).to_pandas().tz_localize(None).normalize()
+    midnights = from_pandas(pd.Series(local), x.name)
+    return replace(midnights, data=midnights.data.reshape(dates.data.shape))
+
+
+def difftime(time1: Values, time2: Values, *, units: Values | None = None) -> Values:
+    unit = units.levels[0].removesuffix("s") if units and units.levels else None
+    if unit not in _UNITS:
+        raise FormulaError(
+            'difftime needs its units, as in units = "days": secs, mins, hours, days or weeks.'
+        )
+    return elapsed(time2, time1, _UNITS[unit])
 
 
 def on_one_clock(*operands: Values) -> list[Values]:

@@ -138,6 +138,8 @@ def code_terms(terms: Sequence[Sequence[Variable]], has_constant: bool) -> tuple
     `has_constant` is true where an intercept or a baseline hazard stands for the reference.
     """
     earlier: set[frozenset[str]] = {frozenset()}
+    # Strata have their own baselines, which stand for their main effects.
+    earlier |= {frozenset([v.name]) for term in terms for v in term if v.is_stratum}
     coded = []
     for variables in terms:
         names = frozenset(variable.name for variable in variables)

@@ -11,14 +11,17 @@ import pandas as pd
 
 from covstats.engine.blocks import Array
 from covstats.engine.tally import Numbers
-from covstats.errors import DataError, FormulaError, suggestion
+from covstats.errors import DataError, FormulaError
+from covstats.formula.advice import instead_of
 from covstats.formula.functions import (
+    ARITHMETIC,
     FUNCTIONS,
     LIST_PARAMETERS,
     R_SPELLINGS,
     choose,
-    constant_numbers,
 )
+from covstats.formula.lists import constant_numbers, elementwise, finite
+from covstats.formula.names import Columns
 from covstats.formula.syntax import TRUE, Call, Constant, Name, Node, columns_in
 from covstats.formula.values import Values, constant, from_pandas
 from covstats.partitions import Partitions
@@ -26,15 +29,12 @@ from covstats.partitions import Partitions
 Lookup = Callable[[str], Values]
 
 _CONDITIONALS = ("ifelse", "if_else", "case_when")
-_MISPLACED = {
-    ":": "Only a formula's terms can be joined by ':'. To multiply, write *.",
-    "~": "'~' belongs once in a formula, between the outcome and the predictors.",
-    "Surv": "Surv() belongs on the left of '~', in a survival model.",
-    **{
-        name: f"{name}() must be a term of a formula, added with +."
-        for name in ("strata", "offset", "rcs", "ns", "bs", "poly")
-    },
-}
+_LEARNT = ("mean", "median", "min", "max", "sd", "IQR", "range", "quantile", "ntile", "poly")
+
+
+class Study(Protocol):
+    @property
+    def resampled(self) -> bool: ...
 
 
 class Source(Protocol):
@@ -52,6 +52,9 @@ class Source(Protocol):
     def fixed_levels(self) -> Mapping[str, tuple[str, ...]]: ...
     @property
     def functions(self) -> Mapping[str, Callable[..., Any]]: ...
+    @property
+    def study(self) -> Study: ...
+    def specimen(self, node: Node) -> Values: ...
     def column(self, name: str) -> pd.Series: ...
     def parts(self, columns: Collection[str]) -> Partitions[Any]: ...
     def __len__(self) -> int: ...
@@ -72,14 +75,18 @@ def at_values(node: Node, column: Array) -> Array:
 
 def fixed(node: Node) -> Array:
     """The numbers of an expression in which no column may appear."""
-    return constant_numbers(_evaluate(node, lambda name: Values("number", np.empty(0), name)))
+    return constant_numbers(_evaluate(node, _no_column))
+
+
+def single(node: Node) -> float:
+    return finite(_one(node, _no_column))
 
 
 def whole(node: Node, what: str, least: int, most: int) -> int:
-    numbers = fixed(node)
-    if len(numbers) != 1 or not least <= numbers[0] <= most or numbers[0] % 1:
+    number = single(node)
+    if not least <= number <= most or number % 1:
         raise FormulaError(f"{what} is a whole number from {least} to {most:,}, unlike {node}.")
-    return int(numbers[0])
+    return int(number)
 
 
 def flag(node: Node) -> bool:
@@ -96,8 +103,19 @@ def observed(x: Node, source: Source) -> Numbers:
     return Numbers(source.parts(columns_in(x)).map(of), str(x))
 
 
+def _no_column(name: str) -> Values:
+    return Values("number", np.empty(0), name)
+
+
 def _lookup(source: Source) -> Lookup:
-    return functools.cache(lambda name: from_pandas(source.column(name), str(Name(name))))
+    def values_of(name: str) -> Values:
+        try:
+            column = source.column(name)
+        except FormulaError:  # new rows may spell it in another letter case
+            column = source.column(Columns(source.columns).find(name))
+        return from_pandas(column, str(Name(name)))
+
+    return functools.cache(values_of)
 
 
 def _one(node: Node, lookup: Lookup) -> Values:
@@ -123,21 +141,19 @@ def _evaluate(node: Node, lookup: Lookup) -> Values | tuple[Values, ...]:
 
 def _call(node: Call, lookup: Lookup) -> Any:
     if node.function not in FUNCTIONS:
-        known = [name for name in (*FUNCTIONS, *_CONDITIONALS) if name[0].isalpha()]
-        raise FormulaError(
-            _MISPLACED.get(node.function)
-            or f"There is no function {node.function}(). {suggestion(node.function, known)} "
-            "Python code is never run; pass your own functions with cohort.define()."
-        )
+        raise FormulaError(instead_of(node, [*FUNCTIONS, *_CONDITIONALS, *_LEARNT]))
     takes_list = LIST_PARAMETERS.get(R_SPELLINGS.get(node.function, node.function), ())
+    on_lists = node.function in ARITHMETIC and not columns_in(node)
 
     def argument(parameter: int | str, child: Node) -> Any:
-        may_be_list = parameter in takes_list or node.function in ("c", "(")
+        may_be_list = parameter in takes_list or node.function in ("c", "(") or on_lists
         return _evaluate(child, lookup) if may_be_list else _one(child, lookup)
 
     args = [argument(i, child) for i, child in enumerate(node.args)]
     keywords = {python_name(key): argument(key, child) for key, child in node.keywords}
     function = FUNCTIONS[node.function]
+    if on_lists and any(isinstance(arg, tuple) for arg in args):
+        return elementwise(function, *args)
     if node.function[0].isalpha() or keywords:
         check_arguments(node, function, args, keywords)
     return function(*args, **keywords)
@@ -145,16 +161,19 @@ def _call(node: Call, lookup: Lookup) -> Any:
 
 def _conditional(node: Call, lookup: Lookup) -> Values:
     """Each branch sees only its own rows, so ifelse(x > 0, log(x), 0) never meets log(0)."""
-    if (
-        node.keywords
-        or len(node.args) < 2
-        or (node.function != "case_when" and len(node.args) != 3)
-    ):
+    args, (key, default) = node.args, next(iter(node.keywords), ("", None))
+    pairs = [arg.args for arg in args if isinstance(arg, Call) and arg.function == "~"]
+    if [len(pair) for pair in pairs] == [2] * len(args):
+        args = tuple(side for pair in pairs for side in pair)
+    if default and len(node.keywords) == 1 and key == ".default" and not len(args) % 2:
+        args += (default,)
+    elif node.keywords:
+        args = ()
+    if len(args) < 2 or (node.function != "case_when" and len(args) != 3):
         raise FormulaError(
             f"Cannot use {node}. Write ifelse(condition, yes, no), or "
-            "case_when(condition, value, condition, value, ..., otherwise)."
+            "case_when(condition ~ value, condition ~ value, ..., TRUE ~ otherwise)."
         )
-    args = node.args
     if len(args) % 2:
         args = (*args[:-1], TRUE, args[-1])
     undecided, chosen, branches = np.array(True), [], []
@@ -186,7 +205,7 @@ def _call_own(node: Call, function: Callable[..., Any], lookup: Lookup) -> Value
 
 
 def python_name(keyword: str) -> str:
-    return keyword.replace(".", "_").lower()
+    return {"from": "from_", "length": "length_out"}.get(keyword, keyword.replace(".", "_").lower())
 
 
 def check_arguments(
@@ -195,5 +214,6 @@ def check_arguments(
     try:
         inspect.signature(function).bind(*args, **keywords)
     except TypeError as error:
-        hint = f" To compare columns, use p{node.function}()." * (node.function in ("min", "max"))
+        is_extreme = node.function in ("min", "max")
+        hint = f" To compare columns, use p{node.function}()." if is_extreme else ""
         raise FormulaError(f"Cannot use {node}: {error}.{hint}") from None

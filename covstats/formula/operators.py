@@ -93,6 +93,11 @@ def alike(*operands: Values) -> list[Values]:
     if "text" not in kinds or ("number" in kinds and not _names_levels(typed)):
         return [Values("number", v.numbers(), v.name) for v in operands]
     texts = [v.as_text() for v in operands]
+    if column := next((v for v in texts if v.data.ndim and v.declared), None):
+        texts = [
+            v if v.data.ndim else replace(v, levels=tuple(map(column.spelling, v.levels)))
+            for v in texts
+        ]
     declared = [level for v in texts if v.declared for level in v.levels]
     others = alphabetical([level for v in texts if not v.declared for level in v.levels])
     levels = list(dict.fromkeys(declared + others))

@@ -11,7 +11,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError, examples
 from covstats.formula.expression import Source, evaluate
 from covstats.formula.learning import learn
-from covstats.formula.syntax import Call, Name, Node
+from covstats.formula.syntax import TRUE, Call, Constant, Name, Node
 from covstats.formula.values import YES_NO, Values
 from covstats.formula.variable import Rows, label_of, read_variable
 
@@ -61,12 +61,7 @@ def read_outcome(node: Node, source: Source, coding: Coding = "event") -> Outcom
     """The outcome in every row. For `Surv()`, the coding is that of its status."""
     if not (isinstance(node, Call) and node.function == "Surv"):
         return _status(node, source, coding)
-    given = dict(node.keywords)
-    args = [*node.args, *(given.pop(key) for key in ("time", "time2", "event") if key in given)]
-    if given or len(args) not in (2, 3):
-        raise FormulaError(
-            f"Cannot use {node}. Write Surv(time, event) or Surv(start, stop, event)."
-        )
+    args = spelt_out(node).args
     *entry, time = (_times(arg, source) for arg in args[:-1])
     if entry and (empty := entry[0] >= time).any():
         raise DataError(
@@ -78,8 +73,26 @@ def read_outcome(node: Node, source: Source, coding: Coding = "event") -> Outcom
     return replace(status, time=time, entry=start, time_label=label_of(args[-2], source))
 
 
+def spelt_out(call: Call) -> Call:
+    """Surv() with its arguments in order. Surv(time) alone says that nobody was censored."""
+    given, unnamed = dict(call.keywords), list(call.args)
+    kind = given.pop("type", Constant("right"))
+    if kind not in [Constant(name) for name in ("right", "counting", "mstate")]:
+        raise FormulaError(
+            f"Cannot use {call}: only right censoring and delayed entry are supported. Write "
+            "Surv(time, event) or Surv(start, stop, event)."
+        )
+    slots = ("time", "time2", "event")
+    args = [given.pop(s) if s in given else unnamed.pop(0) for s in slots if s in given or unnamed]
+    if given or unnamed or not args:
+        raise FormulaError(
+            f"Cannot use {call}. Write Surv(time, event) or Surv(start, stop, event)."
+        )
+    return Call("Surv", tuple(args) if args[1:] else (args[0], TRUE))
+
+
 def _status(node: Node, source: Source, coding: Coding) -> Outcome:
-    label = label_of(node, source)
+    label = "Event" if node == TRUE else label_of(node, source)
     if coding == "category":
         variable, text = read_variable(node, source, categorical=True)
         codes = np.where(text.missing, np.nan, text.data)

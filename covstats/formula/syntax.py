@@ -20,7 +20,7 @@ _TOKEN = re.compile(
       (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)L?
     | (?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
     | (?P<quoted>`(?:[^`\\]|\\.)+`)
-    | (?P<operator>not\s+in\b|(?:and|or|not|in)(?![\w.])|%in%|%%|\*\*|&&|\|\||[<>=!]=
+    | (?P<operator>not\s+in\b|(?:and|or|not|in)(?![\w.])|%in%|%%|%/%|::|\*\*|&&|\|\||[<>=!]=
                    |[-+*/^:~<>=!&|(),\[\]])
     | (?P<name>{_NAME})
     | (?P<stray>\S))""",
@@ -36,11 +36,22 @@ _PYTHON_SPELLINGS = {
     "**": "^",
 }
 _CONSTANTS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
-_CONSTANTS_OF_NUMBERS = {"NA": math.nan, "Inf": math.inf}
+_MISSING = ("NA", "NA_real_", "NA_integer_", "NA_character_")
+_CONSTANTS_OF_NUMBERS = {**dict.fromkeys(_MISSING, math.nan), "Inf": math.inf}
+# The options after which T and F are R's TRUE and FALSE, whatever the columns are called.
+_SWITCHES = frozenset(
+    "center drop fixed ignore.case include.lowest intercept labels na.rm names ordered "  # noqa: SIM905
+    "ordered_result raw right scale shortlabel sparse".split()
+)
+_NOT_OURS = {
+    "$": "write the column's name alone, without data$",
+    "[": "to pick rows use ifelse() or cohort.include(); for one quantile, quantile(x, 0.25)",
+    "%": "the operators with % are %in%, %% and %/%",
+}
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 # How tightly each operator binds, as in R.
 _INFIX = {"~": 1, "|": 2, "&": 3, **dict.fromkeys(_COMPARISONS, 5), "+": 6, "-": 6, "*": 7, "/": 7}
-_INFIX |= {"%in%": 8, "not in": 8, "%%": 8, ":": 9, "^": 11}
+_INFIX |= {"%in%": 8, "not in": 8, "%%": 8, "%/%": 8, ":": 9, "^": 11}
 _PREFIX = {"~": 1, "!": 4, "-": 10, "+": 10}
 
 
@@ -57,8 +68,11 @@ class Name:
 @dataclass(frozen=True)
 class Constant:
     value: float | bool | str
+    symbol: str = field(default="", compare=False)  # such as pi or T, which R keeps in names
 
     def __str__(self) -> str:
+        if self.symbol:
+            return self.symbol
         if isinstance(self.value, str):
             return _quote(self.value, '"')
         if isinstance(self.value, bool):
@@ -74,6 +88,7 @@ class Call:
     args: tuple[Node, ...]
     keywords: tuple[tuple[str, Node], ...] = ()
     own: Callable[..., Any] | None = field(default=None, compare=False)  # the analyst's function
+    package: str = field(default="", compare=False)  # such as splines::, which R keeps in names
 
     @property
     def children(self) -> tuple[Node, ...]:
@@ -90,7 +105,7 @@ class Call:
         if self.function in _INFIX:
             return (self.function if self.function in "^:" else f" {self.function} ").join(args)
         args += [f"{key} = {value}" for key, value in self.keywords]
-        return f"{self.function.removesuffix('(')}({', '.join(args)})"
+        return f"{self.package}{self.function.removesuffix('(')}({', '.join(args)})"
 
 
 Node = Name | Constant | Call
@@ -198,6 +213,11 @@ class _Parser:
             unquoted = re.sub(r"\\([\\'\"`])", r"\1", word[1:-1])
             return Constant(unquoted) if kind == "text" else Name(unquoted)
         if kind == "name":
+            if self.accept("::"):
+                call = self.operand(depth + 1) if self.operator(ahead=1) == "(" else None
+                if not isinstance(call, Call):
+                    self.fail("expected a function after ::")
+                return replace(call, package=f"{word}::")
             if self.accept("("):
                 return self.call(word, ")", depth)
             constants = _CONSTANTS | _CONSTANTS_OF_NUMBERS
@@ -216,16 +236,19 @@ class _Parser:
             kind, word, _ = self.tokens[self.position]
             if kind == "name" and function != "(" and self.operator(ahead=1) == "=":
                 self.position += 2
-                keywords.append((word, self.expression(1, depth + 1)))
+                value = self.expression(1, depth + 1)
+                if word in _SWITCHES and value in (Name("T"), Name("F")):
+                    value = Constant(value == Name("T"), str(value))
+                keywords.append((word, value))
             else:
-                args.append(self.expression(1, depth + 1))
+                args.append(self.expression(0 if function == "case_when" else 1, depth + 1))
             if not self.accept(","):
                 self.expect(closing)
                 break
         return Call(function, tuple(args), tuple(keywords))
 
     def operator(self, ahead: int = 0) -> str:
-        kind, word, _ = self.tokens[self.position + ahead]
+        kind, word, _ = self.tokens[min(self.position + ahead, len(self.tokens) - 1)]
         return word if kind == "operator" else "?"
 
     def accept(self, operator: str) -> bool:
@@ -236,6 +259,8 @@ class _Parser:
     def expect(self, operator: str) -> None:
         if self.operator() == "=":
             self.fail("write == to compare")
+        if advice := _NOT_OURS.get(self.tokens[self.position][1]):
+            self.fail(advice)
         if not self.accept(operator):
             wanted = f"{operator!r} or an operator" if operator else "an operator"
             self.fail(f"expected {wanted}. Put a name with spaces or symbols in `backticks`")

@@ -8,13 +8,17 @@ from dataclasses import dataclass
 
 from covstats.errors import FormulaError
 from covstats.formula.expression import Source
-from covstats.formula.syntax import Call, Constant, Name, Node, columns_in, is_call, parse
+from covstats.formula.names import Columns
+from covstats.formula.outcome import spelt_out
+from covstats.formula.syntax import Call, Constant, Name, Node, columns_in, is_call, parse, walk
+from covstats.formula.time_terms import refuse_own_time
 
 MAX_TERMS = 20_000
 
 Term = tuple[Node, ...]  # the variables that are multiplied together
 
 _DOT = Name(".")
+_OPTIONS = ("cluster", "frailty", "frailty.gaussian")
 _ALGEBRA = ("+", "-", "*", "/", ":", "^", "(")
 
 
@@ -25,6 +29,8 @@ class Formula:
     intercept: bool = True
     strata: tuple[Node, ...] = ()
     offsets: tuple[Node, ...] = ()
+    cluster: Node | None = None
+    frailty: Node | None = None
 
     @property
     def variables(self) -> tuple[Node, ...]:
@@ -39,6 +45,8 @@ class Formula:
     def __str__(self) -> str:
         parts = [term_name(term) for term in self.terms]
         parts += [f"strata({x})" for x in self.strata] + [f"offset({x})" for x in self.offsets]
+        options = {"cluster": self.cluster, "frailty": self.frailty}
+        parts += [f"{option}({x})" for option, x in options.items() if x]
         right = " + ".join(parts or ["1"]) + ("" if self.intercept else " - 1")
         return right if self.outcome is None else f"{self.outcome} ~ {right}"
 
@@ -52,39 +60,88 @@ def sides(text: str) -> tuple[Node | None, Node]:
     tree = parse(text)
     if not (isinstance(tree, Call) and tree.function == "~"):
         return None, tree
-    return (None, tree.args[0]) if len(tree.args) == 1 else (tree.args[0], tree.args[1])
+    if len(tree.args) == 1:
+        return None, tree.args[0]
+    left, right = tree.args
+    return spelt_out(left) if isinstance(left, Call) and left.function == "Surv" else left, right
+
+
+def split_options(text: str) -> tuple[str, dict[str, str]]:
+    """The formula without cluster() and frailty(), and the options that they stand for.
+
+    "y ~ x + cluster(id)" gives "y ~ x" and {"cluster": "id"}. This needs no data.
+    """
+    outcome, right = sides(text)
+    summands = list(_summands(right, True))
+    options = _options(summands)
+    if not options:
+        return text, {}
+    kept = [f"{'+' if added else '-'} {s}" for s, added in summands if not is_call(s, *_OPTIONS)]
+    rest = " ".join(kept).removeprefix("+ ") or "1"
+    named = {key: x.name if isinstance(x, Name) else str(x) for key, x in options.items()}
+    return f"{outcome or ''} ~ {rest}".strip(), named
+
+
+def binomial_counts(text: str) -> tuple[Node, Node] | None:
+    """The cases and the non-cases of `cbind(cases, controls) ~ ...`. This needs no data."""
+    outcome, _ = sides(text)
+    if not (isinstance(outcome, Call) and outcome.function == "cbind"):
+        return None
+    if len(outcome.children) != 2:
+        raise FormulaError(f"Cannot use {outcome}. Write cbind(cases, total - cases).")
+    return outcome.children[0], outcome.children[1]
 
 
 def parse_formula(text: str, source: Source, apart: Collection[str] = ()) -> Formula:
     """Expand `text` as R does. `.` leaves out the outcome's columns, the id and those `apart`."""
-    outcome, right = sides(text)
-    for name in sorted(set(columns_in(right)) - {".", *source.columns}):
+    columns, (outcome, right) = Columns(source.columns), sides(text)
+    outcome, right = outcome and columns.resolve(outcome), columns.resolve(right)
+    for name in sorted(set(columns_in(right)) - {".", *columns.names}):
         source.column(name)  # raises; a misspelt `- days` would otherwise leave the real one in
     summands = list(_summands(right, True))
-    specials = [s for s, added in summands if added and is_call(s, "strata", "offset")]
-    taken = {*apart, source.id, *columns_in(*specials, *([outcome] if outcome else []))}
+    specials = [part for part in walk(right) if is_call(part, "strata", "offset", *_OPTIONS)]
+    taken = {*map(columns.find, apart), source.id, *columns_in(*specials, outcome or _DOT)}
     expansion = _Expansion([Name(name) for name in source.columns if name not in taken])
     terms: dict[frozenset[Node], None] = {}
     intercept = True
     for summand, added in summands:
         if summand in (Constant(0.0), Constant(1.0)):
             intercept = added == (summand == Constant(1.0))
-        elif added and summand not in specials:
+        elif is_call(summand, "offset", *_OPTIONS):
+            continue
+        elif added:
             terms |= dict.fromkeys(expansion.terms(summand))
             _check_size(len(terms))
-        elif not added:
+        else:
             for term in expansion.terms(summand):
                 terms.pop(term, None)
     if frozenset([outcome]) in terms:
         raise FormulaError(f"{outcome} is the outcome, so it cannot be a predictor too.")
     ordered = [tuple(sorted(term, key=expansion.order.__getitem__)) for term in terms]
+    # As in R, strata() stratifies wherever it stands, and an offset is added whatever its sign.
+    strata = _arguments([variable for term in ordered for variable in term], "strata")
+    offsets = _arguments([summand for summand, _ in summands], "offset")
+    refuse_own_time(outcome, [*ordered, offsets], source)
+    fitted = (term for term in ordered if term[1:] or not is_call(term[0], "strata"))
     return Formula(
-        outcome,
-        tuple(sorted(ordered, key=len)),
-        intercept,
-        _arguments(specials, "strata"),
-        _arguments(specials, "offset"),
+        outcome, tuple(sorted(fitted, key=len)), intercept, strata, offsets, **_options(summands)
     )
+
+
+def _options(summands: Sequence[tuple[Node, bool]]) -> dict[str, Node]:
+    options: dict[str, Node] = {}
+    for call, added in summands:
+        if not (isinstance(call, Call) and call.function in _OPTIONS):
+            continue
+        option = call.function.removesuffix(".gaussian")
+        settings = [*call.args[1:], *(value for key, value in call.keywords if key != "sparse")]
+        if option == "frailty" and settings in ([Constant("gaussian")], [Constant("gauss")]):
+            settings = []
+        if settings or not call.args or not added or option in options:
+            kind = " Frailties are Gaussian." if option == "frailty" else ""
+            raise FormulaError(f"Cannot use {call}. Add one {option}(column).{kind}")
+        options[option] = call.args[0]
+    return options
 
 
 def _summands(node: Node, added: bool) -> Iterator[tuple[Node, bool]]:
@@ -96,8 +153,8 @@ def _summands(node: Node, added: bool) -> Iterator[tuple[Node, bool]]:
         yield from _summands(arg, added != subtracted)
 
 
-def _arguments(specials: list[Node], function: str) -> tuple[Node, ...]:
-    calls = [call for call in specials if isinstance(call, Call) and call.function == function]
+def _arguments(nodes: list[Node], function: str) -> tuple[Node, ...]:
+    calls = [call for call in nodes if isinstance(call, Call) and call.function == function]
     for call in calls:
         if call.keywords or not call.args or (function == "offset" and len(call.args) > 1):
             raise FormulaError(f"Cannot use {call}. Write {function}(column).")

@@ -12,10 +12,12 @@ import pandas as pd
 
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, examples
+from covstats.formula import collation
 
 DAY = 86_400.0
 YES_NO = {"no": 0.0, "n": 0.0, "false": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0, "1": 1.0}
 LOGICAL_LEVELS = ("No", "Yes")
+_MOST_BANDS = 200
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,12 @@ class Values:
         labels = replace(self, data=distinct).to_pandas() if self.kind == "date" else distinct
         levels = tuple(map(level_name, labels))
         return with_levels(codes.reshape(self.data.shape), levels, self.name, declared=True)
+
+    def spelling(self, level: str) -> str:
+        """The level as it is here, where R's "FALSE" and "TRUE" are No and Yes."""
+        if level in ("FALSE", "TRUE") and {*self.levels} <= {*LOGICAL_LEVELS}:
+            return LOGICAL_LEVELS[level == "TRUE"]
+        return level
 
     def recoded(self, levels: Sequence[str]) -> Values:
         """Text under another list of levels. A value that is not among them becomes missing."""
@@ -175,8 +183,9 @@ def level_name(value: object) -> str:
 
 
 def alphabetical(levels: Sequence[str]) -> list[str]:
-    """R's order in an English locale: letter case only breaks ties."""
-    return sorted(levels, key=lambda level: (level.casefold(), level.swapcase()))
+    """R's order in an English locale, except that bands such as <65 and 65-74 go by size."""
+    banded = len(levels) <= _MOST_BANDS and any(map(collation.is_band, levels))
+    return sorted(levels, key=collation.by_size if banded else collation.by_spelling)
 
 
 def parse_numbers(levels: Sequence[str]) -> Array:

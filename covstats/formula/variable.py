@@ -9,17 +9,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covstats.engine.blocks import Array
+from covstats.engine.tally import Numbers
 from covstats.errors import DataError, FormulaError, examples, suggestion
-from covstats.formula.bases import curve_of, inner_of, is_curve
+from covstats.formula.bases import curve_of, inner_of, is_curve, orthogonal
 from covstats.formula.curves import Curve, Pieces, RestrictedCubic, summed
 from covstats.formula.expression import Source, evaluate
+from covstats.formula.factors import MAKERS
 from covstats.formula.learning import learn
 from covstats.formula.rescaling import on_own_scale, rounded
-from covstats.formula.syntax import Call, Name, Node, columns_in, is_call, renamed
+from covstats.formula.syntax import TRUE, Call, Name, Node, columns_in, is_call, renamed
 from covstats.formula.values import YES_NO, Values, settled
+from covstats.partitions import Whole
 from covstats.prose import unit_in_brackets
 
+MAX_ORDERED = 20
+
 Rows = Array | slice
+_TRENDS = {1: ".L", 2: ".Q", 3: ".C"}
 _RESCALINGS = ("log", "log2", "log10", "log1p", "sqrt", "scale")
 _SCALES = {"log(x)": "log scale", "sqrt(x)": "square-root scale"}
 _FACTORS = ("factor", "as.factor")
@@ -95,7 +101,36 @@ class Variable:
     @property
     def yes_no(self) -> bool:
         """Whether the variable only says that a patient has something, or has not."""
+        if self.polynomial:
+            return False
         return self.binary or [YES_NO.get(level.lower()) for level in self.levels] == [0, 1]
+
+    @property
+    def is_stratum(self) -> bool:
+        """Whether it is the strata(g) of x:strata(g)."""
+        return is_call(self.expression, "strata")
+
+    @property
+    def polynomial(self) -> bool:
+        """Whether it is an ordered factor, whose coefficients are trends: linear, quadratic..."""
+        call = self.expression
+        if not (self.levels[1:] and isinstance(call, Call)):
+            return False
+        asked = (value for key, value in call.keywords if key in ("ordered", "ordered_result"))
+        return is_call(call, "ordered", "as.ordered") or TRUE in asked
+
+    def contrasts(self, every_level: bool) -> Array:
+        """A factor's design columns, with a row for each level."""
+        count = len(self.levels)
+        if every_level or not self.polynomial:
+            return np.eye(count)[:, not every_level :]
+        if count > MAX_ORDERED:
+            raise DataError(
+                f"{self.name} has {count:,} levels, and an ordered factor at most {MAX_ORDERED}. "
+                "Write factor() in its place."
+            )
+        places = np.arange(float(count))
+        return orthogonal(Numbers(Whole([places]), self.name), count - 1).basis(places)
 
     def read(self, source: Source) -> Values:
         """The variable in new rows, coded as it was when it was learnt."""
@@ -122,12 +157,16 @@ class Variable:
 
     def design_columns(self, values: Values, rows: Rows, every_level: bool) -> list[Array]:
         data = values.data[rows]
+        if self.polynomial:
+            return list(self.contrasts(every_level)[data].T)
         if self.levels:
             return [data == code for code in range(not every_level, len(self.levels))]
         return list(self.basis(data).T) if is_curve(self.expression) else [data]
 
     def column_levels(self, every_level: bool) -> list[str]:
         """What tells the variable's design columns apart: levels, or R's suffixes for a curve."""
+        if self.polynomial and not every_level:
+            return [_TRENDS.get(degree, f"^{degree}") for degree in range(1, len(self.levels))]
         if self.levels:
             return list(self.levels[not every_level :])
         if is_call(self.expression, "rcs"):
@@ -160,7 +199,7 @@ def describe(
 ) -> tuple[Variable, Values]:
     """Settle an observed variable's levels on `rows`: empty ones go, the reference comes first."""
     name, label = str(node), label_of(node, source)
-    if is_curve(node):
+    if is_curve(expression):
         return _curve(Variable(name, label, expression), values.data[rows], source), values
     if values.kind != "text":
         binary = not is_call(node, "scale") and _is_binary(values.data)
@@ -204,7 +243,9 @@ def label_of(node: Node, source: Source) -> str:
         return str(node)
     if is_curve(node) and node.children:
         return label_of(inner_of(node), source)
-    if node.function in (*_FACTORS, "I", "cut") and node.args:
+    if is_call(node, "interaction", "strata"):
+        return " and ".join(unit_in_brackets(label_of(arg, source)) for arg in node.args)
+    if node.function in (*MAKERS, "I") and node.args:
         return label_of(node.args[0], source)
     if node.function == "scale" and len(node.children) == 1:
         return f"{label_of(node.children[0], source)}, per SD"

@@ -12,11 +12,14 @@ from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
 from covstats.errors import DataError
 from covstats.formula import Formula, Name, Values, columns_in, from_pandas, is_call
+from covstats.formula.factors import MAKERS
 from covstats.formula.model_data import refuse_identifier
 from covstats.formula.syntax import walk
 from covstats.formula.values import YES_NO, settled
 
 _FEW_VALUES = 10  # whole numbers with no more values than this are a score or a code
+
+_OF_CODES = set(MAKERS) - {"cut"}  # these take a column's numbers for categories
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ def predictor_columns(
 ) -> tuple[Column, ...]:
     """The columns that the predictors read, but for those `without` and the outcome's."""
     nodes = [part for variable in formula.variables for part in walk(variable)]
-    factors = {*columns_in(*(n for n in nodes if is_call(n, "factor", "as.factor")))}
+    factors = {*columns_in(*(n for n in nodes if is_call(n, *_OF_CODES)))}
     factors |= set(cohort.references)
     apart = {*without, *columns_in(*filter(None, [formula.outcome]))}
     names = [name for name in columns_in(*formula.variables) if name not in apart]

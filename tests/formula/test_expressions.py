@@ -77,6 +77,15 @@ def result(cohort, expression):
         ("left < '2020-03-02'", [True, True, False, False]),
         ("days(came, coalesce(came, left))", [0, 0, 0, NA]),
         ("month(date(uk, '%d/%m/%Y'))", [2, 2, NA, NA]),
+        ("as.Date(left) <= '2020-03-01'", [True, True, False, False]),
+        ("as.Date(date(left)) - came", [2, 0, 1, NA]),
+        ("difftime(left, came, units = 'hours')", [48, 12, 24, NA]),
+        ("paste(sex, x)", ["Male 1", "Female 4", "Female 0", NA]),
+        ("grepl('^8', code)", [True, True, False, NA]),
+        ("as.numeric(lab.value)", [1.5, NA, NA, 2]),
+        ("factor(flag, c('TRUE', 'FALSE'), c('a', 'b'))", ["a", "b", NA, "a"]),
+        ("factor(x > 1) %in% c('FALSE')", [True, False, True, NA]),
+        ("flag == T", [True, False, NA, True]),
         ("year(came + 1)", [2020, 2020, 2021, NA]),
     ],
 )
@@ -91,7 +100,7 @@ def test_values(cohort, expression, expected):
         ("sqrt(x - 2)", "undefined in 2 rows"),
         ("x / x", "undefined"),
         ("cut(x, [0, 1, 4])", r"x is 0.0 in 1 rows, outside every bin"),
-        ("cut(x, 3)", "rising edges"),
+        ("cut(x, c(3, 1))", "rising edges"),
         ("lab.value > 1", r"'<0.5', which is not a number.*number\(lab.value\)"),
         ("sex == 'female'", "Did you mean 'Female'"),
         ("sex > 'Female'", "not a number"),
@@ -100,9 +109,17 @@ def test_values(cohort, expression, expected):
         ("x & flag", "holds 0, 1, 4"),
         ("x = 1", "write == to compare"),
         ("heart rate > 1", "backticks"),
-        ("Sex == 'Male'", "Did you mean 'sex'"),
+        ("sx == 'Male'", "Did you mean 'sex'"),
         ("lg(x)", "Did you mean 'log'"),
         ("min(x, 1)", r"use pmin\(\)"),
+        ("qlogis(x)", "infinite or undefined"),
+        ("x %in% 1:1e9", "at most 10,000 numbers"),
+        ("x %in% seq(1, 5, -1)", "must reach 5"),
+        ("x:flag", r"interaction\(a, b\)"),
+        ("grepl('(', sex)", "fixed = TRUE"),
+        ("relevel(sex, 'Mael')", "Did you mean 'Male'"),
+        ("relevel(x, 1)", "put it in quotes"),
+        ("difftime(left, came)", "needs its units"),
         ("log(x, bass = 2)", "bass"),
         ("x + [1, 2]", "in place of the list"),
         ("", "at its end"),
@@ -144,6 +161,7 @@ def test_time_zones():
     assert result(cohort, "b - a") == [0, 0]
     assert result(cohort, "year(a)") == [2020, 2020]
     assert result(cohort, "a < '2020-03-29'") == [True, False]
+    assert result(cohort, "as.Date(a) == as.Date(c)") == [True, True]
     with pytest.raises(cs.DataError, match="time zone"):
         cohort.derive(gap="c - a")
 
@@ -162,7 +180,9 @@ def test_python_objects_are_read_as_what_they_are():
 WORDS = """x flag sex came left code lab.value `heart rate` . 0 1 2.5 1e308 'Male' '2020-03-01' ''
 NA Inf TRUE + - * / ^ : ~ %in% %% == < >= & | ! not in ( ) [ ] , = c( log( cut( ifelse( case_when(
 factor( date( days( year( scale( rcs( mean( quantile( pmin( coalesce( round( startswith( I( Surv(
-strata( offset( number( between( labels right ' ` \\ $ é"""
+strata( offset( number( between( ns( bs( poly( relevel( ordered( interaction( seq( ntile( paste(
+substr( grepl( as.numeric( as.integer( as.Date( difftime( findInterval( range( cluster( frailty(
+:: %/% T pi labels right ' ` \\ $ é"""
 FUNCTIONS = [word for word in WORDS.split() if word.endswith("(")]
 ATOMS = st.sampled_from(
     [
@@ -183,7 +203,12 @@ ATOMS = st.sampled_from(
 TREES = st.recursive(
     ATOMS,
     lambda inner: (
-        st.builds("{} {} {}".format, inner, st.sampled_from([*"+-*/^:<&|", "==", "%in%"]), inner)
+        st.builds(
+            "{} {} {}".format,
+            inner,
+            st.sampled_from([*"+-*/^:<&|", "==", "%in%", "%/%", "~"]),
+            inner,
+        )
         | st.builds(
             lambda f, args: f"{f}{', '.join(args)})",
             st.sampled_from(FUNCTIONS),

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import covstats as cs
-from covstats.formula import parse_formula
+from covstats.formula import binomial_counts, parse_formula, split_options
 
 
 @pytest.fixture
@@ -22,6 +22,11 @@ def cohort():
         ("y ~ (a + b + t)^2 - a:t", "y ~ a + b + t + a:b + b:t"),
         ("y ~ a * (. - a - t - `d d`)", "y ~ a + b + c.1 + a:b + a:c.1"),
         ("y ~ a/b - 1", "y ~ a + a:b - 1"),
+        ("y ~ a - offset(b)", "y ~ a + offset(b)"),
+        ("Surv(event = y, t) ~ a * strata(b)", "Surv(t, y) ~ a + a:strata(b) + strata(b)"),
+        ("y ~ . + cluster(a) + frailty(b)", "y ~ t + c.1 + `d d` + cluster(a) + frailty(b)"),
+        ("Y ~ . - A + log(C.1)", "y ~ t + b + c.1 + `d d` + log(c.1)"),
+        ("Surv(t - a, y) ~ a", "Surv(t - a, y) ~ a"),
         ("y ~ -1 + a", "y ~ a - 1"),
         ("a + I(a^2)\n + log( b )", "a + I(a^2) + log(b)"),
     ],
@@ -38,12 +43,41 @@ def test_expansion(cohort, formula, expanded):
         ("y ~ a * 2", "2 is not a term"),
         ("y ~ . - T", "Did you mean 't'"),
         ("y ~ a * (. - tt)", "Did you mean 't'"),
+        ("y ~ I(a == T)", "no column 'T'"),
+        ("y ~ cluster(a) + cluster(b)", r"Add one cluster\(column\)"),
+        ("Surv(t, y) ~ I(t > 30)", "uses t, the end of each patient's own follow-up"),
+        ("Surv(t / 7, y) ~ a + offset(log(t))", "own follow-up"),
+        ("Surv(t - a, y) ~ b + strata(t > 3)", "own follow-up"),
+        ("Surv(days(a, t), y) ~ year(t)", "own follow-up"),
         ("y ~ a + y", "is the outcome"),
     ],
 )
 def test_refusals(cohort, formula, message):
     with pytest.raises(cs.FormulaError, match=message):
         parse_formula(formula, cohort)
+
+
+def test_options_and_counts_are_found_without_data():
+    text = "survival::Surv(t, e) ~ survival::cluster(`the id`) - 1 + a * b + frailty.gaussian(site)"
+    options = {"cluster": "the id", "frailty": "site"}
+    assert split_options(text) == ("Surv(t, e) ~ - 1 + a * b", options)
+    assert split_options("y ~ frailty(g, dist = 'gauss')") == ("y ~ 1", {"frailty": "g"})
+    assert split_options("y~a") == ("y~a", {})
+    assert [str(x) for x in binomial_counts("cbind(k, n - k) ~ a")] == ["k", "n - k"]
+    assert binomial_counts("y ~ a") is None
+
+
+def test_the_stop_time_is_a_predictor_once_rows_are_split_at_every_event(traps):
+    with pytest.raises(cs.FormulaError, match=r"trt:log\(start \+ 1\)"):
+        cs.cox("Surv(entry, t, e) ~ trt + trt:log(t)").fit(traps)
+    days = traps.loc[traps.index.repeat(traps["t"])]
+    days = days.assign(stop=days.groupby(level=0).cumcount() + 1).reset_index(drop=True)
+    days = days.assign(start=days["stop"] - 1, e=days["e"] * (days["stop"] == days["t"]))
+    by_stop, by_start = (
+        cs.cox(f"Surv(start, stop, e) ~ trt + trt:log({time})").fit(days).tidy()["estimate"]
+        for time in ("stop", "start + 1")
+    )
+    np.testing.assert_allclose(by_stop, by_start)
 
 
 def test_wide_formulas_expand_and_absurd_ones_are_refused():

@@ -190,7 +190,7 @@ def test_every_kind_of_separation(traps, formula, infinite):
         (cs.cox("Surv(t - 2, e) ~ trt"), "cannot be negative"),
         (cs.kaplan_meier("Surv(t - 2, e) ~ trt"), "cannot be negative"),
         (cs.cox("Surv(t, t, e) ~ trt"), "must stop after it starts"),
-        (cs.cox("Surv(exp(age / 9) + bmi / 999, e) ~ I(exp(age / 9) + bmi / 999)"), "not converge"),
+        (cs.cox("Surv(exp(age / 9) + bmi / 999, e) ~ I(exp(age / 9) + bm / 999)"), "not converge"),
         (cs.logistic("y ~ agee"), "Did you mean 'age'"),
         (cs.logistic("y ~ nothing"), "120 lack nothing"),
     ],

@@ -70,7 +70,8 @@ def test_the_format_covers_every_model_step_and_field():
         for field in dataclasses.fields(kind)
         if field.name not in kinds.fields_of(kind).values()
     }
-    assert fields == {"cohort", "data", "kept", "own"}
+    in_the_text = {"cluster", "frailty", "package", "symbol"}  # of the specification's formula
+    assert fields == {"cohort", "data", "kept", "own", *in_the_text}
 
 
 @pytest.mark.parametrize("name", ["firth", "cox", "lasso", "steps"])

@@ -1,0 +1,62 @@
+"""Refusing a predictor that is made from the end of follow-up, and so knows the future."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from covstats.engine.blocks import Array
+from covstats.errors import FormulaError
+from covstats.formula.advice import TIME_VARYING
+from covstats.formula.expression import Source, evaluate
+from covstats.formula.learning import learn
+from covstats.formula.syntax import Call, Name, Node, columns_in, is_call
+from covstats.formula.values import YES_NO
+
+_END_FIRST = ("(", "I", "as.numeric", "difftime", "/", "-")
+
+
+def refuse_own_time(outcome: Node | None, terms: Sequence[Sequence[Node]], source: Source) -> None:
+    if not (isinstance(outcome, Call) and outcome.function == "Surv"):
+        return
+    *start, stop, _ = outcome.args
+    ends = set(columns_in(_end(stop))) - set(columns_in(*start))
+    term = next((term for term in terms if ends and ends <= {*columns_in(*term)}), None)
+    if term is None or (start and _split_at_every_event(outcome, source)):
+        return
+    x = next((Name(name) for name in columns_in(*term) if name not in ends), "x")
+    raise FormulaError(
+        f"{':'.join(map(str, term))} uses {_end(stop)}, the end of each patient's own follow-up, "
+        f"which is not known while they are at risk. Leave it out. {TIME_VARYING.format(x=x)}"
+    )
+
+
+def _end(time: Node) -> Node:
+    """Of a time such as `left - admitted`, the part that is not known at the start."""
+    while isinstance(time, Call) and time.args:
+        if is_call(time, "days", "hours", "years"):
+            time = time.args[-1]
+        elif is_call(time, *_END_FIRST) and columns_in(time.args[0]):
+            time = time.args[0]
+        else:
+            break
+    return time
+
+
+def _split_at_every_event(outcome: Call, source: Source) -> bool:
+    """Then all the rows at risk of an event stop at its time, so `stop` is the current time."""
+    start, stop, event = (learn(arg, source) for arg in outcome.args)
+    parts = source.parts(columns_in(outcome))
+
+    def event_times(part: Source) -> Array:
+        status = evaluate(event, part).as_text()
+        happened = [YES_NO.get(level.lower()) != 0 for level in status.levels]
+        return np.unique(evaluate(stop, part).numbers()[status.per_level(happened, 0) == 1])
+
+    times = parts.total(event_times, np.union1d)
+
+    def rows_spanning_one(part: Source) -> int:
+        first, last = (evaluate(node, part).numbers() for node in (start, stop))
+        spans = times.searchsorted(first, "right") < times.searchsorted(last, "left")
+        return int((spans & ~np.isnan(last)).sum())
+
+    return not parts.total(rows_spanning_one)

@@ -1,0 +1,88 @@
+"""Formulas and expressions as R's users write them, against tests/reference/formulas.R."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import covstats as cs
+
+R = json.loads((Path(__file__).parents[1] / "reference" / "formulas.json").read_text())
+FITS = [(model, formula) for model, fits in R["fits"].items() for formula in fits]
+
+
+def pending(model, formula):
+    """Models do not yet word their methods from `Variable.form`, which these curves need."""
+    waits = pytest.mark.xfail(
+        bool(re.search(r"(ns|bs|poly)\(", formula)), raises=TypeError, reason="", strict=False
+    )
+    return pytest.param(*model, formula, marks=waits)
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return cs.Cohort(pd.DataFrame(R["data"]))
+
+
+def as_we_spell(name):
+    """Our names have Yes for a level TRUE, and spaces around / and %/%."""
+    name = re.sub(r"\)TRUE$", ")Yes", re.sub(r"\)FALSE$", ")No", name))
+    return re.sub(r"%/%|/", r" \g<0> ", name)
+
+
+@pytest.mark.parametrize(("model", "formula"), [pending([m], f) for m, f in FITS])
+def test_fits(cohort, model, formula):
+    fit, expected = getattr(cs, model)(formula).fit_quietly(cohort), R["fits"][model][formula]
+    table = fit.tidy()
+    assert list(table["term"]) == [as_we_spell(name) for name in expected["term"]]
+    assert_allclose(table["estimate"], expected["estimate"], rtol=1e-6, atol=1e-15)  # one is 0
+    assert_allclose(table["std_error"], expected["std_error"], rtol=1e-6)
+    if expected["prediction"]:
+        assert_allclose(fit.predict(pd.DataFrame(R["new"])), expected["prediction"], 1e-6, 1e-12)
+
+
+@pytest.mark.parametrize("formula", [pending([], f) for f in R["fits"]["logistic"]])
+def test_a_saved_model_predicts_one_patient_as_it_did_among_all(cohort, formula, tmp_path):
+    fit = cs.logistic(formula).fit_quietly(cohort)
+    fit.save(tmp_path / "model.covstats")
+    alone = cs.load(tmp_path / "model.covstats").predict(cohort.frame.iloc[[7]])
+    assert_allclose(alone, np.asarray(fit.predict(cohort))[7], rtol=1e-12)
+
+
+@pytest.mark.parametrize("expression", R["expressions"])
+def test_expressions(cohort, expression):
+    ours = cohort.derive(answer=expression).frame["answer"]
+    assert [None if pd.isna(value) else value for value in ours] == R["expressions"][expression]
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("Surv(time, status) ~ pspline(age, df = 4)", r"rcs\(age, 4\) or ns\(age, df = 4\)"),
+        ("Surv(time, status) ~ nsk(age, 3)", r"ns\(age, df = 4\)"),
+        ("Surv(time, status) ~ karno + tt(karno)", r"\(start, stop\].*karno:strata\(period\)"),
+        ("Surv(time, status) ~ karno + karno:log(time)", r"own follow-up.*karno:strata\(period\)"),
+        ("Surv(time, status) ~ ridge(age, karno)", r"cs.lasso\(formula, alpha=0\)"),
+        ("Surv(time, status) ~ age + frailty(inst, 'gamma')", "Frailties are Gaussian"),
+        ("Surv(time, sex) ~ age", "sex == 2"),
+        ("Surv(tstart, time, type = 'interval2') ~ age", "only right censoring"),
+        ("Surv(lung$time, lung$status) ~ lung$age", r"without data\$"),
+        ("Surv(time, status) ~ s(age)", r"rcs\(age, 4\)"),
+        ("Surv(time, status) ~ lsp(age, 60)", r"age \+ pmax\(age - knot, 0\)"),
+        ("Surv(time, status) ~ fct_relevel(celltype, 'large')", r"relevel\(celltype, ref ="),
+        ("Surv(time, status) ~ cut2(bmi, g = 4)", r"cut\(bmi, quantile\(bmi, 0:4/4\)"),
+        ("Surv(time, status) ~ ntile(karno, 4)", r"order of their rows.*quantile\(karno, 0:4/4\)"),
+        ("Surv(time, status) ~ cut(bmi, quantile(bmi))", "Add include.lowest = TRUE"),
+        ("Surv(time, status) ~ I(bmi > quantile(bmi)[4])", r"quantile\(x, 0.25\)"),
+        ("Surv(time, status) ~ lag(bmi)", "depends on other rows"),
+        ("Surv(time, status) ~ as.numeric(celltype)", r"as.numeric\(factor\(celltype, levels"),
+        ("Surv(time, status) ~ gamma(bmi)", r"no function gamma\(\). Code is never run"),
+    ],
+)
+def test_a_refusal_says_what_to_write(cohort, formula, advice):
+    with pytest.raises(cs.CovstatsError, match=advice):
+        cs.cox(formula).fit(cohort)
