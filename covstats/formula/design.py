@@ -48,7 +48,7 @@ class DesignTerm:
     def cells(self) -> int:
         """The combinations of its factors' levels that have columns. A row lies in one at most."""
         pairs = zip(self.variables, self.parts, strict=True)
-        return math.prod(len(part) for variable, part in pairs if variable.levels)
+        return math.prod(len(part) for v, part in pairs if v.levels and not v.polynomial)
 
     def levels(self) -> list[tuple[str, ...]]:
         """For each column, the level of each variable. The first variable changes fastest."""
@@ -70,14 +70,14 @@ class DesignTerm:
         """The same columns as a sparse matrix, which holds only those of each row's own cell."""
         columns, entries, stride = np.zeros((n, 1), np.int32), np.ones((n, 1)), 1
         present = np.ones(n, bool)
-        for variable, part in zip(self.variables, self.parts, strict=True):
-            if variable.levels:
+        for variable, part, every in zip(self.variables, self.parts, self.every_level, strict=True):
+            if variable.levels and not variable.polynomial:
                 codes = values[variable.name].data[rows].astype(np.int32)
                 codes -= len(variable.levels) - len(part)  # the reference may have no column
                 present &= codes >= 0
                 columns += stride * codes[:, None]
             else:
-                numbers = variable.design_columns(values[variable.name], rows, True)
+                numbers = variable.design_columns(values[variable.name], rows, every)
                 columns = np.hstack([columns + stride * k for k in range(len(part))])
                 entries = np.hstack([entries * number[:, None] for number in numbers])
             stride *= len(part)

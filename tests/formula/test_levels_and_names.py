@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covstats as cs
-from covstats.formula import parse, read_variable
+from covstats.formula import model_data, parse, parse_formula, read_variable
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,14 @@ def test_the_order_of_levels(levels, tmp_path):
     frame.to_csv(tmp_path / "levels.csv", index=False)
     for cohort in (cs.Cohort(frame), cs.read(tmp_path / "levels.csv", text=["g"])):
         assert list(read_variable(parse("g"), cohort)[0].levels) == levels
+
+
+def test_an_ordered_factor_keeps_its_contrasts_in_a_term_that_is_held_as_codes(traps):
+    cohort = cs.Cohort(traps)
+    data = model_data(parse_formula("y ~ ordered(stage) * factor(site)", cohort), cohort)
+    product = data.design.terms[-1]
+    coded = product.coded(data.values, data.rows, data.n).toarray()
+    assert_allclose(coded, data.matrix()[:, data.design.spans[product.name]])
 
 
 def test_categories_are_numbered_by_place_unless_they_spell_other_numbers():
