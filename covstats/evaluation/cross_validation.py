@@ -86,7 +86,7 @@ class CrossValidation(Validation):
 
     @property
     def rows(self) -> Array:
-        return np.unique(np.concatenate([attempt.found.rows for attempt in self.runs.answers]))
+        return np.unique(np.concatenate([fold.rows for fold in self._folds.values()]))
 
     @functools.cached_property
     def _folds(self) -> dict[Resample, HeldOut]:
@@ -94,7 +94,8 @@ class CrossValidation(Validation):
         study, folds = study_arrays(self.final.cohort), {}
         for fold, attempt in zip(self.runs.resamples, self.runs.answers, strict=True):
             rows, p = attempt.found
-            folds[fold] = HeldOut(rows, replace(p, **{k: own[rows] for k, own in study.items()}))
+            p = replace(p, **{name: values[rows] for name, values in study.items()})
+            folds[fold] = HeldOut(rows[p.complete], p.take(p.complete))
         return folds
 
     @functools.cached_property

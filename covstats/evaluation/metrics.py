@@ -97,11 +97,11 @@ class Metric:
         low, high = np.clip(limits, *self.bounds)
         return Finding(estimate, low, high, error)
 
-    def decimals(self, p: Predictions) -> int | None:
-        """None for a metric in the outcome's own units, which may be of any size."""
-        if self.bounds[1] == 1:
-            return 3
-        return None if p.kind in ("number", "count") and self.ideal == 0 else 2
+    def decimals(self, p: Predictions) -> int:
+        in_units = self.ideal == 0 and (p.kind == "number" or self.scale is LOG)
+        if in_units and len(p) and (spread := p.observed.std()):  # three digits of the outcome's SD
+            return int(np.clip(2 - np.floor(np.log10(spread)), 0, 12))
+        return 3 if self.bounds[1] == 1 else 2
 
     def cell(self, p: Predictions, value: float, *limits: float) -> Cell:
         """A value that was found in `p`, with any limits, for a table."""

@@ -63,7 +63,10 @@ def rows_of_seen_patients(
         old_id = new_id = training.study.cluster if clusters.max() >= _FEWEST_PAIRS else None
     if not (old_id and new_id and old_id in training.columns and new_id in cohort.columns):
         return 0
-    codes = pd.factorize(np.append(_ids(training, old_id), _ids(cohort, new_id)[rows]))[0]
+    ids = [training.column(old_id), cohort.column(new_id)]
+    if ids[0].dtype != ids[1].dtype:  # 7 in one file is "7" in another
+        ids = [_as_text(training, old_id), _as_text(cohort, new_id)]
+    codes = pd.factorize(pd.concat([ids[0], ids[1].iloc[rows]]))[0]
     row_of = np.full(len(codes) + 1, -1)
     row_of[codes[: len(training)]] = np.arange(len(training))
     twins = np.where(codes < 0, -1, row_of[codes])[len(training) :]
@@ -81,9 +84,8 @@ def rows_of_seen_patients(
     return 0
 
 
-def _ids(cohort: Cohort, name: str) -> Array:
-    """As text, so that 7 in one file is "7" in another."""
-    return np.asarray(cohort.values(name).as_text().to_pandas(), object)
+def _as_text(cohort: Cohort, name: str) -> pd.Series:
+    return pd.Series(cohort.values(name).as_text().to_pandas(), dtype=object)
 
 
 def _ranks(cohort: Cohort, name: str, rows: Array) -> Array:

@@ -122,7 +122,7 @@ def differences(performance: Estimates) -> Summary:
             frames.append(pd.DataFrame([{**numbers, "p_value": p_value}]))
             pair = " − ".join(part.scored.marked(part.scored.model) for part in (one, other))
             fewest = min(METRICS[name].fewest(part.predictions) for part in (one, other))
-            decimals = METRICS[name].decimals(one.predictions) and 3
+            decimals = max(3, METRICS[name].decimals(one.predictions))
             cells = Estimate(*found[:3], decimals, fewest=fewest), PValue(p_value, fewest=fewest)
             rows.append(Row([pair, *cells], len(alike) > 1))
     delong = METRICS[name].form == "area" and performance.parts[0].predictions.kind == "binary"

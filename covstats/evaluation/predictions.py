@@ -119,8 +119,14 @@ class Predictions:
         return self.units is None and self.sampling is None
 
     @property
+    def unknown(self) -> Array:
+        """The rows with no outcome that counts."""
+        missing = self.outcome.missing
+        return missing if self.sampling is None else missing | ~(self.sampling > 0)
+
+    @property
     def complete(self) -> Array:
-        return ~(self.outcome.missing | np.isnan(self.expected))
+        return ~(self.unknown | np.isnan(self.expected))
 
     @property
     def events(self) -> int | None:

@@ -38,7 +38,7 @@ class ScoredCohort:
     def of(cls, model: str, cohort: Cohort, everyone: Predictions, **origin: Any) -> ScoredCohort:
         """From predictions for every row of the cohort, some of which may be missing."""
         everyone = with_patients(everyone, cohort)
-        unknown, rows = int(everyone.outcome.missing.sum()), np.flatnonzero(everyone.complete)
+        unknown, rows = int(everyone.unknown.sum()), np.flatnonzero(everyone.complete)
         unscored = len(cohort) - len(rows) - unknown
         if not len(rows):
             raise DataError(
@@ -147,18 +147,13 @@ def study_arrays(cohort: Cohort) -> dict[str, Any]:
     if cohort.study.cluster:
         arrays["clusters"] = cohort.units()
     if (weights := cohort.weights()) is not None:
-        known = weights[weights > 0]
-        arrays["sampling"] = np.nan_to_num(weights / known.mean() if len(known) else weights)
+        arrays["sampling"] = weights / np.nanmean(weights) if (weights > 0).any() else weights
     return arrays
 
 
 def with_patients(p: Predictions, cohort: Cohort) -> Predictions:
-    """Predictions for all rows of a cohort, under its study design. A row needs some weight."""
-    p = replace(p, **study_arrays(cohort))
-    if p.sampling is None:
-        return p
-    value = np.where(p.sampling > 0, p.outcome.value, np.nan)
-    return replace(p, outcome=replace(p.outcome, value=value))
+    """Predictions for all rows of a cohort, under its study design."""
+    return replace(p, **study_arrays(cohort))
 
 
 def named_cohorts(data: Any) -> list[Cohort]:
