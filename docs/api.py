@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import covstats as cs
+from covstats.cohort.base import BaseCohort
 from covstats.models.base.specification import Specification
 from covstats.render import Table
 from covstats.render.figure import Figure
@@ -74,9 +75,10 @@ def page():
     kinds = [cs.Cohort, *family(Specification), *family(Result), Table, Figure, cs.Report]
     for kind in dict.fromkeys(kinds):
         parents = [base.__name__ for base in kind.__bases__ if base in kinds]
+        own = vars(kind) | vars(BaseCohort) if kind is cs.Cohort else vars(kind)
         members = [
             (name, member)
-            for name, member in vars(kind).items()
+            for name, member in own.items()
             if name in mentioned
             and (inspect.isfunction(member) or hasattr(member, "fget") or hasattr(member, "func"))
             and member.__doc__

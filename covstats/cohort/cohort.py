@@ -2,69 +2,61 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import FrozenInstanceError, replace
+from typing import Any, Protocol, Self, runtime_checkable
 
-import numpy as np
 import pandas as pd
 
-from covstats.cohort import linking, patients, recoding, splitting, study, windows
+from covstats.cohort import applying, linking, marks, patients, recoding, splitting, windows
+from covstats.cohort.base import BaseCohort
 from covstats.cohort.columns import by_column, distinct_names, drop, fill_down, keep, rename
-from covstats.cohort.files.options import Options, listed
+from covstats.cohort.files.options import listed
 from covstats.cohort.flow import Flow
-from covstats.cohort.history import Criterion, Definition, Step, told, without_ids
+from covstats.cohort.lazy import LazyCohort, LazyRows, rows_of_dask
 from covstats.cohort.ranges import flag, range_table
 from covstats.cohort.study import StudyDesign
-from covstats.engine.blocks import Array
-from covstats.errors import DataError, FormulaError, suggestion
-from covstats.formula import Name, Node, Values, evaluate, learn, level_name
-from covstats.partitions import Partitions, Whole
-from covstats.result import Exclusion, Method, Record, Sample
+from covstats.errors import DataError, OptionError, suggestion
+from covstats.formula import Name, level_name
 
 # From pandas 3 a shallow copy is independent of the original.
 _DEEP = int(pd.__version__.split(".")[0]) < 3
 
-_FOR_ANALYSES = {
-    "conventions", "evolve", "exclusions", "fixed_levels", "functions", "history", "learnt",
-    "loaded", "noting", "origin", "partitioned", "parts", "patients", "record", "repeated",
-    "sample", "sides", "specimen", "take", "unchecked", "values", "with_columns",
-    "clusters", "frequencies", "sampled", "study", "units", "weights", "with_study",
-}  # fmt: skip
+_FOR_ANALYSTS = {
+    "column",
+    "columns",
+    "id",
+    "index",
+    "labels",
+    "methods",
+    "name",
+    "preparation",
+    "references",
+    "faults",
+}
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
-class Cohort:
+@runtime_checkable
+class _Convertible(Protocol):
+    """A polars frame, or an Arrow table."""
+
+    def to_pandas(self) -> pd.DataFrame: ...
+
+
+class Cohort(BaseCohort):
     """Rows of patients. Every verb returns a new cohort and leaves this one as it was."""
 
-    _frame: pd.DataFrame
-    name: str
-    study: StudyDesign
-    labels: Mapping[str, str]
-    references: Mapping[str, str]
-    functions: Mapping[str, Callable[..., Any]]
-    faults: Mapping[str, str]  # by column: why it cannot be used. Raised only when it is used.
-    fixed_levels: Mapping[str, tuple[str, ...]]  # in a resample: the whole development set's
-    conventions: Options  # how its file wrote numbers and dates, for text that is mended later
-    origin: object  # the same in all cohorts that come from one file or frame
-    loaded: int
-    exclusions: tuple[Exclusion, ...]
-    history: tuple[Step, ...]
-
-    partitioned: ClassVar[bool] = False
-
     def __new__(cls, frame: Any = None, *_: Any, **__: Any) -> Self:
-        if hasattr(frame, "npartitions") and hasattr(frame, "columns"):
-            from covstats.cohort.partitioned import PartitionedCohort
-
+        dask = sys.modules.get("dask.dataframe")  # whoever has such a frame has imported it
+        if dask is not None and isinstance(frame, dask.DataFrame):
             return object.__new__(PartitionedCohort)  # type: ignore[return-value]
         return object.__new__(cls)
 
     def __init__(self, frame: Any, *, id: str | None = None, name: str = "") -> None:
         """Take a pandas, polars or Dask frame. `id` names the column that identifies patients."""
         if not isinstance(frame, pd.DataFrame):
-            if not hasattr(frame, "to_pandas"):
+            if not isinstance(frame, _Convertible):
                 raise DataError(
                     "Data must be a cohort, or a pandas or polars frame, not "
                     f"{type(frame).__name__}. For a file, use cs.read(path)."
@@ -75,77 +67,51 @@ class Cohort:
         if frame.columns.inferred_type != "string" or not frame.columns.is_unique:
             names, faults = distinct_names([str(column) for column in frame.columns])
             frame.columns = pd.Index(names)
-        vars(self).update(
-            _frame=frame, name=name, labels={}, references={}, functions={}, faults=faults,
-            fixed_levels={}, origin=object(), loaded=len(frame), exclusions=(), history=(),
-            conventions=Options(), study=StudyDesign(id),
-        )  # fmt: skip
+        prepared = marks.take_mark(frame)
+        super().__init__(
+            frame, name, len(frame), study=StudyDesign(id), prepared=prepared, faults=faults
+        )
         if id is not None:
             self.identify(id)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
 
     @property
     def frame(self) -> pd.DataFrame:
         """The rows as a pandas frame. Changing it does not change the cohort."""
-        return self._frame.copy(deep=_DEEP)
-
-    @property
-    def id(self) -> str | None:
-        """The column that identifies patients."""
-        return self.study.id
-
-    @property
-    def columns(self) -> list[str]:
-        return list(self._frame.columns)
-
-    @property
-    def index(self) -> pd.Index:
-        return self._frame.index
-
-    @property
-    def methods(self) -> tuple[Method, ...]:
-        return told(self.history, self.labels)
-
-    def __len__(self) -> int:
-        return len(self._frame)
-
-    def __repr__(self) -> str:
-        return f"<{self.name or 'Cohort'}: {len(self):,} rows, {len(self.columns):,} columns>"
+        steps = self.steps_taken if self.prepared else ()
+        prepared = {
+            name: replace(column, steps=tuple(step for step in steps if step.column == name))
+            for name, column in self.prepared.items()
+        }
+        return marks.marked(self._frame.copy(deep=_DEEP), prepared)
 
     def __dir__(self) -> list[str]:
         """What a notebook offers as completions: the analyst's verbs and properties."""
-        return [name for name in super().__dir__() if name not in _FOR_ANALYSES]
-
-    def column(self, name: str) -> pd.Series:
-        if name in self.faults:
-            raise DataError(self.faults[name].strip())
-        return self.unchecked(name)
-
-    def values(self, expression: str) -> Values:
-        """An expression, or a column's plain name, in every row."""
-        return evaluate(self.learnt(expression), self)
+        for_analyses = {*dir(BaseCohort), *vars(self)} - _FOR_ANALYSTS
+        return [name for name in super().__dir__() if name not in for_analyses]
 
     def include(self, condition: str, label: str | None = None) -> Self:
         """Keep the rows that meet the condition. Rows where it is unknown leave too."""
-        return self._eligible("included", condition, label)
+        return self.eligible("included", condition, label)
 
     def exclude(self, condition: str, label: str | None = None) -> Self:
         """Drop the rows that meet the condition. Rows where it is unknown stay."""
-        return self._eligible("excluded", condition, label)
+        return self.eligible("excluded", condition, label)
 
     def derive(self, columns: Mapping[str, str] | None = None, /, **named: str) -> Self:
         """Add or replace columns, in order, so that each can use those before it."""
         cohort = self
         for name, expression in by_column(columns, named).items():
-            cohort = cohort.with_columns({name: cohort.values(expression).to_pandas()})
-            cohort = cohort.noting(Definition(name, without_ids(expression, self)))
+            cohort = applying.derive(cohort, name, expression)
         return cohort
 
     def label(self, labels: Mapping[str, str] | None = None, /, **named: str) -> Self:
         """Name columns as tables and figures should show them."""
         given = by_column(labels, named)
-        for name in given:
-            self.unchecked(name)
-        return self.evolve(labels={**self.labels, **{k: str(v) for k, v in given.items()}})
+        self.require(*given)
+        return self.labelled({name: str(label) for name, label in given.items()})
 
     def reference(self, levels: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
         """Choose the level that the others are compared with. This makes the column a factor."""
@@ -190,16 +156,18 @@ class Cohort:
         """Replace values, as in `sex={1: "Female", 2: "Male", (8, 9): None}`."""
         cohort = self
         for name, mapping in by_column(columns, named).items():
-            cohort = recoding.recode(cohort, name, mapping)
+            cohort = applying.prepare(cohort, recoding.recoding(cohort, name, mapping))
         return cohort
 
     def pool(self, column: str, below: int, into: str = "Other") -> Self:
         """Pool the levels that have fewer than `below` patients."""
-        return recoding.pool(self, column, below, into)
+        return applying.prepare(self, recoding.pooling(self, column, below, into))
 
     def band(self, column: str, edges: Sequence[float], into: str | None = None) -> Self:
         """Add `column_band`. Edges [40, 60] give <40, 40-59 and 60+."""
-        return recoding.band(self, column, edges, into)
+        step = recoding.banding(self, column, edges, into)
+        inherits = column in self.labels and step.column not in self.labels
+        return applying.prepare(self, step).labelled({step.column: step.label} if inherits else {})
 
     def flag(self, ranges: Any) -> Self:
         """Add `test_low` and `test_high` for results beyond their reference ranges.
@@ -277,126 +245,35 @@ class Cohort:
         """The cohort in memory. Only a partitioned one is not there already."""
         return self
 
-    # The rest is for the analyses that are built on a cohort.
 
-    def learnt(self, expression: str) -> Node:
-        """An expression, or a column's plain name, with its means and quantiles written in."""
-        return learn(study.node_of(expression, self.columns), self)
+class PartitionedCohort(LazyCohort, Cohort):
+    """What `cs.Cohort` makes of a Dask DataFrame, and `cs.read` of a folder of Parquet files.
 
-    def specimen(self, node: Node, categorical: bool = True) -> Values:
-        """Enough values of a learnt expression to show its kind and levels: in memory, all."""
-        return evaluate(node, self)
+    A verb that needs the rows in one place refuses. `collect` brings them there.
+    """
 
-    def parts(self, columns: Collection[str]) -> Partitions[Cohort]:
-        """The cohorts that hold these columns' rows: in memory, just this one."""
-        return Whole([self])
+    def __init__(self, frame: Any, *, id: str | None = None, name: str = "") -> None:
+        """`frame` is a Dask DataFrame, or rows that were described by whoever found them."""
+        rows = frame if isinstance(frame, LazyRows) else rows_of_dask(frame, Cohort)
+        BaseCohort.__init__(self, rows, name, origin=rows.origin)
+        if id is not None:
+            self.identify(id)
 
-    def sides(self, test: float | str, stratify: str | None, seed: int) -> tuple[Self, Self, int]:
-        """The training and test rows, as yet unaccounted for in the flow, and the test's count."""
-        held_out = splitting.held_out(self, test, stratify, seed)
-        train, rest = (self.evolve(_frame=self._frame.iloc[rows]) for rows in (~held_out, held_out))
-        return train, rest, len(rest)
+    @property
+    def frame(self) -> Any:
+        """The rows as a lazy Dask DataFrame."""
+        names = self.columns
+        meta = pd.DataFrame(columns=names, dtype=float)
+        return self.lazily(names, lambda part: part.frame[names], meta)
 
-    def _eligible(
-        self, verb: Literal["included", "excluded"], condition: str, label: str | None
-    ) -> Self:
-        met = self.values(condition).logicals()
-        shown = without_ids(condition, self)
-        rule = Criterion(verb, shown, label, *Criterion.counts(verb, met), among=self.name)
-        return self.take(rule.keeps(met), *rule.exclusions).noting(rule)
+    def collect(self) -> Cohort:
+        return self.recast(Cohort, _rows=self.gathered(), loaded=self.sample().loaded)
 
-    def unchecked(self, name: str) -> pd.Series:
-        """A column, even if it has a fault."""
-        if not isinstance(name, str) or name not in self._frame.columns:
-            raise FormulaError(f"There is no column {name!r}. {suggestion(name, self.columns)}")
-        return self._frame[name]
-
-    def patients(self) -> Array:
-        """Each row's patient, numbered in the order of the ids. With no id, each row is one."""
-        return study.patient_numbers(self)
-
-    def weights(self) -> Array | None:
-        """Each row's sampling weight, which may be zero or missing."""
-        return study.read_weights(self, self.study.weights) if self.study.weights else None
-
-    def frequencies(self) -> Array | None:
-        """How many patients each row stands for."""
-        given = self.study.frequencies
-        return study.read_frequencies(self, given) if given else None
-
-    def clusters(self) -> Array | None:
-        """Each row's declared cluster, numbered from 0, and -1 where it is missing."""
-        return study.read_clusters(self, self.study.cluster) if self.study.cluster else None
-
-    def units(self, fewest: int = 0) -> Array:
-        """Each row's independent unit, numbered from 0: its cluster, joined with its patient.
-
-        If that leaves under `fewest` clusters, the units are just the patients.
-        """
-        return study.independent_units(self.patients(), self.clusters(), fewest)
-
-    def sampled(self, options: StudyDesign, *, where_possible: bool = False) -> Self:
-        """With the given options laid over its own study design.
-
-        `where_possible` skips those whose columns it lacks, as new patients' rows may.
-        """
-        design = self.study.under(options, self.columns if where_possible else None)
-        return self if design == self.study else self.evolve(study=design)
-
-    def with_study(self, **changes: Any) -> Self:
-        """With these parts of its study design replaced. None removes one."""
-        return self.evolve(study=replace(self.study, **changes))
-
-    def repeated(self) -> Self:
-        """With its frequencies written out: one row for each patient."""
-        if (counts := self.frequencies()) is None:
-            return self
-        study.check_repeats(counts)
-        rows = self.take(np.repeat(np.arange(len(self)), counts.astype(np.intp)))
-        if self.id is not None and self.column(self.id).is_unique:
-            rows = rows.with_study(id=None)  # the copies of a row are different patients
-        # A column of ones takes their name, so that the same option cannot repeat the rows again.
-        ones = {str(self.study.frequencies): np.ones(len(rows))}
-        return rows.with_columns(ones).with_study(frequencies=None)
-
-    def sample(self, analysis: str = "", *lost: Exclusion, events: int | None = None) -> Sample:
-        """The rows of one analysis of this cohort, which may have lost some of its own."""
-        own = tuple(step for step in lost if step.rows)
-        return Sample(analysis, self.loaded, self.exclusions, own, events, self.name)
-
-    def record(self, *samples: Sample) -> Record:
-        return Record(self.methods, samples or (self.sample(),))
-
-    def take(self, rows: Array, *steps: Exclusion) -> Self:
-        """The rows at these positions, or under this mask.
-
-        `steps` account for those that go. Without any, the flow starts afresh, as in a resample.
-        """
-        frame = self._frame.iloc[rows]
-        if steps:
-            return self.evolve(_frame=frame, exclusions=self.exclusions + steps)
-        return self.evolve(_frame=frame, origin=object(), loaded=len(frame), exclusions=())
-
-    def with_columns(self, columns: Mapping[str, Any]) -> Self:
-        """Add or replace columns from arrays that have one value for each row."""
-        frame = self._frame.copy(deep=False)
-        added = {name: values for name, values in columns.items() if name not in frame.columns}
-        for name in columns.keys() - added.keys():
-            frame[name] = columns[name]
-        if added:
-            frame = pd.concat([frame, pd.DataFrame(added, index=frame.index)], axis=1)
-        faults = {name: fault for name, fault in self.faults.items() if name not in columns}
-        return self.evolve(_frame=frame, faults=faults)
-
-    def noting(self, *steps: Step) -> Self:
-        return self.evolve(history=self.history + steps)
-
-    def evolve(self, **changes: Any) -> Self:
-        if unknown := changes.keys() - vars(self).keys():
-            raise TypeError(f"A cohort has no field {min(unknown)!r}.")
-        changed = copy.copy(self)
-        vars(changed).update(changes)
-        return changed
+    def identify(self, column: str) -> Self:
+        raise OptionError(
+            "A partitioned cohort takes no id, because a patient's rows could lie anywhere. Give "
+            f"it one row for each patient, and leave the id out with drop({column!r})."
+        )
 
 
 def as_cohort(data: Any) -> Cohort:

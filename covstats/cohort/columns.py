@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
+from covstats.cohort.applying import judged
+from covstats.cohort.base import BaseCohort, C
+from covstats.cohort.operations import Described, Operation, Preparation, Renaming
 from covstats.errors import DataError, OptionError, examples
-
-if TYPE_CHECKING:
-    from covstats.cohort.cohort import Cohort
-
-C = TypeVar("C", bound="Cohort")
 
 PATIENT_NUMBER = "patient_number"
 _REPEATED = (
@@ -52,18 +50,29 @@ def rename(cohort: C, names: Mapping[str, str]) -> C:
         name: fault.removeprefix(_REPEATED.format(name)) if name in names else fault
         for name, fault in cohort.faults.items()
     }
-    return _with_only(cohort.evolve(faults={k: v for k, v in faults.items() if v}), chosen)
+    renamed = cohort.evolve(faults={k: v for k, v in faults.items() if v}).selecting(chosen)
+    used = {*cohort.columns, *cohort.retired}
+    steps: list[Operation] = []
+    for old, new in chosen.items():
+        if new == old:
+            continue
+        if new in names:  # names that change places cannot be changed one by one
+            steps.append(Described(new, Renaming(new, old).sentence, (old, new)))
+        elif new in used:
+            steps.append(judged(Renaming(new, old, replaces=True), cohort, renamed))
+        else:
+            steps.append(Renaming(new, old))
+    return renamed.having(*steps)
 
 
 def keep(cohort: C, names: Sequence[str]) -> C:
     ids = [cohort.id] if cohort.id and cohort.id not in names else []
     kept = [*ids, *names, *cohort.study.columns(cohort)]
-    return _with_only(cohort, {name: name for name in kept})
+    return cohort.selecting({name: name for name in kept})
 
 
 def drop(cohort: C, names: Sequence[str]) -> C:
-    for name in names:
-        cohort.unchecked(name)
+    cohort.require(*names)
     if needed := [name for name in cohort.study.columns(cohort) if name in names]:
         raise DataError(f"The weights, frequencies or clusters need {examples(needed)}. Keep it.")
     kept = {name: name for name in cohort.columns if name not in names}
@@ -73,24 +82,22 @@ def drop(cohort: C, names: Sequence[str]) -> C:
             numbers = pd.arrays.IntegerArray(pd.factorize(ids)[0] + 1, ids.isna().to_numpy())
             cohort = cohort.with_columns({id: numbers}).evolve(faults=cohort.faults)
             kept[id] = distinct_names([*kept, PATIENT_NUMBER])[0][-1]
-    return _with_only(cohort, kept)
+    return cohort.selecting(kept)
 
 
-def _with_only(cohort: C, names: Mapping[str, str]) -> C:
-    """The columns that `names` lists, under their new names, with all that is known of them."""
+def with_steps_of(cohort: C, table: BaseCohort, names: Collection[str]) -> C:
+    """A cohort that has these columns from another table, with the steps that prepared them."""
+    earlier = {step.column for step in cohort.preparation}.intersection(names)
+    cuts = [Described(name, f"{name} came from a linked table.") for name in sorted(earlier)]
+    own = set(names)
+    steps = [step for step in table.steps_taken if own.issuperset([step.column, *step.sources])]
+    return cohort.having(*cuts, *steps)
 
-    def moved(facts: Mapping[str, Any]) -> dict[str, Any]:
-        return {names[name]: fact for name, fact in facts.items() if name in names}
 
-    for name in names:
-        cohort.unchecked(name)
-    return cohort.evolve(
-        _frame=cohort.frame[list(names)].set_axis(list(names.values()), axis=1),
-        study=cohort.study.renamed(names),
-        labels=moved(cohort.labels),
-        references=moved(cohort.references),
-        faults=moved(cohort.faults),
-    )
+def shared_steps(cohorts: Sequence[BaseCohort]) -> Preparation:
+    """The steps that all have. One that only some needed made their columns like the others'."""
+    each = [set(cohort.steps_taken) for cohort in cohorts]
+    return tuple(step for step in cohorts[0].steps_taken if all(step in own for own in each))
 
 
 def fill_down(cohort: C, names: Sequence[str]) -> C:

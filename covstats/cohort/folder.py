@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from covstats.cohort.cohort import Cohort
+from covstats.cohort.cohort import Cohort, PartitionedCohort
 from covstats.cohort.files.kinds import interpret_alone, is_text_type
 from covstats.cohort.files.options import Options
-from covstats.cohort.partitioned import PartitionedCohort
+from covstats.cohort.lazy import LazyRows
+from covstats.cohort.recoding import missing_codes
 from covstats.errors import FileError, OptionError, examples
 from covstats.formula.specimen import merged_levels
 from covstats.formula.values import level_name
@@ -46,24 +47,24 @@ class Piece:
             raise FileError(f"Cannot read {Path(self.fragment.path).name}: {error}") from None
 
 
-class FolderCohort(PartitionedCohort):
-    def __init__(self, folder: Path, options: Options, name: str) -> None:
-        load_dask()
-        if given := [option for option in _FOR_ONE_FILE if getattr(options, option)]:
-            raise OptionError(f"{given[0]} does not apply to a folder of Parquet files.")
-        schema, pieces = _survey(folder)
-        names = [n for n in schema.names if not n.startswith(("__index_level", "__null_dask"))]
-        options.check_columns(names)
-        meanings, faults = _meanings(schema, pieces, names, options)
+def read_folder(folder: Path, options: Options, name: str) -> Cohort:
+    load_dask()
+    if given := [option for option in _FOR_ONE_FILE if getattr(options, option)]:
+        raise OptionError(f"{given[0]} does not apply to a folder of Parquet files.")
+    schema, pieces = _survey(folder)
+    names = [n for n in schema.names if not n.startswith(("__index_level", "__null_dask"))]
+    options.check_columns(names)
+    meanings, faults = _meanings(schema, pieces, names, options)
 
-        def load(wanted: set[str]) -> Partitions[Cohort]:
-            own = {n: meanings.get(n) for n in names if n in wanted}
-            return Partitions(pieces).map(functools.partial(_cohort, schema, own, options))
+    def load(wanted: set[str]) -> Partitions[Cohort]:
+        own = {n: meanings.get(n) for n in names if n in wanted}
+        return Partitions(pieces).map(functools.partial(_cohort, schema, own, options))
 
-        rows = sum(piece.rows for piece in pieces)
-        self._begin(load, names, lambda: rows, folder.resolve(), None, options.id, name)
-        source = Method("source", f"The data were read from the Parquet files in {folder.name}.")
-        vars(self).update(faults=faults, history=(source,))
+    rows = sum(piece.rows for piece in pieces)
+    lazy = LazyRows(load, tuple(names), lambda: rows, folder.resolve())
+    cohort = PartitionedCohort(lazy, id=options.id, name=name)
+    source = Method("source", f"The data were read from the Parquet files in {folder.name}.")
+    return cohort.evolve(faults=faults).noting(source).having(*missing_codes(names, options))
 
 
 def _survey(folder: Path) -> tuple[pa.Schema, list[Piece]]:

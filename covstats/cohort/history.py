@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
+from covstats.cohort.operations import Definition
 from covstats.engine.blocks import Array
-from covstats.formula.names import Columns
-from covstats.formula.syntax import Call, Constant, Node, columns_in, is_call
 from covstats.prose import in_sentence, in_set
 from covstats.result import Exclusion, Method
 
-if TYPE_CHECKING:
-    from covstats.cohort.cohort import Cohort
+Verb = Literal["included", "excluded"]
 
 
 @dataclass(frozen=True)
 class Criterion:
-    verb: Literal["included", "excluded"]
+    verb: Verb
     condition: str
     label: str | None
     failed: int  # the rows that it removed
@@ -51,46 +49,12 @@ class Criterion:
         return f'"{self.label}" ({self.condition})' if self.label else self.condition
 
 
-@dataclass(frozen=True)
-class Definition:
-    column: str
-    expression: str
+Entry = Method | Criterion | Definition
 
 
-@dataclass(frozen=True, kw_only=True)
-class Change(Method):
-    """A sentence on how one column was made from another, or from itself."""
-
-    column: str
-    source: str = ""
-
-
-Step = Method | Criterion | Definition
-
-
-def without_ids(expression: str, cohort: Cohort) -> str:
-    """An expression as a report may show it: `patient == "P07"` loses the identifier."""
-
-    def masked(node: Node) -> Node:
-        if not isinstance(node, Call):
-            return node
-        if is_call(node, "==", "!=", "%in%", "not in") and cohort.id in columns_in(node):
-            sides = (side if columns_in(side) else Constant("not shown") for side in node.args)
-            return replace(node, args=tuple(map(masked, sides)))
-        keywords = tuple((key, masked(value)) for key, value in node.keywords)
-        return replace(node, args=tuple(map(masked, node.args)), keywords=keywords)
-
-    if cohort.id is None:
-        return expression
-    written = Columns(cohort.columns).parse(expression)
-    shown = masked(written)
-    # Compared as text, because NA does not equal itself.
-    return expression if str(shown) == str(written) else str(shown)
-
-
-def told(steps: Sequence[Step], labels: Mapping[str, str]) -> tuple[Method, ...]:
+def sentences(steps: Sequence[Entry], labels: Mapping[str, str]) -> tuple[Method, ...]:
     """One sentence for the inclusions, one for the exclusions and one for the definitions."""
-    sentences = []
+    methods = []
     rules = [step for step in steps if isinstance(step, Criterion)]
     kinds = (("included", "all", "left out"), ("excluded", "any", "kept"))
     for among, (verb, needed, fate) in product(dict.fromkeys(r.among for r in rules), kinds):
@@ -100,14 +64,14 @@ def told(steps: Sequence[Step], labels: Mapping[str, str]) -> tuple[Method, ...]
             text += f"{'; '.join(map(str, criteria))}."
             if any(criterion.unknown for criterion in criteria):
                 text += f" Those for whom this was unknown were {fate}."
-            sentences.append(Method("eligibility", text))
+            methods.append(Method("eligibility", text))
     definitions = [
         f"{in_sentence(labels.get(step.column, step.column))} as {step.expression}"
         for step in steps
-        if isinstance(step, Definition)
+        if isinstance(step, Definition) and not step.is_declaration
     ]
     if definitions:
-        sentences.append(Method("preparation", f"We defined {'; '.join(definitions)}."))
+        methods.append(Method("preparation", f"We defined {'; '.join(definitions)}."))
     others = [step for step in steps if isinstance(step, Method)]
     sources = [method for method in others if method.topic == "source"]
-    return tuple(dict.fromkeys([*sources, *sentences, *others]))
+    return tuple(dict.fromkeys([*sources, *methods, *others]))

@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from covstats.cohort.columns import C
+from covstats.cohort.base import BaseCohort, C
+from covstats.cohort.columns import with_steps_of
 from covstats.cohort.files.options import listed
-from covstats.cohort.history import Change
+from covstats.cohort.operations import Described
 from covstats.cohort.patients import id_column
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples, warn
 from covstats.formula.values import Values, from_pandas, level_name
 from covstats.result import Exclusion, Method
 
-if TYPE_CHECKING:
-    from covstats.cohort.cohort import Cohort
-
 MAX_CELLS = 500_000_000  # patients x new columns: 4 GB of numbers
 
 
-def join(cohort: C, other: Cohort, on: str | Sequence[str] | None) -> C:
+def join(cohort: C, other: BaseCohort, on: str | Sequence[str] | None) -> C:
     pairs = [_id_columns(cohort, other)] if on is None else [(key, key) for key in listed(on)]
     ours, theirs, count = shared_keys(cohort, other, pairs)
     keys, present = [key for _, key in pairs], np.flatnonzero(theirs >= 0)
@@ -41,7 +39,7 @@ def join(cohort: C, other: Cohort, on: str | Sequence[str] | None) -> C:
     row_of_key[theirs[present]] = present
     rows = row_of_key[ours]
     columns = {name: _rows_of(other.unchecked(name), rows) for name in added}
-    joined = cohort.with_columns(columns)
+    joined = with_steps_of(cohort.with_columns(columns), other, added)
     for kind in ("labels", "references", "faults"):
         facts = {name: fact for name, fact in getattr(other, kind).items() if name in columns}
         joined = joined.evolve(**{kind: {**getattr(cohort, kind), **facts}})
@@ -58,7 +56,7 @@ def _rows_of(column: pd.Series, rows: Array) -> Any:
     return column.array.take(rows, allow_fill=True)
 
 
-def endpoints(cohort: C, table: Cohort, code: str, prefixes: Mapping[str, Any]) -> C:
+def endpoints(cohort: C, table: BaseCohort, code: str, prefixes: Mapping[str, Any]) -> C:
     column = table.unchecked(code)  # a mixture of digits and letters is no fault in codes
     if column.dtype.kind == "f" and (column % 1 > 0).any():
         raise DataError(
@@ -83,8 +81,8 @@ def endpoints(cohort: C, table: Cohort, code: str, prefixes: Mapping[str, Any]) 
         if not found.any():
             warn(f"No patient has a code that starts with {examples(starts)}, for {name}.")
         sentence = f"We defined {name} as any code starting with {' or '.join(starts)}."
-        change = Change("outcome", sentence, column=name)
-        cohort = cohort.with_columns({name: found[ours]}).noting(change)
+        step = Described(name, sentence, topic="outcome", replaces=cohort.had_in_file(name))
+        cohort = cohort.with_columns({name: found[ours]}).having(step).noting(step.method)
     return cohort.noting(*sources(table))
 
 
@@ -108,7 +106,7 @@ def _bare(code: str) -> str:
     return re.sub(r"[.\s]", "", code).upper()
 
 
-def patient_keys(cohort: Cohort, other: Cohort) -> tuple[Array, Array, int]:
+def patient_keys(cohort: BaseCohort, other: BaseCohort) -> tuple[Array, Array, int]:
     """`shared_keys` for the patient id, which every row of the cohort must have."""
     pair = _id_columns(cohort, other)
     cohort.patients()  # refuses a missing id
@@ -120,13 +118,13 @@ def patient_keys(cohort: Cohort, other: Cohort) -> tuple[Array, Array, int]:
     return shared_keys(cohort, other, [pair])
 
 
-def _id_columns(cohort: Cohort, other: Cohort) -> tuple[str, str]:
+def _id_columns(cohort: BaseCohort, other: BaseCohort) -> tuple[str, str]:
     own = id_column(cohort)
     return own, other.id or own
 
 
 def shared_keys(
-    cohort: Cohort, other: Cohort, pairs: Iterable[tuple[str, str]]
+    cohort: BaseCohort, other: BaseCohort, pairs: Iterable[tuple[str, str]]
 ) -> tuple[Array, Array, int]:
     """A number for each row of either table, equal where their keys are, and how many there are.
 
@@ -171,11 +169,11 @@ def _numbered(ours: pd.Series, theirs: pd.Series) -> tuple[Array, Array, int]:
     return left, np.append(known.get_indexer(found), -1)[right], len(known)
 
 
-def refuse_clashes(cohort: Cohort, names: Iterable[str], remedy: str) -> None:
+def refuse_clashes(cohort: BaseCohort, names: Iterable[str], remedy: str) -> None:
     if clashes := sorted(set(names) & set(cohort.columns)):
         raise DataError(f"The cohort already has the columns {examples(clashes)}. {remedy}.")
 
 
-def sources(table: Cohort) -> list[Method]:
+def sources(table: BaseCohort) -> list[Method]:
     """How a linked table was read and prepared. Its filters chose records, not patients."""
     return [method for method in table.methods if method.topic in ("source", "preparation")]

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from covstats.cohort.columns import C
+from covstats.cohort.base import BaseCohort, C
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, examples
 from covstats.formula.dates import date
 from covstats.formula.values import settled
 from covstats.result import Exclusion, Method
-
-if TYPE_CHECKING:
-    from covstats.cohort.cohort import Cohort
 
 
 def identify(cohort: C, name: str) -> C:
@@ -28,7 +23,7 @@ def identify(cohort: C, name: str) -> C:
     return cohort.with_study(id=name)
 
 
-def id_column(cohort: Cohort) -> str:
+def id_column(cohort: BaseCohort) -> str:
     if cohort.id is None:
         raise DataError("Say which column identifies patients: read(path, id=...) or identify().")
     return cohort.id

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from covstats.cohort.columns import C
+from covstats.cohort.base import BaseCohort, C
+from covstats.cohort.operations import Definition, Described, Operation
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples
+from covstats.formula.syntax import Call, Constant
 from covstats.formula.values import Values, level_name
 from covstats.prose import in_sentence
 from covstats.result import Method
 
-if TYPE_CHECKING:
-    from covstats.cohort.cohort import Cohort
-
 _MOST_LISTED = 40
-_SIDES = {"low": (np.less, "below"), "high": (np.greater, "above")}
+_SIDES = {"low": (np.less, "below", "<"), "high": (np.greater, "above", ">")}
 
 
 def range_table(ranges: Any) -> Any:
@@ -31,13 +30,14 @@ def range_table(ranges: Any) -> Any:
     return pd.DataFrame([(k, *pair) for k, pair in ranges.items()], columns=["test", *_SIDES])
 
 
-def flag(cohort: C, ranges: Cohort) -> C:
+def flag(cohort: C, ranges: BaseCohort) -> C:
     tests = ranges.values("test").as_text()
     limits = {side: ranges.values(side).numbers() for side in _SIDES if side in ranges.columns}
     if not limits or np.any(limits.get("low", -np.inf) > limits.get("high", np.inf)):
         raise DataError("Reference ranges need a column low or high, and no low above its high.")
     conditions = [c for c in ranges.columns if c in cohort.columns and c not in ("test", *_SIDES)]
     flags, labels, described = {}, {}, []
+    steps: list[Operation] = []
     for test in tests.without_empty_levels().levels:
         rows = np.flatnonzero(tests.data == tests.levels.index(test))
         results = cohort.values(test).numbers()
@@ -46,21 +46,34 @@ def flag(cohort: C, ranges: Cohort) -> C:
         for side, limit in limits.items():
             if np.isnan(limit[rows]).all():
                 continue
-            beyond, word = _SIDES[side]
+            beyond, word, sign = _SIDES[side]
             flagged = Values("logical", beyond(results, limit[chosen]))
             flags[f"{test}_{side}"] = flagged.only((chosen >= 0) & ~np.isnan(results)).to_pandas()
             labels[f"{test}_{side}"] = f"{label.partition(', ')[0]} {word} range"
             shown = " or ".join(map(level_name, pd.unique(limit[rows][~np.isnan(limit[rows])])))
             sides.append(f"{word} {shown}")
+            name, replaces = f"{test}_{side}", cohort.had_in_file(f"{test}_{side}")
+            if len(rows) == 1 and not conditions:
+                rule = Call(sign, (cohort.learnt(test), Constant(float(limit[rows[0]]))))
+                steps.append(Definition(name, str(rule), replaces=replaces))
+            else:
+                text = f"{name} flagged {test} {word} {shown}."
+                steps.append(Described(name, text, (test, *conditions), replaces=replaces))
         described.append(f"{in_sentence(label)} {', or '.join(sides)}")
     by = f", by {' and '.join(conditions)} where these differ" if conditions else ""
-    which = f": {'; '.join(described)}" * (len(described) <= _MOST_LISTED)
+    which = f": {'; '.join(described)}" if len(described) <= _MOST_LISTED else ""
     sentence = f"Results were flagged against reference ranges{by}{which}."
-    return cohort.with_columns(flags).label(labels).noting(Method("preparation", sentence))
+    cohort = cohort.with_columns(flags).labelled(labels).having(*steps)
+    return cohort.noting(Method("preparation", sentence))
 
 
 def _range_of_each(
-    cohort: Cohort, ranges: Cohort, test: str, rows: Array, conditions: Sequence[str], tested: Array
+    cohort: BaseCohort,
+    ranges: BaseCohort,
+    test: str,
+    rows: Array,
+    conditions: Sequence[str],
+    tested: Array,
 ) -> Array:
     """The row of `ranges` that applies to each patient, or -1 if their sex, say, is missing."""
     chosen, known = np.full(len(cohort), -1), np.ones(len(cohort), bool)

@@ -23,6 +23,7 @@ from covstats.cohort.files.layout import Grid
 from covstats.cohort.files.options import EVERY_OTHER, Options, listed
 from covstats.cohort.files.typed import PACKAGES, read_package, read_parquet
 from covstats.cohort.files.workbook import read_workbook
+from covstats.cohort.recoding import missing_codes
 from covstats.errors import FileError, OptionError, suggestion
 from covstats.result import Exclusion, Method
 
@@ -71,9 +72,9 @@ def read(
     )  # fmt: skip
     file = Path(path).expanduser()
     if file.is_dir():
-        from covstats.cohort.folder import FolderCohort
+        from covstats.cohort.folder import read_folder
 
-        return FolderCohort(file, options, name)
+        return read_folder(file, options, name)
     whole = _grid(file, options)
     grid = whole.keeping(~np.isin(whole.rows, options.skip))
     names, repeats = distinct_names(tidy(pa.array(grid.names, pa.string())).to_pylist())
@@ -89,8 +90,9 @@ def read(
     source = " ".join([f"The data were read from the file {file.name}.", *grid.notes])
     cohort = Cohort(pd.DataFrame(columns, copy=False), name=name).evolve(
         faults=faults, labels=grid.labels, history=(Method("source", source),),
-        loaded=len(whole.rows), exclusions=(skipped,) * bool(skipped.rows),
+        loaded=len(whole.rows), exclusions=(skipped,) if skipped.rows else (),
         conventions=Options(decimal=decimal, dates=dates),
+        preparation=missing_codes(names, options),
     )  # fmt: skip
     return cohort if id is None else cohort.identify(id)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,28 +10,60 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covstats.cohort.columns import C
+from covstats.cohort.base import BaseCohort, C
 from covstats.cohort.files.kinds import mark_in, reread
-from covstats.cohort.history import Change
+from covstats.cohort.files.missing import without_codes
+from covstats.cohort.files.options import Options
+from covstats.cohort.operations import Banding, MissingCodes, Pooling, Recoding
 from covstats.errors import DataError, OptionError, check_count, examples, suggestion
 from covstats.formula.values import LOGICAL_LEVELS, YES_NO, Values, from_pandas, level_name
-from covstats.prose import in_sentence, listing
 
 
-def recode(cohort: C, name: str, mapping: Mapping[Any, Any]) -> C:
+def missing_codes(names: Sequence[str], options: Options) -> tuple[MissingCodes, ...]:
+    """What `read` did to these columns."""
+    codes = {name: sorted(set(map(level_name, options.codes(name)))) for name in names}
+    return tuple(MissingCodes(name, tuple(own)) for name, own in codes.items() if own)
+
+
+def without_missing_codes(step: MissingCodes, cohort: C) -> C:
+    name = step.column
+    if name in cohort.faults:  # a code such as "X" among numbers may be all that was wrong
+        return recoded(Recoding(name, tuple((code, None) for code in step.codes)), cohort)
+    column = cohort.unchecked(name)
+    known = without_codes(column, step.codes)
+    return cohort if known.count() == column.count() else cohort.with_columns({name: known.array})
+
+
+def recoding(cohort: BaseCohort, name: str, mapping: Mapping[Any, Any]) -> Recoding:
     if not isinstance(mapping, Mapping):
         raise OptionError(f"recode takes old and new values, as in {name}={{1: 'Male'}}.")
     values = from_pandas(cohort.unchecked(name), name)
     text = values.as_text().without_empty_levels()
     new = {
-        _key(old, values, text.levels): value
+        _key(old, values, text.levels): _plain(value)
         for olds, value in mapping.items()
         for old in (olds if isinstance(olds, tuple) else [olds])
     }
-    unlisted = [level for level in text.levels if level not in new]
-    if text.levels and len(unlisted) == len(text.levels):
+    if text.levels and new.keys().isdisjoint(text.levels):
         hint = suggestion(next(iter(new), ""), text.levels)
         raise DataError(f"{name} holds none of {examples(new)}. {hint}")
+    return Recoding(name, tuple(new.items()))
+
+
+def _plain(value: Any) -> float | bool | str | None:
+    if pd.isna(value):
+        return None
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    return value if isinstance(value, int | float) else level_name(value)
+
+
+def recoded(step: Recoding, cohort: C) -> C:
+    name, new = step.column, dict(step.values)
+    values = from_pandas(cohort.unchecked(name), name)
+    text = values.as_text().without_empty_levels()
+    unlisted = [level for level in text.levels if level not in new]
+    if unlisted and len(unlisted) == len(text.levels):  # new rows that need no recoding
+        return cohort
     mark = mark_in(cohort.unchecked(name)) if name in cohort.faults else "."
     targets = [value for value in new.values() if not pd.isna(value)]
     if values.kind == "date" and not targets:
@@ -59,18 +90,7 @@ def recode(cohort: C, name: str, mapping: Mapping[Any, Any]) -> C:
         references[name] = level_name(new[level])
     cohort = cohort.with_columns({name: column})
     faults = {**cohort.faults, name: fault} if fault else cohort.faults
-    cohort = cohort.evolve(faults=faults, references=references)
-    changes = "the identifiers are not shown" if name == cohort.id else _changes(new)
-    return cohort.noting(
-        Change("preparation", f"{name} was recoded: {changes}.", column=name, source=name)
-    )
-
-
-def _changes(new: Mapping[str, Any]) -> str:
-    return "; ".join(
-        f"{old} as {'missing' if pd.isna(value) else level_name(value)}"
-        for old, value in new.items()
-    )
+    return cohort.evolve(faults=faults, references=references)
 
 
 def _key(old: Any, values: Values, levels: Sequence[str]) -> str:
@@ -103,40 +123,36 @@ def _relabelled(text: Values, new: Mapping[str, Any], unlisted: Sequence[str], m
     return replace(text, levels=renamed).recoded(kept).without_empty_levels().to_pandas()
 
 
-def pool(cohort: C, name: str, below: int, into: str) -> C:
+def pooling(cohort: BaseCohort, name: str, below: int, into: str) -> Pooling:
     check_count("below", below, 1, 10**9)
     text = cohort.values(name).as_text()
     pairs = pd.DataFrame({"patient": cohort.patients(), "level": text.data}).drop_duplicates()
     counts = np.bincount(pairs["level"] + 1, minlength=len(text.levels) + 1)[1:]
     common = [lv for lv, n in zip(text.levels, counts, strict=True) if n >= below and lv != into]
-    kept = set(common)
-    pooled = replace(text, levels=tuple(lv if lv in kept else into for lv in text.levels))
-    pooled = replace(pooled.recoded([*common, into]).without_empty_levels(), ordered=False)
-    sentence = f'Levels of {name} with fewer patients than {below:,} were pooled as "{into}".'
-    change = Change("preparation", sentence, column=name, source=name)
-    return cohort.with_columns({name: pooled.to_pandas()}).noting(change)
+    any_pooled = len(common) < np.count_nonzero(counts)
+    return Pooling(name, int(below), into, (*common, into) if any_pooled else tuple(common))
 
 
-def band(cohort: C, name: str, edges: Sequence[float], into: str | None) -> C:
+def pooled(step: Pooling, cohort: C) -> C:
+    """A level that was never seen is rare too, if there is a pool for it to join."""
+    text = cohort.values(step.column).as_text().without_empty_levels()
+    levels = dict.fromkeys(step.levels)
+    if step.into in levels:
+        text = replace(text, levels=tuple(lv if lv in levels else step.into for lv in text.levels))
+    text = text.recoded(list(levels | dict.fromkeys(text.levels))).without_empty_levels()
+    return cohort.with_columns({step.column: replace(text, ordered=False).to_pandas()})
+
+
+def banding(cohort: BaseCohort, name: str, edges: Sequence[float], into: str | None) -> Banding:
     numeric = isinstance(edges, Sequence | np.ndarray) and all(map(_is_number, edges))
     if not (numeric and len(edges) and np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
         raise OptionError(f"band takes rising inner edges, such as [40, 60, 80], not {edges!r}.")
-    values, into = cohort.values(name), into or f"{name}_band"
-    whole = all(edge >= 0 and edge == int(edge) for edge in edges)
-    shown = [level_name(float(edge)) for edge in edges]
-    inner = [_band_name(low, high, whole) for low, high in itertools.pairwise(shown)]
-    levels = (f"<{shown[0]}", *inner, f"{shown[-1]}+")
-    codes = np.where(values.missing, -1, np.searchsorted(edges, values.numbers(), "right"))
-    bands = Values("text", codes, into, levels, ordered=True).to_pandas()
-    label = cohort.labels.get(name, name)
-    sentence = f"We grouped {in_sentence(label)} as {listing(levels)}."
-    method = Change("preparation", sentence, column=into, source=name)
-    labelled = {into: label} if name in cohort.labels and into not in cohort.labels else {}
-    return cohort.with_columns({into: bands}).label(labelled).noting(method)
+    source, label = str(cohort.learnt(name)), cohort.labels.get(name, name)
+    return Banding(into or f"{name}_band", source, tuple(map(float, edges)), label)
 
 
-def _band_name(low: str, high: str, whole: bool) -> str:
-    if not whole:
-        return f"{low} to <{high}"
-    last = int(high) - 1
-    return low if last == int(low) else f"{low}-{last}"
+def banded(step: Banding, cohort: C) -> C:
+    values = cohort.values(step.source)
+    codes = np.where(values.missing, -1, np.searchsorted(step.edges, values.numbers(), "right"))
+    bands = Values("text", codes, step.column, step.levels, ordered=True)
+    return cohort.with_columns({step.column: bands.to_pandas()})

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from covstats.cohort.columns import C
-from covstats.cohort.history import without_ids
+from covstats.cohort.base import BaseCohort, C
+from covstats.cohort.identifiers import without_ids
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_seed, check_share
+from covstats.formula import columns_in, evaluate
 from covstats.prose import in_sentence, in_set, the_set
 from covstats.result import Exclusion, Method
-
-if TYPE_CHECKING:
-    from covstats.cohort.cohort import Cohort
 
 
 def split(
@@ -39,7 +36,7 @@ def split(
         text = (
             f"A random {100 * test:.4g}% of patients{among}{within} formed {second} (seed {seed})"
         )
-    train, rest, tested = cohort.sides(test, stratify, seed)
+    train, rest, tested = _sides(cohort, test, stratify, seed)
     if tested in (0, len(cohort)):
         side = "training" if tested else "test"
         raise DataError(f"test={test!r} leaves none of the {len(cohort):,} rows in the {side} set.")
@@ -54,26 +51,31 @@ def split(
     )
 
 
-def held_out(cohort: Cohort, test: float | str, stratify: str | None, seed: int) -> Array:
-    patients = cohort.patients()
-    if isinstance(test, str):
-        return _by_condition(cohort, test, patients)
-    levels = None if stratify is None else cohort.values(stratify).as_text().data
-    return at_random(levels, test, seed, patients)
+def _sides(cohort: C, test: float | str, stratify: str | None, seed: int) -> tuple[C, C, int]:
+    """The training and test rows, and the test's count. A random split is drawn by partition."""
+    node = cohort.learnt(test) if isinstance(test, str) else None
+    by = None if stratify is None else cohort.learnt(stratify)
+
+    def in_test(part: BaseCohort) -> Array:
+        if node is not None:
+            return _by_condition(evaluate(node, part).logicals(), str(test), part.patients())
+        levels = None if by is None else evaluate(by, part).as_text().data
+        return at_random(levels, float(test), seed, part.patients())
+
+    reads, rule = columns_in(*filter(None, [node, by])), (test, stratify, seed)
+    return cohort.divided(reads, in_test, rule)
 
 
-def known(met: Array, condition: str) -> Array:
+def _by_condition(met: Array, condition: str, patients: Array) -> Array:
     if unknown := np.isnan(met).sum():
         raise DataError(
             f"Whether {condition} is unknown in {unknown:,} rows, which belong to neither set. "
             "Exclude them first."
         )
-    return met == 1
-
-
-def _by_condition(cohort: Cohort, condition: str, patients: Array) -> Array:
-    held_out = known(cohort.values(condition).logicals(), condition)
-    if both := len(np.intersect1d(patients[held_out], patients[~held_out])):
+    held_out = met == 1
+    if both := np.count_nonzero(
+        (np.bincount(patients, met) > 0) & (np.bincount(patients, 1 - met) > 0)
+    ):
         raise DataError(
             f"{both:,} patients have rows on both sides of {condition}. Keep one row for each "
             "with one_per_patient(), or split by something that is the same in all their rows."

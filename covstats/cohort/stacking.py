@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort.cohort import Cohort, as_cohort
+from covstats.cohort.columns import shared_steps
 from covstats.cohort.study import StudyDesign
 from covstats.errors import DataError, OptionError, examples
 from covstats.formula.values import Values, alphabetical, from_pandas
@@ -59,6 +60,7 @@ def stack(
         **facts,
         **_flow(parts),
     )
+    stacked = stacked.having(*shared_steps(list(parts.values())))
     files = pd.factorize(np.array([id(part.origin) for part in parts.values()]))[0]
     return stacked if shared_ids else _with_own_ids(stacked, column, files[origin], shared_ids)
 

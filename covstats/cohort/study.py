@@ -12,7 +12,7 @@ import pandas as pd
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples
 from covstats.formula import Columns, Name, Node, Source, columns_in, evaluate, learn, parse
-from covstats.formula.syntax import Call
+from covstats.formula.syntax import renamed
 
 MAX_REPEATS = 20_000_000
 _SAMPLING = ("weights", "frequencies", "cluster")
@@ -61,7 +61,7 @@ class StudyDesign:
     def renamed(self, names: Mapping[str, str]) -> StudyDesign:
         """The design of a cohort whose columns are the keys of `names`, under their new names."""
         given: dict[str, Any] = {
-            option: names[text] if text in names else str(renamed(parse(text), names))
+            option: names[text] if text in names else str(renamed(parse(text), names.__getitem__))
             for option, text in self.sampling.items()
         }
         return replace(self, **given, id=None if self.id is None else names.get(self.id))
@@ -70,14 +70,6 @@ class StudyDesign:
 def node_of(expression: str, columns: Collection[str]) -> Node:
     """An expression, or a column's plain name, which need not parse."""
     return Columns(columns).parse(expression)
-
-
-def renamed(node: Node, names: Mapping[str, str]) -> Node:
-    if isinstance(node, Call):
-        args = tuple(renamed(arg, names) for arg in node.args)
-        keywords = tuple((key, renamed(value, names)) for key, value in node.keywords)
-        return replace(node, args=args, keywords=keywords)
-    return Name(names.get(node.name, node.name)) if isinstance(node, Name) else node
 
 
 def patient_numbers(cohort: Source) -> Array:

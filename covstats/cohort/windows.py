@@ -5,13 +5,13 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from covstats.cohort import linking
-from covstats.cohort.columns import C
+from covstats.cohort.base import BaseCohort, C
+from covstats.cohort.columns import drop
 from covstats.cohort.files.kinds import mark_in, reread
 from covstats.cohort.files.options import Options
 from covstats.cohort.linking import MAX_CELLS
@@ -22,9 +22,6 @@ from covstats.formula import dates
 from covstats.formula.values import Values, from_pandas, level_name, settled
 from covstats.prose import in_sentence, in_set
 from covstats.result import Exclusion, Method
-
-if TYPE_CHECKING:
-    from covstats.cohort.cohort import Cohort
 
 _HOUR = 3600.0
 _SUMMARIES = {
@@ -68,7 +65,7 @@ class Window:
         return (f"{test}_{summary}" if len(self.summaries) > 1 else test) + self.suffix
 
 
-def window(cohort: C, results: Cohort | None, spec: Window) -> C:
+def window(cohort: C, results: BaseCohort | None, spec: Window) -> C:
     if results is None:
         results = cohort
         cohort, tests = _patients_of(cohort, spec)
@@ -102,7 +99,9 @@ def window(cohort: C, results: Cohort | None, spec: Window) -> C:
     if not columns:
         raise DataError("There are no results to summarise. Name their columns with tests=.")
     linking.refuse_clashes(cohort, columns, "Tell the new ones apart, as with suffix='_48h'")
-    cohort = cohort.with_columns(columns).label(labels).evolve(faults={**cohort.faults, **faults})
+    cohort = (
+        cohort.with_columns(columns).labelled(labels).evolve(faults={**cohort.faults, **faults})
+    )
     untimed = int((np.isnan(elapsed) & (rows >= 0)).sum())
     return _count_ended(
         cohort.noting(*linking.sources(results), _method(cohort, spec, untimed)), origin, spec
@@ -128,11 +127,11 @@ def _patients_of(table: C, spec: Window) -> tuple[C, list[str]]:
                 "first holds it, use fill_down(); otherwise identify() a column of admissions."
             )
         varying = [name for name in varying if name not in needed]
-    constant = table.drop(*varying, *(name for name in table.columns if name in apart))
+    constant = drop(table, [*varying, *(name for name in table.columns if name in apart)])
     return first_rows(constant, first), [name for name in varying if _measures(table, name)]
 
 
-def _measures(table: Cohort, name: str) -> bool:
+def _measures(table: BaseCohort, name: str) -> bool:
     if name in table.faults:
         return True
     try:
@@ -141,7 +140,7 @@ def _measures(table: Cohort, name: str) -> bool:
         return True
 
 
-def _origin(cohort: Cohort, spec: Window) -> Values:
+def _origin(cohort: BaseCohort, spec: Window) -> Values:
     if spec.start is None:
         return Values("number", np.zeros(len(cohort)))
     return _moments(cohort.values(spec.start), spec.zone)
@@ -186,7 +185,7 @@ def _hours(times: Values, origin: Values, rows: Array, spec: Window) -> Array:
 Results = Iterator[tuple[str, Array, Array, str]]  # a test, its rows and values, and any fault
 
 
-def _wide(results: Cohort, tests: Sequence[str], inside: Array, required: bool) -> Results:
+def _wide(results: BaseCohort, tests: Sequence[str], inside: Array, required: bool) -> Results:
     for test in tests:
         try:
             values = from_pandas(results.column(test), test).numbers()[inside]
@@ -199,7 +198,7 @@ def _wide(results: Cohort, tests: Sequence[str], inside: Array, required: bool) 
             yield test, inside[present], values[present], ""
 
 
-def _long(results: Cohort, spec: Window, inside: Array, patients: int) -> Results:
+def _long(results: BaseCohort, spec: Window, inside: Array, patients: int) -> Results:
     assert spec.test and spec.value
     tests = from_pandas(results.unchecked(spec.test), spec.test).as_text().without_empty_levels()
     wanted = [level_name(test) for test in spec.tests]
@@ -256,7 +255,7 @@ def _extreme(lowest: bool, rows: Array, values: Array, n: int) -> Array:
     return extremes
 
 
-def _method(cohort: Cohort, spec: Window, untimed: int) -> Method:
+def _method(cohort: BaseCohort, spec: Window, untimed: int) -> Method:
     low, high = spec.hours
     summaries = ", ".join(_SUMMARIES[summary] for summary in spec.summaries)
     start = in_sentence(cohort.labels.get(spec.start, spec.start)) if spec.start else "admission"

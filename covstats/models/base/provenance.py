@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from covstats.cohort import Cohort
-from covstats.cohort.history import Change, Definition
+from covstats.cohort.operations import Change, Definition
 from covstats.errors import FormulaError
 from covstats.formula import columns_in, parse
 

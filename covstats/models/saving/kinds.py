@@ -11,7 +11,7 @@ import functools
 
 import numpy as np
 
-from covstats.cohort.history import Change, Definition
+from covstats.cohort.operations import Change, Definition
 from covstats.engine.frailty import Frailties
 from covstats.engine.newton import Maximum
 from covstats.engine.rubin import Pooled
@@ -155,7 +155,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "method": (Method, "topic text model"),
     "sample": (Sample, "analysis loaded exclusions lost events cohort"),
     "exclusion": (Exclusion, "reason rows left"),
-    "definition": (Definition, "column expression"),
+    "definition": (Definition, "column expression learnt functions withheld replaces harmless"),
     "change": (Change, "column source"),
 }
 TAGS = {kind: tag for tag, (kind, _) in KINDS.items()}

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from covstats.cohort import Cohort
-from covstats.cohort.history import Change, Criterion, Definition, told
+from covstats.cohort.history import Criterion, sentences
+from covstats.cohort.operations import Change, Definition
 from covstats.engine.frailty import Frailties
 from covstats.errors import CovstatsError, FileError
 from covstats.formula import Design, Name, columns_in, parse
@@ -98,8 +99,8 @@ class Censor:
         changes = (step for step in cohort.history if isinstance(step, Change))
         yield from ((change, None) for change in changes if change not in behind)
         definitions = [step for step in cohort.history if isinstance(step, Definition)]
-        rest = told([step for step in definitions if step in behind], cohort.labels)
-        yield from itertools.zip_longest(told(definitions, cohort.labels), rest)
+        rest = sentences([step for step in definitions if step in behind], cohort.labels)
+        yield from itertools.zip_longest(sentences(definitions, cohort.labels), rest)
 
 
 def _holds_rows(estimator: Any) -> bool:

@@ -1,0 +1,286 @@
+"""What a cohort holds, and what the verbs and analyses that are built on it ask of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort import study
+from covstats.cohort.files.options import Options
+from covstats.cohort.history import Criterion, Entry, Verb, sentences
+from covstats.cohort.identifiers import without_ids
+from covstats.cohort.marks import Prepared
+from covstats.cohort.operations import (
+    MissingCodes,
+    Operation,
+    Preparation,
+    Renaming,
+    under_later_names,
+)
+from covstats.cohort.study import StudyDesign
+from covstats.engine.blocks import Array
+from covstats.errors import DataError, FormulaError, suggestion
+from covstats.formula import Node, Values, evaluate, learn
+from covstats.partitions import Partitions, Whole
+from covstats.result import Exclusion, Method, Record, Sample
+
+C = TypeVar("C", bound="BaseCohort")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BaseCohort:
+    """A cohort without its verbs, which `Cohort` adds."""
+
+    _rows: Any  # a pandas frame, unless the cohort is partitioned
+    name: str = ""
+    loaded: int = 0
+    exclusions: tuple[Exclusion, ...] = ()
+    study: StudyDesign = field(default_factory=StudyDesign)
+    history: tuple[Entry, ...] = ()  # what the methods tell
+    preparation: Preparation = ()  # what new rows need repeated
+    prepared: Mapping[str, Prepared] = field(default_factory=dict)  # columns changed in place
+    retired: frozenset[str] = frozenset()  # the names of columns that were dropped or renamed
+    labels: Mapping[str, str] = field(default_factory=dict)
+    references: Mapping[str, str] = field(default_factory=dict)
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    # By column: why it cannot be used. Raised only when it is used.
+    faults: Mapping[str, str] = field(default_factory=dict)
+    # In a resample: the whole development set's.
+    fixed_levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # How its file wrote numbers and dates, for text that is mended later.
+    conventions: Options = field(default_factory=Options)
+    # The same in all cohorts that come from one file or frame.
+    origin: object = field(default_factory=object)
+
+    partitioned: ClassVar[bool] = False
+
+    @property
+    def _frame(self) -> pd.DataFrame:
+        return self._rows
+
+    @property
+    def id(self) -> str | None:
+        """The column that identifies patients."""
+        return self.study.id
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._rows.columns)
+
+    @property
+    def index(self) -> pd.Index:
+        return self._frame.index
+
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        return sentences(self.history, self.labels)
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def __repr__(self) -> str:
+        return f"<{self.name or 'Cohort'}: {len(self):,} rows, {len(self.columns):,} columns>"
+
+    # Columns
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if not isinstance(name, str) or name not in self._rows.columns:
+                hint = suggestion(name, self.columns)
+                raise FormulaError(f"There is no column {name!r}. {hint}")
+
+    def unchecked(self, name: str) -> pd.Series:
+        """A column, even if it has a fault."""
+        self.require(name)
+        return self._frame[name]
+
+    def column(self, name: str) -> pd.Series:
+        if name in self.faults:
+            raise DataError(self.faults[name].strip())
+        return self.unchecked(name)
+
+    def values(self, expression: str) -> Values:
+        """An expression, or a column's plain name, in every row."""
+        return evaluate(self.learnt(expression), self)
+
+    def learnt(self, expression: str) -> Node:
+        """An expression, or a column's plain name, with its means and quantiles written in."""
+        return learn(study.node_of(expression, self._rows.columns), self)
+
+    def specimen(self, node: Node, categorical: bool = True) -> Values:
+        """Enough values of a learnt expression to show its kind and levels: in memory, all."""
+        return evaluate(node, self)
+
+    def parts(self, columns: Collection[str]) -> Partitions[Self]:
+        """The cohorts that hold these columns' rows: in memory, just this one."""
+        return Whole([self])
+
+    # The study design
+
+    def patients(self) -> Array:
+        """Each row's patient, numbered in the order of the ids. With no id, each row is one."""
+        return study.patient_numbers(self)
+
+    def weights(self) -> Array | None:
+        """Each row's sampling weight, which may be zero or missing."""
+        return study.read_weights(self, self.study.weights) if self.study.weights else None
+
+    def frequencies(self) -> Array | None:
+        """How many patients each row stands for."""
+        given = self.study.frequencies
+        return study.read_frequencies(self, given) if given else None
+
+    def clusters(self) -> Array | None:
+        """Each row's declared cluster, numbered from 0, and -1 where it is missing."""
+        return study.read_clusters(self, self.study.cluster) if self.study.cluster else None
+
+    def units(self, fewest: int = 0) -> Array:
+        """Each row's independent unit, numbered from 0: its cluster, joined with its patient.
+
+        If that leaves under `fewest` clusters, the units are just the patients.
+        """
+        return study.independent_units(self.patients(), self.clusters(), fewest)
+
+    def sampled(self, options: StudyDesign, *, where_possible: bool = False) -> Self:
+        """With the given options laid over its own study design.
+
+        `where_possible` skips those whose columns it lacks, as new patients' rows may.
+        """
+        design = self.study.under(options, self.columns if where_possible else None)
+        return self if design == self.study else self.evolve(study=design)
+
+    def with_study(self, **changes: Any) -> Self:
+        """With these parts of its study design replaced. None removes one."""
+        return self.evolve(study=replace(self.study, **changes))
+
+    def repeated(self) -> Self:
+        """With its frequencies written out: one row for each patient."""
+        if (counts := self.frequencies()) is None:
+            return self
+        study.check_repeats(counts)
+        rows = self.take(np.repeat(np.arange(len(self)), counts.astype(np.intp)))
+        if self.id is not None and self.column(self.id).is_unique:
+            rows = rows.with_study(id=None)  # the copies of a row are different patients
+        # A column of ones takes their name, so that the same option cannot repeat the rows again.
+        ones = {str(self.study.frequencies): np.ones(len(rows))}
+        return rows.with_columns(ones).with_study(frequencies=None)
+
+    # The preparation
+
+    @property
+    def steps_taken(self) -> Preparation:
+        """Its preparation under today's names, after any that its frame had been through."""
+        before = (
+            step.renamed({step.column: name})
+            for name, column in self.prepared.items()
+            for step in column.steps
+        )
+        return (*before, *under_later_names(self.preparation))
+
+    def had_in_file(self, name: str) -> bool:
+        if first := next((step for step in self.preparation if step.column == name), None):
+            return first.in_place or isinstance(first, Renaming)
+        return name in self.retired or name in self._rows.columns
+
+    def having(self, *steps: Operation) -> Self:
+        """With these steps, which have just been taken, added to its preparation."""
+        prepared = dict(self.prepared)
+        for step in () if self.partitioned else steps:
+            is_there = step.column in self._rows.columns
+            if is_there and step.in_place and not isinstance(step, MissingCodes):
+                earlier = prepared[step.column].steps if step.column in prepared else ()
+                prepared[step.column] = Prepared(self.unchecked(step.column), earlier)
+        return self.evolve(preparation=self.preparation + steps, prepared=prepared)
+
+    # The record
+
+    def sample(self, analysis: str = "", *lost: Exclusion, events: int | None = None) -> Sample:
+        """The rows of one analysis of this cohort, which may have lost some of its own."""
+        own = tuple(step for step in lost if step.rows)
+        return Sample(analysis, self.loaded, self.exclusions, own, events, self.name)
+
+    def record(self, *samples: Sample) -> Record:
+        return Record(self.methods, samples or (self.sample(),))
+
+    def noting(self, *entries: Entry) -> Self:
+        return self.evolve(history=self.history + entries)
+
+    # New cohorts
+
+    def take(self, rows: Array, *steps: Exclusion) -> Self:
+        """The rows at these positions, or under this mask.
+
+        `steps` account for those that go. Without any, the flow starts afresh, as in a resample.
+        """
+        frame = self._frame.iloc[rows]
+        if steps:
+            return self.evolve(_rows=frame, exclusions=self.exclusions + steps)
+        return self.evolve(_rows=frame, origin=object(), loaded=len(frame), exclusions=())
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Self:
+        """Add or replace columns from arrays that have one value for each row."""
+        frame = self._frame.copy(deep=False)
+        added = {name: values for name, values in columns.items() if name not in frame.columns}
+        for name in columns.keys() - added.keys():
+            frame[name] = columns[name]
+        if added:
+            frame = pd.concat([frame, pd.DataFrame(added, index=frame.index)], axis=1)
+        faults = {name: fault for name, fault in self.faults.items() if name not in columns}
+        return self.evolve(_rows=frame, faults=faults)
+
+    def computing(self, name: str, reads: Collection[str], add: Callable[[Any], Any]) -> Self:
+        """With the column that `add` gives to a cohort in memory that has the columns `reads`."""
+        return add(self)
+
+    def divided(
+        self, reads: Collection[str], picks: Callable[[Any], Array], rule: Any
+    ) -> tuple[Self, Self, int]:
+        """The other rows, those that `picks` marks by the columns `reads`, and their number."""
+        picked = picks(self)
+        rest, chosen = (self.evolve(_rows=self._frame.iloc[rows]) for rows in (~picked, picked))
+        return rest, chosen, len(chosen)
+
+    def eligible(self, verb: Verb, condition: str, label: str | None) -> Self:
+        met = self.values(condition).logicals()
+        shown = without_ids(condition, self)
+        rule = Criterion(verb, shown, label, *Criterion.counts(verb, met), among=self.name)
+        return self.take(rule.keeps(met), *rule.exclusions).noting(rule)
+
+    def selecting(self, names: Mapping[str, str]) -> Self:
+        """Only these columns, under their new names, with all that is known of them."""
+
+        def moved(facts: Mapping[str, Any]) -> dict[str, Any]:
+            return {names[name]: fact for name, fact in facts.items() if name in names}
+
+        self.require(*names)
+        return self.evolve(
+            _rows=self._selected(names),
+            study=self.study.renamed(names),
+            retired=self.retired.union(set(self.columns) - set(names.values())),
+            prepared=moved(self.prepared),
+            labels=moved(self.labels),
+            references=moved(self.references),
+            faults=moved(self.faults),
+        )
+
+    def _selected(self, names: Mapping[str, str]) -> Any:
+        return self._frame[list(names)].set_axis(list(names.values()), axis=1)
+
+    def labelled(self, labels: Mapping[str, str]) -> Self:
+        return self.evolve(labels={**self.labels, **labels})
+
+    def evolve(self, **changes: Any) -> Self:
+        return self.recast(type(self), **changes)
+
+    def recast(self, kind: type[C], **changes: Any) -> C:
+        """A cohort of this kind. It is built from its fields, not from a user's frame."""
+        cohort = object.__new__(kind)
+        BaseCohort.__init__(cohort, **{name: getattr(self, name) for name in _FIELDS} | changes)
+        return cohort
+
+
+_FIELDS = [one.name for one in fields(BaseCohort)]
