@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from covstats.formula import Columns, Source
-from covstats.formula.syntax import Call, Constant, Node, columns_in, is_call, parse
+from covstats.formula.syntax import Call, Constant, Node, columns_in, is_call
 
 
 def without_ids(expression: str, cohort: Source) -> str:
