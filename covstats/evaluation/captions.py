@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from covstats.evaluation.calibration import ERROR_BINS
-from covstats.evaluation.estimates import Estimates
 from covstats.evaluation.metrics import METRICS
+from covstats.evaluation.performance_content import PerformanceContent
 from covstats.evaluation.predictions import NEAREST_CERTAINTY, Predictions
 from covstats.evaluation.scored_cohort import Part, ScoredCohort
 from covstats.prose import counted, in_sentence, in_set, listing
@@ -59,7 +59,7 @@ def target(p: Predictions) -> str:
     return f"{event} by {p.horizon:g} {unit[0]}" if unit else f"{event} by time {p.horizon:g}"
 
 
-def title(performance: Estimates, subject: str) -> str:
+def title(performance: PerformanceContent, subject: str) -> str:
     """A title that says so if all that it shows is apparent."""
     scored_cohorts = performance.scored_cohorts
     if all(scored.apparent for scored in scored_cohorts):
@@ -74,7 +74,7 @@ def title(performance: Estimates, subject: str) -> str:
     return title
 
 
-def name(performance: Estimates, part: Part) -> str:
+def name(performance: PerformanceContent, part: Part) -> str:
     """What tells a part from the others."""
     words = [part.keys[key] for key in ("model", "cohort") if performance.varies(key)]
     if part.variable:
@@ -93,7 +93,7 @@ def shown(names: Sequence[str], predictions: Sequence[Predictions]) -> list[str]
     return kept or list(names)
 
 
-def rows_notes(performance: Estimates) -> list[str]:
+def rows_notes(performance: PerformanceContent) -> list[str]:
     """Which rows were left out, and which the models had seen."""
     scored_cohorts = performance.scored_cohorts
     notes = [*map(optimism, scored_cohorts), *map(ScoredCohort.loss, scored_cohorts)]
@@ -101,7 +101,7 @@ def rows_notes(performance: Estimates) -> list[str]:
     return list(dict.fromkeys(filter(None, notes)))
 
 
-def table_notes(performance: Estimates, names: Sequence[str]) -> list[str]:
+def table_notes(performance: PerformanceContent, names: Sequence[str]) -> list[str]:
     scored_cohorts = performance.scored_cohorts
     notes = [
         *rows_notes(performance),
@@ -114,7 +114,7 @@ def table_notes(performance: Estimates, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, notes)))
 
 
-def threshold_notes(performance: Estimates) -> list[str]:
+def threshold_notes(performance: PerformanceContent) -> list[str]:
     cuts = {scored.model: scored.predictions.threshold for scored in performance.scored_cohorts}
     if any(isinstance(cut, np.ndarray) for cut in cuts.values()):
         return ["Each fold's own threshold was used."]
@@ -173,7 +173,7 @@ def measures(p: Predictions, names: Sequence[str]) -> list[str]:
     return sentences
 
 
-def record(performance: Estimates) -> Record:
+def record(performance: PerformanceContent) -> Record:
     """How the models and the cohorts came about, and then how they were evaluated."""
     scored_cohorts = performance.scored_cohorts
     p = scored_cohorts[0].predictions
@@ -237,7 +237,7 @@ def score_notes(scored: ScoredCohort, names: Sequence[str]) -> Iterator[str]:
         yield "Concordance is over pairs within strata."
 
 
-def _intervals(performance: Estimates, names: Sequence[str]) -> str:
+def _intervals(performance: PerformanceContent, names: Sequence[str]) -> str:
     predictions = [scored.predictions for scored in performance.scored_cohorts]
     clustered = any(p.clusters is not None and np.ptp(p.clusters) for p in predictions)
     if performance.bootstrap:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from covstats.render.figure import Figure
 
 
-class HeldOut(NamedTuple):
+class FoldPredictions(NamedTuple):
     rows: Array
     predictions: Predictions
 
@@ -35,7 +35,9 @@ class CrossValidation(Validation):
         test = fold.test
         p, selected = refit(fold, np.append(test, watched))
         kept = np.flatnonzero(p.complete[: len(test)])
-        return Attempt(selected, p.expected[len(test) :].copy(), HeldOut(test[kept], p.take(kept)))
+        return Attempt(
+            selected, p.expected[len(test) :].copy(), FoldPredictions(test[kept], p.take(kept))
+        )
 
     def plot(self) -> Figure:
         held_out = self.held_out()
@@ -89,17 +91,17 @@ class CrossValidation(Validation):
         return np.unique(np.concatenate([fold.rows for fold in self._folds.values()]))
 
     @functools.cached_property
-    def _folds(self) -> dict[Resample, HeldOut]:
+    def _folds(self) -> dict[Resample, FoldPredictions]:
         """Patients, clusters and weights are the whole cohort's, so that folds can be joined."""
         study, folds = study_arrays(self.final.cohort), {}
         for fold, attempt in zip(self.runs.resamples, self.runs.answers, strict=True):
             rows, p = attempt.found
             p = replace(p, **{name: values[rows] for name, values in study.items()})
-            folds[fold] = HeldOut(rows[p.complete], p.take(p.complete))
+            folds[fold] = FoldPredictions(rows[p.complete], p.take(p.complete))
         return folds
 
     @functools.cached_property
-    def _repeats(self) -> list[list[HeldOut]]:
+    def _repeats(self) -> list[list[FoldPredictions]]:
         repeats = itertools.groupby(self._folds, lambda fold: fold.repeat)
         return [[self._folds[fold] for fold in folds] for _, folds in repeats]
 

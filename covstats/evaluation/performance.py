@@ -15,7 +15,7 @@ from covstats.evaluation import (
     performance_curves,
     performance_tables,
 )
-from covstats.evaluation.estimates import Estimates
+from covstats.evaluation.performance_content import PerformanceContent
 from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.partitions import refuse
 from covstats.render import Table
@@ -28,7 +28,7 @@ Names = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Performance(Estimates, Result):
+class Performance(PerformanceContent, Result):
     """Metrics with 95% intervals, each computed when it is first asked for, and their curves."""
 
     @classmethod

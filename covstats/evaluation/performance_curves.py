@@ -13,8 +13,8 @@ import pandas as pd
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_choice, check_count
 from covstats.evaluation import calibration, captions, performance_tables
-from covstats.evaluation.estimates import Estimates
 from covstats.evaluation.metrics import METRICS
+from covstats.evaluation.performance_content import PerformanceContent
 from covstats.evaluation.predictions import Predictions, check_has_events
 from covstats.evaluation.scored_cohort import Part, variables_in
 from covstats.formula import read_variable
@@ -33,7 +33,7 @@ _ERROR_NOTE = (
 )
 
 
-def overview(performance: Estimates) -> Figure:
+def overview(performance: PerformanceContent) -> Figure:
     if not performance.parts[0].predictions.has_events:
         return _calibration_figure(performance, 10, "count")
     if not all(part.predictions.is_risk for part in performance.drawn):
@@ -46,7 +46,7 @@ def overview(performance: Estimates) -> Figure:
     return _figure(performance, "Discrimination and calibration", panels, notes)
 
 
-def roc(performance: Estimates, beside: str | Sequence[str] | None) -> Summary:
+def roc(performance: PerformanceContent, beside: str | Sequence[str] | None) -> Summary:
     shown = _of_events(performance, "An ROC curve")
     violins = _violins(shown.parts[0], beside) if beside else None
     if violins and shown.varies("cohort"):
@@ -59,7 +59,7 @@ def roc(performance: Estimates, beside: str | Sequence[str] | None) -> Summary:
     return _summary(shown, frames, performance_tables.by_part(shown, ["auc"]), draw)
 
 
-def precision_recall(performance: Estimates) -> Summary:
+def precision_recall(performance: PerformanceContent) -> Summary:
     shown = _of_events(performance, "A precision-recall curve")
     frames = {part: _sweep(part.predictions, "sensitivity", "ppv") for part in shown.parts}
 
@@ -77,7 +77,7 @@ def precision_recall(performance: Estimates) -> Summary:
     )
 
 
-def calibration_bins(performance: Estimates, bins: int, equal: str) -> Summary:
+def calibration_bins(performance: PerformanceContent, bins: int, equal: str) -> Summary:
     check_count("bins", bins, 1, 100)
     check_choice("equal", equal, ("count", "width"))
     shown, first = _drawn(performance, "Calibration"), performance.parts[0].predictions
@@ -112,7 +112,7 @@ def calibration_bins(performance: Estimates, bins: int, equal: str) -> Summary:
     return _summary(shown, frames, table, draw, text, parts)
 
 
-def decision(performance: Estimates, thresholds: Sequence[float] | None) -> Summary:
+def decision(performance: PerformanceContent, thresholds: Sequence[float] | None) -> Summary:
     shown = _drawn(_of_events(performance, "Net benefit"), "Net benefit")
     grid = _thresholds(shown, thresholds)
 
@@ -154,13 +154,13 @@ def decision(performance: Estimates, thresholds: Sequence[float] | None) -> Summ
     return _summary(shown, frames, table, draw, "Net benefit was shown by decision curves.")
 
 
-def _of_events(performance: Estimates, subject: str) -> Estimates:
+def _of_events(performance: PerformanceContent, subject: str) -> PerformanceContent:
     p = performance.parts[0].predictions
     check_has_events(p.kind, p.outcome, subject)
     return _drawn(performance)
 
 
-def _drawn(performance: Estimates, needing_risks: str = "") -> Estimates:
+def _drawn(performance: PerformanceContent, needing_risks: str = "") -> PerformanceContent:
     if not performance.has_curves:
         raise OptionError("Curves for a survival outcome need a horizon. Evaluate with time=.")
     odd = [own.model for own in performance.scored_cohorts if not own.predictions.is_absolute]
@@ -170,7 +170,7 @@ def _drawn(performance: Estimates, needing_risks: str = "") -> Estimates:
 
 
 def _summary(
-    shown: Estimates,
+    shown: PerformanceContent,
     frames: list[pd.DataFrame],
     table: Table,
     draw: Callable[[], Figure],
@@ -186,7 +186,7 @@ def _summary(
 
 
 def _figure(
-    shown: Estimates,
+    shown: PerformanceContent,
     subject: str,
     panels: list[CurvePanel],
     notes: list[str],
@@ -198,7 +198,7 @@ def _figure(
     return performance_plot(panels, captions.title(shown, subject), notes, violins)
 
 
-def _grouped(performance: Estimates, apart: bool) -> dict[str, dict[str, Part]]:
+def _grouped(performance: PerformanceContent, apart: bool) -> dict[str, dict[str, Part]]:
     """Parts by the title of their panel, then by their label in it.
 
     With `apart`, different patients never share a panel, since each has its own reference line.
@@ -220,7 +220,7 @@ def _grouped(performance: Estimates, apart: bool) -> dict[str, dict[str, Part]]:
 
 
 def _panels(
-    performance: Estimates,
+    performance: PerformanceContent,
     kind: Any,
     trace: Callable[[Part], Trace],
     reference: Callable[[Predictions], Array] | None = None,
@@ -236,13 +236,13 @@ def _panels(
     ]
 
 
-def _key(performance: Estimates, part: Part, name: str) -> tuple[str, Cell]:
+def _key(performance: PerformanceContent, part: Part, name: str) -> tuple[str, Cell]:
     """The metric that a curve's legend gives."""
     label = "Slope" if name == "calibration_slope" else METRICS[name].label
     return label, METRICS[name].cell(part.predictions, *performance.findings(part, [name])[name])
 
 
-def _roc_panels(performance: Estimates) -> list[CurvePanel]:
+def _roc_panels(performance: PerformanceContent) -> list[CurvePanel]:
     def trace(part: Part) -> Trace:
         curve = _sweep(part.predictions, "sensitivity", "specificity")
         return Trace(
@@ -261,12 +261,12 @@ def _bin_rows(bins: pd.DataFrame, depth: int) -> Iterator[Row]:
         yield Row([f"Bin {own['bin']}", size, predicted, observed], depth)
 
 
-def _calibration_figure(shown: Estimates, bins: int, equal: str) -> Figure:
+def _calibration_figure(shown: PerformanceContent, bins: int, equal: str) -> Figure:
     panels = _calibration_panels(shown, bins, equal)
     return _figure(shown, "Calibration", panels, [_calibration_note(shown, bins, equal, panels)])
 
 
-def _calibration_panels(performance: Estimates, bins: int, equal: str) -> list[CurvePanel]:
+def _calibration_panels(performance: PerformanceContent, bins: int, equal: str) -> list[CurvePanel]:
     def curve(p: Predictions, **more: Any) -> Trace:
         x, y, *band = calibration.smooth(p).to_numpy().T
         table = calibration.binned(p, bins, equal)
@@ -294,7 +294,9 @@ def _calibration_panels(performance: Estimates, bins: int, equal: str) -> list[C
     return panels
 
 
-def _calibration_note(shown: Estimates, bins: int, equal: str, panels: list[CurvePanel]) -> str:
+def _calibration_note(
+    shown: PerformanceContent, bins: int, equal: str, panels: list[CurvePanel]
+) -> str:
     p = shown.parts[0].predictions
     limits = ", with 95% confidence limits" if any(len(own.traces) == 1 for own in panels) else ""
     if p.has_events:
@@ -322,7 +324,7 @@ def _prevalence(p: Predictions) -> Array:
     return p.roc.sweep(np.array([-np.inf])).share("ppv")
 
 
-def _thresholds(shown: Estimates, given: Sequence[float] | None) -> Array:
+def _thresholds(shown: PerformanceContent, given: Sequence[float] | None) -> Array:
     if given is None:
         highest = max(np.quantile(part.predictions.score, 0.99) for part in shown.parts)
         top = next(top for top in (0.02, 0.05, 0.1, 0.2, 0.5, 1) if top >= highest)

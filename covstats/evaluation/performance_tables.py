@@ -11,8 +11,8 @@ import pandas as pd
 
 from covstats.errors import OptionError
 from covstats.evaluation import captions, metrics
-from covstats.evaluation.estimates import Estimates
 from covstats.evaluation.metrics import LOG, METRICS
+from covstats.evaluation.performance_content import PerformanceContent
 from covstats.evaluation.predictions import Predictions, check_has_events
 from covstats.evaluation.scored_cohort import Part
 from covstats.partitions import refuse
@@ -31,7 +31,7 @@ _MOST_COLUMNS = 4
 _CELLS = ("True positives", "False positives", "False negatives", "True negatives")
 
 
-def of_performance(performance: Estimates) -> Table:
+def of_performance(performance: PerformanceContent) -> Table:
     parts = performance.parts
     names = captions.shown(performance.metrics, [part.predictions for part in parts])
     is_tall = performance.asked and len(names) > _MOST_COLUMNS
@@ -51,7 +51,7 @@ def of_performance(performance: Estimates) -> Table:
     )
 
 
-def by_part(performance: Estimates, names: Sequence[str]) -> Table:
+def by_part(performance: PerformanceContent, names: Sequence[str]) -> Table:
     """A row for each part, under its cohort, and a column for each metric."""
 
     def cells(part: Part) -> list[Cell]:
@@ -77,7 +77,7 @@ def forest(table: Table, name: str) -> Figure:
     return forest_plot(table, axis_label=metric.label, log=is_ratio, null=null)
 
 
-def confusion(performance: Estimates) -> Summary:
+def confusion(performance: PerformanceContent) -> Summary:
     parts, p = performance.parts, performance.parts[0].predictions
     check_has_events(p.kind, p.outcome, "A confusion matrix")
     if any(part.predictions.threshold is None for part in parts):
@@ -99,7 +99,7 @@ def confusion(performance: Estimates) -> Summary:
     )
 
 
-def differences(performance: Estimates) -> Summary:
+def differences(performance: PerformanceContent) -> Summary:
     if not performance.varies("model"):
         raise OptionError("Differences need several models, as cs.compare or 'y ~ a + b' gives.")
     if performance.parts[0].predictions.tallied:
@@ -135,7 +135,7 @@ def differences(performance: Estimates) -> Summary:
 
 
 def _outline(
-    performance: Estimates,
+    performance: PerformanceContent,
     title: str,
     columns: Sequence[Column],
     cells: Sequence[Sequence[Cell]],

@@ -17,7 +17,7 @@ from covstats.result import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates:
+class PerformanceContent:
     """Metrics with 95% intervals, each computed when it is first asked for."""
 
     parts: tuple[Part, ...]
