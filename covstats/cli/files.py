@@ -12,7 +12,12 @@ import covstats as cs
 
 _READ_OPTIONS: dict[str, dict[str, Any]] = {
     "id": {"metavar": "COLUMN", "help": "the column that identifies patients"},
-    "sheet": {"help": "the sheet of a workbook"},
+    "sheet": {"action": "append", "help": "a sheet, or a pattern such as '*'; may be repeated"},
+    "source": {"metavar": "COLUMN", "help": "the column for each row's file or sheet"},
+    "shared_ids": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "whether an id in two files or sheets is one patient",
+    },
     "header": {
         "type": lambda text: int(text) if text.isdecimal() else text.split(","),
         "metavar": "ROW",
@@ -20,9 +25,16 @@ _READ_OPTIONS: dict[str, dict[str, Any]] = {
     },
     "skip": {"action": "append", "type": int, "metavar": "ROW", "help": "leave out a row"},
     "pad": {"action": "store_true", "help": "read short rows as ending in missing values"},
-    "separator": {"help": "the character between cells"},
+    "separator": {
+        "type": lambda text: text.replace("\\t", "\t"),
+        "help": "the character between cells; \\t is a tab",
+    },
     "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark: . or ,"},
     "dates": {"choices": ["dmy", "mdy", "ymd"], "help": "the order of day, month and year"},
+    "swapped": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "whether a spreadsheet swapped days and months",
+    },
     "encoding": {"help": "such as cp1252"},
     "text": {"action": "append", "metavar": "COLUMN", "help": "keep a column as text"},
     "numbers": {"action": "append", "metavar": "COLUMN", "help": "take each cell's number"},
@@ -39,6 +51,12 @@ _VERBS = {
 }
 
 
+def add_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", type=Path, nargs="+", help="CSV, Excel, Parquet, Stata, SPSS, SAS or R; or several"
+    )
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
     reading = parser.add_argument_group("reading the file (each is an option of cs.read)")
     reading.add_argument(
@@ -49,7 +67,10 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="a code for missing values, in one column or in all others; may be repeated",
     )
     for name, settings in _READ_OPTIONS.items():
-        reading.add_argument(f"--{name}", **settings)
+        reading.add_argument(f"--{name.replace('_', '-')}", **settings)
+    reading.add_argument(
+        "--no-header", dest="header", action="store_const", const=False, help="there are no names"
+    )
     preparing = parser.add_argument_group("preparing the cohort (applied in the order given)")
     for verb, (form, purpose) in _VERBS.items():
         preparing.add_argument(
@@ -75,7 +96,9 @@ def read_cohort(args: argparse.Namespace, needed: Iterable[str]) -> cs.Cohort:
         missing.setdefault(column or ".", []).extend([code] if code else [])
     options = {name: getattr(args, name) for name in _READ_OPTIONS}
     given = {name: value for name, value in options.items() if value is not None}
-    cohort = cs.read(args.file, missing=missing, **given)
+    if args.sheet:
+        given["sheet"] = _one_or_list(args.sheet)
+    cohort = cs.read(_one_or_list(args.file), missing=missing, **given)
     steps = [(verb, _argument(verb, text)) for verb, text in args.steps]
     cohort = _in_typed_case(cohort, set(needed), steps)
     for verb, argument in steps:
@@ -104,6 +127,11 @@ def _in_typed_case(cohort: cs.Cohort, typed: set[str], steps: list[tuple[str, An
     return cohort.rename(names) if names else cohort
 
 
+def _one_or_list(items: list[Any]) -> Any:
+    """A list would add the column of sources."""
+    return items[0] if len(items) == 1 else items
+
+
 def _argument(verb: str, text: str) -> Any:
     form = _VERBS[verb][0]
     if text.count("=") < form.count("="):
@@ -115,7 +143,9 @@ def _argument(verb: str, text: str) -> Any:
 
 
 def refuse_overwriting(output: Path, *inputs: Path) -> None:
+    from covstats.cohort.reading import find_files
+
     target = output.expanduser()
-    for source in (path.expanduser() for path in inputs):
-        if target.exists() and source.exists() and target.samefile(source):
+    for source in find_files(inputs):
+        if target.exists() and target.samefile(source):
             raise cs.FileError(f"{output} is an input. Give the output another name.")

@@ -22,7 +22,7 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("predict", help="score a file with a saved model")
     parser.set_defaults(run=run)
     parser.add_argument("model", type=Path, help="a file from fit.save")
-    parser.add_argument("file", type=Path, help="CSV, Excel, Parquet, Stata, SPSS or SAS")
+    files.add_file(parser)
     parser.add_argument("-o", "--output", type=Path, help="a CSV file; by default, standard output")
     parser.add_argument("--time", type=float, help="for a survival model: the risk by this time")
     parser.add_argument(
@@ -33,7 +33,7 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.output:
-        files.refuse_overwriting(args.output, args.model, args.file)
+        files.refuse_overwriting(args.output, args.model, *args.file)
         if args.output.suffix.lower() not in (".csv", ".txt", ""):
             raise cs.OptionError(
                 f"The output is CSV, so name it {args.output.with_suffix('.csv')}."

@@ -20,7 +20,7 @@ _MAX_CURVES = 6
 def register(commands: Any) -> None:
     parser = commands.add_parser("report", help="write a report from a file and a formula")
     parser.set_defaults(run=run)
-    parser.add_argument("file", type=Path, help="CSV, Excel, Parquet, Stata, SPSS or SAS")
+    files.add_file(parser)
     parser.add_argument("formula", help='"death ~ age + sex" or "Surv(days, death) ~ age + sex"')
     parser.add_argument(
         "-o", "--output", type=Path, required=True, help=".html, .docx, .md, .tex, .xlsx or .txt"
@@ -37,7 +37,7 @@ def register(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from covstats.formula import columns_in, is_call, parse, sides
 
-    files.refuse_overwriting(args.output, args.file)
+    files.refuse_overwriting(args.output, *args.file)
     spec = (cs.cox if is_call(sides(args.formula)[0], "Surv") else cs.logistic)(args.formula)
     cohort = files.read_cohort(args, [*columns_in(parse(args.formula)), *filter(None, [args.by])])
     fit = spec.fit(cohort)

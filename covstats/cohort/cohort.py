@@ -177,8 +177,11 @@ class Cohort(BaseCohort):
         """
         return flag(self, as_cohort(range_table(ranges)))
 
-    def join(self, other: Any, on: str | Sequence[str] | None = None) -> Self:
-        """Add the columns of a table that has at most one row for each id, or value of `on`."""
+    def join(self, other: Any, on: str | Sequence[str] | Mapping[str, str] | None = None) -> Self:
+        """Add the columns of a table that has at most one row for each id, or value of `on`.
+
+        Keys that the two tables name differently are paired, as in `on={"id": "patient_no"}`.
+        """
         return linking.join(self, as_cohort(other), on)
 
     def endpoints(self, table: Any, code: str, **prefixes: str | Iterable[str]) -> Self:

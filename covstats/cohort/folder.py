@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ import pyarrow.dataset as ds
 from covstats.cohort.cohort import Cohort, PartitionedCohort
 from covstats.cohort.files.kinds import interpret_alone, is_text_type
 from covstats.cohort.files.options import Options
+from covstats.cohort.files.typed import NOT_TEXT, as_written, is_bytes, named_index
 from covstats.cohort.lazy import LazyRows
 from covstats.cohort.recoding import missing_codes
 from covstats.errors import FileError, OptionError, examples
@@ -31,30 +34,35 @@ _SUFFIXES = (".parquet", ".parq", ".pq")
 _FOR_ONE_FILE = ("sheet", "header", "skip", "pad", "separator", "encoding")
 
 
+@dataclass(frozen=True, eq=False)
 class Piece:
     """Some row groups of one file, whose rows are numbered from `start`."""
 
-    def __init__(self, fragment: Any, groups: list[int], start: int, rows: int) -> None:
-        self.fragment, self.groups, self.start, self.rows = fragment, groups, start, rows
+    fragment: Any
+    groups: list[int]
+    start: int
+    rows: int
+    index: Mapping[str, range]  # columns that the file holds only as a range
 
     def read(self, schema: pa.Schema, names: list[str]) -> pa.Table:
         try:
-            if not self.groups:
-                return schema.empty_table().select(names)
             groups = self.fragment.subset(row_group_ids=self.groups)
-            return groups.to_table(schema=schema, columns=names, use_threads=False)
+            table = groups.to_table(schema=schema, columns=names, use_threads=False)
         except (OSError, pa.ArrowException) as error:
             raise FileError(f"Cannot read {Path(self.fragment.path).name}: {error}") from None
+        for name in self.index.keys() & names:
+            table = table.set_column(names.index(name), name, [np.asarray(self.index[name])])
+        return table
 
 
 def read_folder(folder: Path, options: Options, name: str) -> Cohort:
     load_dask()
     if given := [option for option in _FOR_ONE_FILE if getattr(options, option)]:
         raise OptionError(f"{given[0]} does not apply to a folder of Parquet files.")
-    schema, pieces = _survey(folder)
+    schema, pieces, keys = _survey(folder)
     names = [n for n in schema.names if not n.startswith(("__index_level", "__null_dask"))]
     options.check_columns(names)
-    meanings, faults = _meanings(schema, pieces, names, options)
+    meanings, faults = _meanings(schema, pieces, names, keys, options)
 
     def load(wanted: set[str]) -> Partitions[Cohort]:
         own = {n: meanings.get(n) for n in names if n in wanted}
@@ -67,8 +75,8 @@ def read_folder(folder: Path, options: Options, name: str) -> Cohort:
     return cohort.evolve(faults=faults).noting(source).having(*missing_codes(names, options))
 
 
-def _survey(folder: Path) -> tuple[pa.Schema, list[Piece]]:
-    """The columns and the pieces, from the files' footers alone."""
+def _survey(folder: Path) -> tuple[pa.Schema, list[Piece], list[str]]:
+    """The columns, the pieces, and the columns that subfolders give, from the footers alone."""
     natural = load_dask().utils.natural_sort_key  # part.2 comes before part.10
     files = [
         str(file.absolute())
@@ -77,56 +85,74 @@ def _survey(folder: Path) -> tuple[pa.Schema, list[Piece]]:
         if not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
     ]
     if not files:
-        raise FileError(f"{str(folder)!r} is a folder with no Parquet files. Name a file in it.")
+        raise FileError(
+            f"{str(folder)!r} is a folder with no Parquet files. Name a file in it, or several "
+            f"by a pattern such as {str(folder / '*.csv')!r}."
+        )
     try:
-        whole = ds.dataset(files, partitioning="hive", partition_base_dir=str(folder.absolute()))
+        open_all = functools.partial(ds.dataset, files, partition_base_dir=str(folder.absolute()))
+        # Arrow would take state=01 for the number 1, so subfolders' values are read as text.
+        own, guessed = ds.dataset(files[0]).schema, open_all(partitioning="hive").schema
+        keys = [name for name in guessed.names if name not in own.names]
+        as_text = pa.schema(dict.fromkeys(keys, pa.string()))
+        whole = open_all(partitioning=ds.partitioning(as_text, flavor="hive"))
         fragments = list(whole.get_fragments())
         schemas = [fragment.physical_schema for fragment in fragments]
-        schema = pa.unify_schemas([whole.schema, *schemas], promote_options="permissive")
         pieces = list(_pieces(fragments))
+        index = pa.schema({name: pa.int64() for piece in pieces for name in piece.index})
+        schema = pa.unify_schemas([index, whole.schema, *schemas], promote_options="permissive")
     except (OSError, pa.ArrowException) as error:
         raise FileError(f"Cannot read the files in {folder.name}: {error}") from None
-    for fragment, own in zip(fragments, schemas, strict=True):
-        if odd := sorted(set(own.names) ^ set(schemas[0].names)):
+    for fragment, its in zip(fragments, schemas, strict=True):
+        if odd := sorted(set(its.names) ^ set(schemas[0].names)):
             first, other = (Path(f.path).name for f in (fragments[0], fragment))
             raise FileError(f"Only one of {first} and {other} has the columns {examples(odd)}.")
     if not any(piece.rows for piece in pieces):
         raise FileError(f"The files in {folder.name} have no rows of data.")
-    return schema.remove_metadata(), pieces
+    return schema.remove_metadata(), pieces, keys
 
 
 def _pieces(fragments: list[Any]) -> Iterator[Piece]:
     start = 0
     for fragment in fragments:
         groups, rows, last = list[int](), 0, fragment.num_row_groups - 1
+        index = named_index(fragment.physical_schema, fragment.metadata.num_rows)
         for group in fragment.row_groups:
             groups, rows = [*groups, group.id], rows + group.num_rows
             if rows and (rows >= PARTITION_ROWS or group.id == last):
-                yield Piece(fragment, groups, start, rows)
+                yield Piece(fragment, groups, start, rows, {k: v[:rows] for k, v in index.items()})
+                index = {k: v[rows:] for k, v in index.items()}
                 groups, rows, start = [], 0, start + rows
 
 
 def _meanings(
-    schema: pa.Schema, pieces: list[Piece], names: list[str], options: Options
+    schema: pa.Schema,
+    pieces: list[Piece],
+    names: list[str],
+    keys: Collection[str],
+    options: Options,
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """What each text stands for, judged once from a column's distinct texts in all files."""
-    texts = [
-        name for name in names if is_text_type(schema.field(name).type) or name in options.text
-    ]
+    kinds = {name: schema.field(name).type for name in names}
+    texts = [n for n, k in kinds.items() if is_text_type(k) or is_bytes(k) or n in options.text]
     if not texts:
         return {}, {}
 
     def distinct(piece: Piece) -> dict[str, list[str]]:
-        table = piece.read(schema, texts)
-        return {name: _encoded(table[name])[0][: MOST_TEXTS + 1] for name in texts}
+        table, found = piece.read(schema, texts), {}
+        for name in texts:
+            with contextlib.suppress(pa.ArrowInvalid):  # bytes that are not text
+                found[name] = _encoded(table[name])[0][: MOST_TEXTS + 1]
+        return found
 
     def union(first: Mapping[str, list[str]], second: Mapping[str, list[str]]) -> dict[str, Any]:
         return {
             name: own if len(own) > MOST_TEXTS else merged_levels(own, second[name])
             for name, own in first.items()
+            if name in second
         }
 
-    meanings, faults = {}, {}
+    meanings, faults = {}, {name: NOT_TEXT.format(name) for name in texts}
     for name, levels in Partitions(pieces).total(distinct, union).items():
         if len(levels) > MOST_TEXTS:
             faults[name] = (
@@ -138,7 +164,7 @@ def _meanings(
         column = pd.Categorical(levels, levels) if declared else pa.array(levels, pa.string())
         if declared and schema.field(name).type.ordered:
             column = column.as_ordered()
-        values, faults[name] = interpret_alone(name, column, options)
+        values, faults[name] = interpret_alone(name, column, name not in keys, options)
         meanings[name] = pd.Index(levels), values
     return meanings, {name: fault for name, fault in faults.items() if fault}
 
@@ -158,7 +184,9 @@ def _cohort(
     table, columns = piece.read(schema, list(meanings)), {}
     for name, meaning in meanings.items():
         if meaning is None:
-            columns[name] = interpret_alone(name, table[name].combine_chunks(), options)[0]
+            column = table[name].combine_chunks()
+            column = column if is_bytes(column.type) else as_written(column)
+            columns[name] = interpret_alone(name, column, True, options)[0]
             continue
         (known, values), (texts, codes) = meaning, _encoded(table[name])
         places = np.append(known.get_indexer(texts), -1)[codes]

@@ -11,19 +11,32 @@ import pandas as pd
 
 from covstats.cohort.base import BaseCohort, C
 from covstats.cohort.columns import with_steps_of
+from covstats.cohort.files.numbers import in_full
 from covstats.cohort.files.options import listed
 from covstats.cohort.operations import Described
 from covstats.cohort.patients import id_column
 from covstats.engine.blocks import Array
-from covstats.errors import DataError, OptionError, examples, warn
+from covstats.errors import DataError, OptionError, examples, suggestion, warn
+from covstats.formula.syntax import Name
 from covstats.formula.values import Values, from_pandas, level_name
 from covstats.result import Exclusion, Method
 
 MAX_CELLS = 500_000_000  # patients x new columns: 4 GB of numbers
 
 
-def join(cohort: C, other: BaseCohort, on: str | Sequence[str] | None) -> C:
-    pairs = [_id_columns(cohort, other)] if on is None else [(key, key) for key in listed(on)]
+def join(cohort: C, other: BaseCohort, on: str | Sequence[str] | Mapping[str, str] | None) -> C:
+    if on is None:
+        pairs = [_id_columns(cohort, other)]
+    else:
+        pairs = list(on.items()) if isinstance(on, Mapping) else [(key, key) for key in listed(on)]
+    if not pairs:
+        raise OptionError("on is empty. Name the columns to match, or leave it out for the id.")
+    for own, key in pairs:
+        if own in cohort.columns and key not in other.columns:
+            raise DataError(
+                f"The other table has no column {key!r}. Say what it calls that key, as in "
+                f"on={{{own!r}: 'NAME'}}. {suggestion(key, other.columns)}"
+            )
     ours, theirs, count = shared_keys(cohort, other, pairs)
     keys, present = [key for _, key in pairs], np.flatnonzero(theirs >= 0)
     copies = np.bincount(theirs[present], minlength=count + 1)
@@ -46,7 +59,7 @@ def join(cohort: C, other: BaseCohort, on: str | Sequence[str] | None) -> C:
     if unmatched := int((rows < 0).sum()):
         step = Exclusion(f"No record in {other.name or 'the linked table'}", unmatched, left=False)
         joined = joined.evolve(exclusions=(*joined.exclusions, step))
-    sentence = f"Records were linked by {' and '.join(keys)}."
+    sentence = f"Records were linked by {' and '.join(own for own, _ in pairs)}."
     return joined.noting(*sources(other), Method("preparation", sentence))
 
 
@@ -109,6 +122,11 @@ def _bare(code: str) -> str:
 def patient_keys(cohort: BaseCohort, other: BaseCohort) -> tuple[Array, Array, int]:
     """`shared_keys` for the patient id, which every row of the cohort must have."""
     pair = _id_columns(cohort, other)
+    if pair[1] not in other.columns:
+        raise DataError(
+            f"The other table has no column {pair[1]!r}. Say which of its columns identifies "
+            f"patients, with identify(). {suggestion(pair[1], other.columns)}"
+        )
     cohort.patients()  # refuses a missing id
     if absent := other.column(pair[1]).isna().sum():
         raise DataError(
@@ -155,14 +173,16 @@ def _numbered(ours: pd.Series, theirs: pd.Series) -> tuple[Array, Array, int]:
     texts = known.inferred_type == found.inferred_type == "string"
     if not (texts or kinds <= set("iuf") or kinds == {"M"}):
         known, found = (
-            pd.Index([level_name(key) for key in keys.tolist()], dtype=object)
+            pd.Index([in_full(level_name(key)) for key in keys.tolist()], dtype=object)
             for keys in (known, found)
         )
         padded = [key for key in (*known, *found) if key[:1] == "0" and key[1:].isdecimal()]
         if padded and kinds & set("iuf"):
+            text, number = (theirs, ours) if ours.dtype.kind in "iuf" else (ours, theirs)
             raise DataError(
-                f"{ours.name} has leading zeros in one table ({examples(padded, 3)}) but is a "
-                f"number in the other. If 01 and 1 are the same, derive it as number({ours.name})."
+                f"{text.name} has leading zeros in one table ({examples(padded, 3)}), but "
+                f"{number.name} is a number in the other. If 01 and 1 are the same, first use "
+                f"derive({{{text.name!r}: {f'number({Name(str(text.name))})'!r}}}) on the former."
             )
         merged, known = pd.factorize(known)  # 1 and "1"
         left = np.append(merged, -1)[left]

@@ -62,7 +62,7 @@ def stack(
     )
     stacked = stacked.having(*shared_steps(list(parts.values())))
     files = pd.factorize(np.array([id(part.origin) for part in parts.values()]))[0]
-    return stacked if shared_ids else _with_own_ids(stacked, column, files[origin], shared_ids)
+    return stacked if shared_ids else with_own_ids(stacked, column, files[origin], shared_ids)
 
 
 def _stacked(name: str, parts: Mapping[str, Cohort]) -> tuple[Any, str]:
@@ -95,6 +95,8 @@ def _stacked(name: str, parts: Mapping[str, Cohort]) -> tuple[Any, str]:
         fault = fault or _case_fault(name, texts)
     absent = -1 if whole.kind == "text" else np.nan
     data = [values[k].data if k in values else np.full(len(p), absent) for k, p in parts.items()]
+    if values and all(present[key].dtype.kind == "m" for key in values):
+        return pd.to_timedelta(np.concatenate(data), "D").round("ms").array, ""
     zone = next((v.zone for v in values.values()), None)
     return replace(whole, data=np.concatenate(data), zone=zone).to_pandas(), fault
 
@@ -131,7 +133,7 @@ def _flow(parts: Mapping[str, Cohort]) -> dict[str, Any]:
     return {"loaded": loaded, "exclusions": tuple(steps)}
 
 
-def _with_own_ids(stacked: Cohort, column: str, files: Any, shared_ids: bool | None) -> Cohort:
+def with_own_ids(stacked: Cohort, column: str, files: Any, shared_ids: bool | None) -> Cohort:
     if stacked.id is None:
         return stacked
     ids = stacked.unchecked(stacked.id)
@@ -143,7 +145,7 @@ def _with_own_ids(stacked: Cohort, column: str, files: Any, shared_ids: bool | N
     if not seen.duplicated().any():
         return stacked
     fault = (
-        f"{stacked.id} is {examples(seen[seen.duplicated()])} in more than one cohort. Stack with "
+        f"{stacked.id} is {examples(seen[seen.duplicated()])} in more than one {column}. Use "
         "shared_ids=True if these are the same patients, or shared_ids=False if they are not."
     )
     return stacked.evolve(faults={**stacked.faults, stacked.id: fault})

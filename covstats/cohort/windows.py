@@ -80,7 +80,7 @@ def window(cohort: C, results: BaseCohort | None, spec: Window) -> C:
         )
     rows = np.append(np.argsort(ours), -1)[theirs]  # each result's row in the cohort
     origin = _origin(cohort, spec)
-    elapsed = _hours(results.values(spec.time), origin, rows, spec)
+    elapsed = _hours(results, spec.time, origin, rows, spec)
     inside = np.flatnonzero((elapsed >= spec.hours[0]) & (elapsed < spec.hours[1]))
     if spec.test is None:
         series = _wide(results, spec.tests or tests, inside, required=bool(spec.tests))
@@ -151,8 +151,8 @@ def _moments(values: Values, zone: str | None) -> Values:
         return Values("date", np.full(len(values.data), np.nan), values.name)
     if values.kind == "number":
         raise DataError(
-            f"{values.name} holds numbers, not dates. If times are in hours from admission, "
-            "leave out start=."
+            f"{values.name} holds numbers, not dates. If times are hours or durations from "
+            "admission, leave out start=."
         )
     moments = dates.date(values)
     if zone is None or moments.zone:
@@ -166,10 +166,12 @@ def _moments(values: Values, zone: str | None) -> Values:
     return from_pandas(pd.Series(local), values.name)
 
 
-def _hours(times: Values, origin: Values, rows: Array, spec: Window) -> Array:
+def _hours(table: BaseCohort, time: str, origin: Values, rows: Array, spec: Window) -> Array:
     """The hours from the origin, in these rows of the cohort, to each time."""
-    start = np.append(origin.data, np.nan)[rows]
+    start, times = np.append(origin.data, np.nan)[rows], table.values(time)
     if spec.start is None:
+        if time in table.columns and table.column(time).dtype.kind == "m":
+            return (table.column(time) / pd.Timedelta(hours=1)).to_numpy(float, na_value=np.nan)
         if times.kind != "number":
             raise OptionError(f"{times.name} is not in hours. Name the admission time with start=.")
         return times.data - start
@@ -271,7 +273,7 @@ def _count_ended(cohort: C, origin: Values, spec: Window) -> C:
     if not spec.ends:
         return cohort
     rows, high = np.arange(len(cohort)), spec.hours[1]
-    ends = [_hours(cohort.values(end), origin, rows, spec) < high for end in spec.ends]
+    ends = [_hours(cohort, end, origin, rows, spec) < high for end in spec.ends]
     ended = np.logical_or.reduce(ends)
     step = Exclusion(f"Had the outcome or left within {high:g} h", int(ended.sum()))
     fate = "were excluded" if spec.exclude_ended else "were kept"

@@ -15,7 +15,10 @@ from covstats.errors import DataError, examples
 from covstats.formula import collation
 
 DAY = 86_400.0
-YES_NO = {"no": 0.0, "n": 0.0, "false": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0, "1": 1.0}
+YES_NO = {
+    **dict.fromkeys(("no", "n", "false", "0", "unchecked"), 0.0),  # REDCap's boxes are checked
+    **dict.fromkeys(("yes", "y", "true", "1", "checked"), 1.0),
+}
 LOGICAL_LEVELS = ("No", "Yes")
 _MOST_BANDS = 200
 
@@ -60,6 +63,13 @@ class Values:
         if self.kind != "text":
             return self.data.astype(float, copy=False)
         parsed = parse_numbers(self.levels)
+        if self.declared and self.levels and np.isnan(parsed).all():  # number() would leave nobody
+            self.refuse_levels(
+                np.isnan(parsed),
+                f"is not a number. Name a level, as in {self.name} == {self.levels[-1]!r}, or "
+                f"write date({self.name}) for dates. For the codes behind a file's labels, read "
+                f"with numbers=[{self.name.strip('`')!r}]",
+            )
         self.refuse_levels(
             np.isnan(parsed),
             f"is not a number. Write number({self.name}) to treat such values as missing, "

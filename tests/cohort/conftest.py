@@ -1,3 +1,5 @@
+import ast
+import contextlib
 import csv
 import io
 
@@ -29,6 +31,20 @@ def read_column(read):
         return read(text.getvalue(), **options)
 
     return read_column
+
+
+@pytest.fixture
+def remedy():
+    """The first value that a message gives for an option, as a keyword to follow it with."""
+
+    def remedy(message, option):
+        text = str(message).split(f"{option}=", 1)[1]
+        for end in range(1, len(text) + 1):
+            with contextlib.suppress(SyntaxError, ValueError):
+                return {option: ast.literal_eval(text[:end])}
+        raise AssertionError(f"{option}= has no usable value in: {message}")
+
+    return remedy
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ def test_taking_the_number_in_each_cell(read_column, listed):
         ["-", "+", "++"],
         ["F", "M"],
         ["I26.0", "J12.8", "410"],
-        ["10:30", "11:45"],
+        ["1:20", "1:40", "1:160"],
     ],
 )
 def test_text_that_stays_text(read_column, listed, cells):
@@ -215,3 +215,83 @@ def test_offsets_from_utc(read_column, listed):
 def test_serial_numbers_become_dates_on_request(read_column, listed):
     cohort = read_column(["43904"]).derive(x="date('1899-12-30') + x")
     assert listed(cohort) == [pd.Timestamp(2020, 3, 14)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "option", "mended"),
+    [
+        (["1.5", "999", "pending", "<0.5", "3"], "missing", [1.5, None, None, None, 3]),
+        (["1.5", "999", "don't know", "<0.5", "3"], "numbers", [1.5, None, None, 0.5, 3]),
+        (["1", "2", "3", "2b"], "text", ["1", "2", "3", "2b"]),
+        (["08.5", "12.5"], "numbers", [8.5, 12.5]),
+        (["08.5", "12.5"], "text", ["08.5", "12.5"]),
+        (["1,234", "12"], "decimal", [1234, 12]),
+        (["Aa", "AA"], "text", ["Aa", "AA"]),
+        (["01/02/2020"], "dates", [pd.Timestamp(2020, 2, 1)]),
+        (["2020-02-01", "2020-02-30", "999"], "missing", None),
+        (["2020-02-01", "2020-02-30"], "text", ["2020-02-01", "2020-02-30"]),
+        (["1:30", "2:15", "late"], "missing", [*pd.to_timedelta([90, 135], "min"), None]),
+    ],
+)
+def test_following_a_fault_s_remedy(read_column, listed, remedy, cells, option, mended):
+    fault = read_column(cells, missing=[999]).faults["x"]
+    cohort = read_column(cells, **{"missing": [999]} | remedy(fault, option))
+    assert listed(cohort) == (mended or [pd.Timestamp(2020, 2, 1), None, None])
+
+
+def test_durations(read_column, listed):
+    cells = ["47:37", "00:05", "-1:30", "120:00:30", "1 days 06:00:00", "NA"]
+    minutes = [47 * 60 + 37, 5, -90, 7200.5, 1800]
+    assert listed(read_column(cells)) == [*pd.to_timedelta(minutes, "min"), None]
+
+
+def test_a_time_of_day_adds_to_a_date(read, listed):
+    cohort = read("day,time\n2020-03-14,09:30\n").derive(x="day + time")
+    assert listed(cohort) == [pd.Timestamp("2020-03-14 09:30")]
+
+
+def test_redcap_s_boxes(read_column, listed):
+    cohort = read_column(["Checked", "Unchecked", ""])
+    assert listed(cohort) == [True, False, None]
+    assert len(cohort.include("x == 'Checked'")) == 1
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["2205-03-14", "2206-01-02"], ["2101-03-14", "2150-06-01", "2210-01-02"], ["14 Mar 2305"]],
+)
+def test_dates_shifted_for_anonymity(read_column, listed, cells):
+    assert [day.year for day in listed(read_column(cells))] == [
+        int(max(cell.replace("-", " ").split(), key=len)) for cell in cells
+    ]
+
+
+@pytest.mark.parametrize("stray", ["2202-03-14", "2999-12-31", "1753-01-01"])
+def test_one_far_date_is_no_shift(read_column, stray):
+    assert stray in read_column(["2020-03-14", "2020-04-01", stray]).faults["x"]
+
+
+@pytest.mark.parametrize(
+    ("ids", "whole"),
+    [
+        (["99999", "1e+05", "1.2e+07"], [99999, 100000, 12000000]),
+        (["A1", "2e+05"], ["A1", "200000"]),
+    ],
+)
+def test_ids_that_r_wrote_as_powers_of_ten(read_column, listed, ids, whole):
+    assert listed(read_column(ids, id="x")) == whole
+
+
+@pytest.mark.parametrize("rounded", ["1E+11", "1.23457e+11", "1,2E+11"])
+def test_ids_that_a_spreadsheet_rounded(read_column, rounded):
+    with pytest.raises(cs.DataError, match="rounded"):
+        read_column(["5", rounded], id="x")
+
+
+def test_a_spreadsheet_s_errors_are_counted(read_column, listed):
+    cells = ["1", "#NAME?", "#NAME?", "#REF!", "#N/A"]
+    with pytest.warns(cs.CovstatsWarning, match="3 cells of 'x' became missing"):
+        cohort = read_column(cells)
+    assert listed(cohort) == [1, None, None, None, None]
+    assert "gave no value (n = 4)" in cohort.methods[0].text
+    assert listed(read_column(cells, missing=["#NAME?", "#REF!"])) == listed(cohort)

@@ -9,7 +9,7 @@ def test_each_remedy_exists_on_the_command_line(tmp_path, listed):
     parser = argparse.ArgumentParser()
     files.add_options(parser)
     options = "--skip 2 --pad --numbers dose --recode x=<=1=0.5 --rename na=first --drop note"
-    args = parser.parse_args(options.split(), argparse.Namespace(file=path))
+    args = parser.parse_args(options.split(), argparse.Namespace(file=[path]))
     cohort = files.read_cohort(args, needed=[])
     assert (cohort.columns, cohort.faults) == (["id", "first", "na_2", "x", "dose"], {})
     assert (listed(cohort), listed(cohort, "dose")) == ([0.5, 3], [5, 6])

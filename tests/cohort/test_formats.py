@@ -89,7 +89,7 @@ def test_parquet(tmp_path, listed):
     assert list(cohort.column("stage").cat.categories) == ["Mild", "Grave"]
     assert listed(cohort, "day") == [pd.Timestamp(2020, 3, 14), None]
     assert listed(cohort, "dose") == [1.5, None]
-    assert listed(cohort, "typed") == [1.5, 2]
+    assert listed(cohort, "typed") == ["1.5", "2"]
     assert listed(cohort, "icu") == [True, None]
     assert listed(cohort, "code") == ["1", "2"]
 
@@ -125,7 +125,7 @@ def test_labels_from_stata_and_spss(tmp_path, listed, coded, suffix):
     assert listed(cohort, "id") == ["001", "002", "003"]
     assert listed(cohort, "grade") == ["Grave", "None", "Mild"]
     assert list(cohort.column("grade").cat.categories) == ["None", "Mild", "Grave"]
-    assert listed(cohort, "icu") == [True, False, False]
+    assert listed(cohort, "icu") == ["Yes", "No", "No"]
     assert listed(cohort, "pain") == [0, 4, 10]
     assert listed(cohort, "day")[:2] == [pd.Timestamp(2020, 3, 14), None]
     with pytest.raises(cs.DataError, match=r"999 = Not asked.*missing=\{'age': \[999\]\}"):

@@ -107,3 +107,34 @@ def test_the_same_id_in_two_files(patients):
         cs.stack(parts).split()
     assert len(set(cs.stack(parts, shared_ids=True).patients())) == 3
     assert len(set(cs.stack(parts, shared_ids=False).patients())) == 4
+
+
+def test_keys_with_different_names(patients, listed):
+    stays = pd.DataFrame({"no": [1, 1, 2], "place": ["A", "B", "A"], "x": [5, 6, 7]})
+    joined = patients.join(stays, on={"id": "no", "site": "place"})
+    assert (joined.columns, listed(joined)) == (["id", "site", "x"], [None, 6, 7])
+    with pytest.raises(cs.DataError, match=r"no column 'id'.*on=\{'id': 'NAME'\}"):
+        patients.join(stays)
+    with pytest.raises(cs.DataError, match=r"no column 'id'.*identify\(\)"):
+        patients.endpoints(stays, "place", x="B")
+    found = patients.endpoints(cs.Cohort(stays).identify("no"), "place", x="B")
+    assert listed(found) == [False, True, False]
+
+
+def test_the_remedy_for_leading_zeros(patients, listed):
+    other = cs.Cohort(pd.DataFrame({"case no": ["01", "02"], "x": [5, 6]}))
+    with pytest.raises(cs.DataError, match=r"derive\(\{'case no': 'number\(`case no`\)'\}\)"):
+        patients.join(other, on={"id": "case no"})
+    mended = other.derive({"case no": "number(`case no`)"})
+    assert listed(patients.join(mended, on={"id": "case no"})) == [None, 5, 6]
+
+
+def test_ids_that_r_wrote_as_powers_of_ten(read, listed):
+    cohort = table(ids=[99999, 100000])
+    assert listed(cohort.join(read("id,x\n99999,5\n1e+05,6\n", id="id"))) == [5, 6]
+    assert listed(cohort.join(table(ids=["99999", "1e+05"], x=[5, 6]))) == [5, 6]
+
+
+def test_durations_stay_durations_in_a_stack(read, listed):
+    both = cs.stack(A=read("n,x\n1,47:37\n"), B=read("n,y\n2,5\n"))
+    assert listed(both) == [pd.Timedelta(minutes=2857), None]

@@ -115,7 +115,7 @@ def by_command(path, words):
     parser = argparse.ArgumentParser()
     files.add_options(parser)
     return files.read_cohort(
-        parser.parse_args(shlex.split(words), argparse.Namespace(file=path)), []
+        parser.parse_args(shlex.split(words), argparse.Namespace(file=[path])), []
     )
 
 

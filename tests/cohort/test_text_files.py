@@ -64,6 +64,20 @@ VARIANTS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("e\n", "e,\n"),
     "totals": CLEAN + "Total,,176,13.7,,\n",
+    "summaries": CLEAN + "\nMean,,58.7,6.9,33%,-\nSD,,12.7,#DIV/0!,,\nTotal,,176,13.7,,\n",
+    "padded footnote": CLEAN + ",,,,,\nKept by the ward,,,,,\n",
+    "footnote without a gap": CLEAN + "Source: the ward's list\nEND\n",
+    "section heading": CLEAN.replace("\n002", "\nApril,,,,,\n002"),
+    "header again": CLEAN.replace("\n002", "\n" + CLEAN.split()[0] + "\n002"),
+    "units": CLEAN.replace("\n001", "\n,,years,mg/L,,\n001"),
+    "units with dashes": CLEAN.replace("\n001", "\n-,-,-,mg/L,-,\n001"),
+    "dashes for units": CLEAN.replace("\n001", "\n-,,-,,-,\n001"),
+    "descriptions": CLEAN.replace("\n001", "\nPatient,Day,Age,CRP,Smokes,Ward\n001"),
+    "ruler": CLEAN.replace("\n001", "\n--,--------,---,---,------,----\n001"),
+    "formulas copied too far": CLEAN + ",,,#N/A,,\n,,,#N/A,,\n",
+    "spaces as separators": CLEAN.replace(",,", ",NA,").replace(",", " "),
+    "aligned columns": CLEAN.replace(",,", ",NA,").replace(",", "   "),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "footnote": CLEAN + "\n(3 rows affected)\n",
     "letter case": CLEAN.replace("yes", "Y").replace("no,C", "NO,C"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -92,6 +106,42 @@ def test_other_encodings_and_separators_can_be_named(read, listed):
     assert listed(cohort) == ["Москва"]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "names", "levels"),
+    [
+        ("cp1251", "номер,возраст,исход", ["выписан", "умер"]),
+        ("cp1253", "κωδικός,ηλικία,έκβαση", ["εξιτήριο", "θάνατος"]),
+        ("gbk", "编号,年龄,结局", ["治愈", "死亡"]),
+        ("cp932", "番号,年齢,転帰", ["生存", "死亡"]),
+        ("cp949", "번호,나이,결과", ["생존", "사망"]),
+    ],
+)
+def test_other_scripts(read, listed, remedy, encoding, names, levels):
+    data = "\n".join([names, *(f"{i},{50 + i},{levels[i % 2]}" for i in range(20))]).encode(
+        encoding
+    )
+    with pytest.warns(cs.CovstatsWarning, match="taken to be") as told:
+        cohort = read(data)
+    assert cohort.columns == names.split(",")
+    assert listed(cohort, cohort.columns[2])[:2] == levels
+    assert read(data, **remedy(told[0].message, "encoding")).frame.equals(cohort.frame)
+
+
+def test_an_accent_far_down_the_file(read, listed):
+    assert (
+        listed(read(("n,x\n" + "1,Lopez\n" * 30_000 + "2,Müller\n").encode("cp1252")))[-1]
+        == "Müller"
+    )
+
+
+@pytest.mark.parametrize("between", [" ", "\t", ","])
+def test_r_s_write_table(read, listed, between):
+    rows = ['"age"|"x"', '"1"|60|"Left, upper"', '"2"|NA|"Right lower"']
+    cohort = read("\n".join(rows).replace("|", between))
+    assert cohort.columns == ["column_1", "age", "x"]
+    assert (listed(cohort, "age"), listed(cohort)) == ([60, None], ["Left, upper", "Right lower"])
+
+
 def test_text_under_the_name_of_a_workbook(read):
     assert len(read(CLEAN.replace(",", "\t"), "export.xls")) == 3
 
@@ -114,7 +164,7 @@ def test_a_stray_separator_is_never_padded_away(read, row):
 
 def test_a_header_without_a_name_for_row_names(read, listed):
     text = "age,x\n1,60,5\n2,61,6\n"
-    with pytest.raises(cs.FileError, match="header="):
+    with pytest.raises(cs.FileError, match=r"all 3 names with header=.* skip=\[1\]"):
         read(text)
     assert listed(read(text, header=["row", "age", "x"], skip=1)) == [5, 6]
 
@@ -124,11 +174,67 @@ def test_an_unclosed_quote_does_not_swallow_patients(read):
         read('id,note\n1,"well\n2,ill\n3,well\n')
 
 
-def test_a_file_without_names(read, listed):
-    text = "1,61,Male,12.5\n2,45,Female,3.1\n"
-    with pytest.raises(cs.FileError, match="look like values"):
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["1 61 Male 12.5", "2 45 Female 3.1"],
+        ["P1 81 Male Pos 60", "P2 50 Male Pos 40to60", "P3 70 Female Neg 55", "P4 65 Male Pos 30"],
+        ["P1 81 Male Pos 40to60", "P2 50 Male Pos 60", "P3 70 Female Neg 55"],
+        ["1 61 pending", "2 45 3.1", "3 50 4.5"],
+        ["Ann Female East Dead", "Bob Male East Alive", "Cy Male West Alive"],
+        ["Ann NA Female East", "Bob 45 Male East", "Di 50 Female West"],
+        ["af3c 61 Male East", "9b1e 45 Female West", "07dd 50 Male West"],
+    ],
+)
+def test_a_file_without_names(read, listed, remedy, rows):
+    text = "\n".join(rows).replace(" ", "\t")
+    with pytest.raises(cs.FileError, match=r"row 1 .* look like values") as refusal:
         read(text)
-    assert listed(read(text, header=["id", "x", "sex", "crp"])) == [61, 45]
+    cohort = read(text, **remedy(refusal.value, "header"))
+    assert [str(x) for x in listed(cohort, "column_1")] == [row.split()[0] for row in rows]
+    assert len(read(text, header=list("abcde")[: len(rows[0].split())])) == len(rows)
+    assert len(read(text, header=1)) == len(rows) - 1
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "id,age,CRP,,died\n,,day 1,day 7,",
+        "id,age,CRP,CRP,died\nid,age,day 1,day 7,died",
+        "id,age,CRP,,died\n,years,day 1,day 7,",
+        ",,CRP,,\nid,age,day 1,day 7,died",
+    ],
+)
+def test_names_in_two_rows(read, listed, header):
+    cohort = read(header + "\n1,60,5,6,no\n2,70,7,8,yes\n")
+    assert cohort.columns == ["id", "age", "CRP day 1", "CRP day 7", "died"]
+    assert listed(cohort, "CRP day 7") == [6, 8]
+
+
+def test_figures_as_the_second_row_of_names(read):
+    cohort = read("id,CRP,,LDH,\n,1,7,1,7\nP1,5,6,200,210\nP2,7,8,300,310\n")
+    assert (len(cohort), cohort.columns) == (2, ["id", "CRP 1", "CRP 7", "LDH 1", "LDH 7"])
+
+
+def test_rows_that_are_set_aside_are_counted(read):
+    cohort = read("id,x,y\n,mg/L,\n1,5.5,1\n2,6,2\nTotal,11.5,3\n")
+    assert len(cohort) == 2
+    assert "units, totals or notes (n = 2) were not read" in cohort.methods[0].text
+    assert read("id,x\n,mg/L\n1,5.5\n2,6\n", skip=2).flow().tidy()["remaining"].tolist() == [3, 2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,age,x\nP1,,\nP2,60,5\nP3,,\n",
+        "id,age,x\nP1,unknown,not done\nP2,60,5\nP3,61,6\n",
+        "name,age,x\nAnn,old,pending\nBo Li,60,5\nCy Wu,,\n",
+        "id,age,x\nNA,NA,NA\n2,60,5\n3,61,6\n",
+        "id,age,x\n,60,\n2,60,5\n,61,6\n",
+    ],
+)
+def test_patients_with_few_values_stay(read, text):
+    assert len(read(text)) == 3
 
 
 @pytest.mark.parametrize(
@@ -144,13 +250,6 @@ def test_a_file_without_names(read, listed):
 )
 def test_unusual_headers(read, text, names):
     assert read(text).columns == names
-
-
-def test_a_row_of_units_can_be_skipped(read, listed):
-    text = "id,x\n,mg/L\n1,5.5\n2,6\n"
-    with pytest.raises(cs.DataError, match=r"'mg/L' \(first in row 2\).*skip="):
-        read(text).column("x")
-    assert listed(read(text, skip=2)) == [5.5, 6]
 
 
 def test_a_level_called_total_is_not_a_row_of_totals(read):
@@ -171,7 +270,7 @@ def test_a_repeated_name_stops_only_its_own_use(read, listed):
 
 def test_an_archive_of_several_files(read):
     packed = zipped(a_csv=CLEAN, b_csv="id,x\n1,2\n")
-    with pytest.raises(cs.FileError, match=r"'a\.csv', 'b\.csv'.*sheet="):
+    with pytest.raises(cs.FileError, match=r"'a\.csv', 'b\.csv'.*sheet='a\.csv'"):
         read(packed)
     assert read(packed, sheet="b.csv").columns == ["id", "x"]
 

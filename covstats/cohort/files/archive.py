@@ -7,12 +7,13 @@ import gzip
 import io
 import lzma
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from covstats.cohort.files.options import chosen
 from covstats.errors import FileError, examples
 
 MAX_BYTES = 4_000_000_000
@@ -28,22 +29,31 @@ _STREAMS: dict[bytes, Callable[[Any], Any]] = {
 _DOCUMENTS = {".doc", ".docx", ".htm", ".html", ".md", ".pdf", ".rtf"}
 
 
-def unpack(path: Path, member: str | int | None) -> tuple[bytes, str]:
-    """The contents, and the suffix of the file that they would be if it were unpacked."""
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise FileError(f"It is larger than the limit of {MAX_BYTES:,} bytes.")
-    data, limit = path.read_bytes(), min(max(MAX_EXPANSION * size, ALWAYS_ALLOWED), MAX_BYTES)
+class Contents(NamedTuple):
+    data: bytes
+    suffix: str  # that of the file that they would be if it were unpacked
+    member: str = ""  # their name in a zip archive, if `sheet` chose them
+
+
+def unpack(path: Path, sheet: Any) -> Iterator[Contents]:
+    data = path.read_bytes()
+    limit = min(max(MAX_EXPANSION * len(data), ALWAYS_ALLOWED), MAX_BYTES)
     for signature, opener in _STREAMS.items():
         if data.startswith(signature):
-            return _read(opener(io.BytesIO(data)), limit), Path(path.stem).suffix.lower()
+            yield Contents(_read(opener(io.BytesIO(data)), limit), Path(path.stem).suffix.lower())
+            return
     if not data.startswith(b"PK\x03\x04"):
-        return data, path.suffix.lower()
+        yield Contents(data, path.suffix.lower())
+        return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         _check_size(sum(entry.file_size for entry in archive.infolist()), limit)
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):  # a workbook
-            return data, path.suffix.lower()
-        name = _choose(archive.namelist(), member)
-        return _read(archive.open(name), limit), PurePosixPath(name).suffix.lower()
+            yield Contents(data, path.suffix.lower())
+            return
+        names, asked = _members(archive.namelist(), sheet)
+        for name in names:
+            suffix = PurePosixPath(name).suffix.lower()
+            yield Contents(_read(archive.open(name), limit), suffix, name if asked else "")
 
 
 def _read(stream: Any, limit: int) -> bytes:
@@ -60,7 +70,8 @@ def _check_size(size: int, limit: int) -> None:
         raise FileError(f"It expands past the limit of {limit:,} bytes. Unpack it first.")
 
 
-def _choose(names: list[str], member: str | int | None) -> str:
+def _members(names: list[str], sheet: Any) -> tuple[list[str], bool]:
+    """The files to read, and whether `sheet` chose them. If not, it is left for a lone workbook."""
     tables = [
         name
         for name in names
@@ -68,7 +79,11 @@ def _choose(names: list[str], member: str | int | None) -> str:
         and not (path := PurePosixPath(name)).name.lower().startswith((".", "readme", "licen"))
         and path.suffix.lower() not in _DOCUMENTS
     ]
-    chosen = [name for name in names if member in (name, PurePosixPath(name).name)] or tables
-    if len(chosen) != 1:
-        raise FileError(f"It holds {examples(names, 10)}. Choose one with sheet='NAME'.")
-    return chosen[0]
+    if len(tables) == 1 and sheet not in (*names, PurePosixPath(tables[0]).name):
+        return tables, False
+    if sheet is None:
+        raise FileError(
+            f"It holds {examples(names, 10)}. Choose one with sheet={(tables or names)[0]!r}, or "
+            "put all one above the other with sheet='*'."
+        )
+    return chosen(sheet, names, sorted(tables)), True

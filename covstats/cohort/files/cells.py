@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,14 +22,16 @@ class Cells:
     name: str
     texts: pa.Array
     codes: Array  # each row's place in `texts`, or -1 where it is missing
-    rows: Array | None  # each row's number in the file
+    place: Callable[[int], str] | None = None  # where a row is in the file
+    declared: Sequence[Any] = ()  # the codes that were declared missing
+    stored: bool = False  # the file says that the column is text
 
     @classmethod
-    def of(cls, name: str, column: pa.Array, rows: Array | None) -> Cells:
+    def of(cls, name: str, column: pa.Array) -> Cells:
         """The cells of an Arrow column, without stray spaces or invisible characters."""
         column = column.dictionary_encode()
         codes = np.asarray(column.indices.fill_null(-1) if column.null_count else column.indices)
-        cells = cls(name, column.dictionary.cast(pa.string()), codes, rows)
+        cells = cls(name, column.dictionary.cast(pa.string()), codes)
         return cells.respelt(tidy(cells.texts))
 
     @functools.cached_property
@@ -61,13 +64,16 @@ class Cells:
         """One answer for each text, over the rows."""
         return pd.api.extensions.take(answers, self.codes, allow_fill=True)
 
-    def shown(self, chosen: Array) -> str:
-        return examples(self.texts.filter(chosen)[:6].to_pylist())
+    def as_missing(self, chosen: Array) -> str:
+        """The option that makes these texts missing too, or the first ten of them."""
+        codes = [*self.declared, *self.texts.filter(chosen)[:10].to_pylist()]
+        return f"missing={{{self.name!r}: {codes!r}}}"
 
     def fault(self, at_fault: Array, complaint: str) -> DataError:
-        first = np.argmax(np.append(at_fault, False)[self.codes])
-        where = "" if self.rows is None else f" (first in row {self.rows[first]})"
-        return DataError(f"{self.name} holds {self.shown(at_fault)}{where}, {complaint}.")
+        first = int(np.argmax(np.append(at_fault, False)[self.codes]))
+        where = f" (first in {self.place(first)})" if self.place else ""
+        shown = examples(self.texts.filter(at_fault)[:6].to_pylist())
+        return DataError(f"{self.name} holds {shown}{where}, {complaint}.")
 
 
 def tidy(texts: pa.Array) -> pa.Array:

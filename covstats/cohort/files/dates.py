@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covstats.cohort.files.cells import Cells
+from covstats.cohort.files.options import Options
 from covstats.engine.blocks import Array
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -22,12 +23,14 @@ _DATE = rf"(?i)(?P<a>\d{{1,2}}|\d{{4}})[-/.](?P<b>\d\d?)[-/.](?P<c>\d{{1,2}}|\d{
 _DAY_FIRST = rf"(?i)^(\d\d?)(?:st|nd|rd|th|\.)?[- /]?({_MONTH})[-/., ]*(\d\d)"
 _MONTH_FIRST = rf"(?i)^({_MONTH})[-/. ]+(\d\d?)(?:st|nd|rd|th)?[-/, ]+(\d\d)"
 _ORDERS = {"dmy": "cba", "mdy": "cab", "ymd": "abc"}  # the parts that hold year, month and day
-_EARLIEST, _LATEST = np.datetime64("1800-01-01"), np.datetime64("2200-01-01")
+_EARLIEST, _LATE, _LATEST = np.array(["1800", "2200", "2900"], "datetime64[D]")
+_LIFETIME = np.timedelta64(150 * 365, "D")
+_DURATION = r"(?:-?\d+ days?,? \+?)?-?\d{1,5}:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?"
 
 
-def parse_dates(cells: Cells, order: str | None) -> pd.DatetimeIndex | None:
+def parse_dates(cells: Cells, options: Options) -> pd.DatetimeIndex | None:
     """The moment for each text, or None if the column is not one of dates."""
-    if (iso := _iso(cells.texts)) is not None:
+    if (iso := iso_dates(cells.texts)) is not None:
         return iso
     if not cells.match(rf"(?i)\d+[-/.]\d+[-/.]\d.*|.*{_MONTH}.*\d\d.*").any():
         return None
@@ -36,7 +39,7 @@ def parse_dates(cells: Cells, order: str | None) -> pd.DatetimeIndex | None:
     shaped = np.asarray(parts.is_valid())
     if 2 * shaped.sum() < len(shaped):
         return None
-    days = _days(cells, parts, shaped, named, order)
+    days = _days(cells, parts, shaped, named, options)
     hour, minute, second = (_numbers(parts, part) for part in ("hour", "minute", "second"))
     half = np.asarray(pc.utf8_lower(parts.field("half")))
     impossible = (hour > np.where(half == "", 24, 12)) | (minute > 59) | (second > 60)
@@ -46,7 +49,17 @@ def parse_dates(cells: Cells, order: str | None) -> pd.DatetimeIndex | None:
     return _in_zone(cells, pd.DatetimeIndex(days + clock), parts.field("zone"))
 
 
-def _iso(texts: pa.Array) -> pd.DatetimeIndex | None:
+def parse_durations(cells: Cells) -> pd.TimedeltaIndex | None:
+    """Hours and minutes, as in 47:37, or None. A time of day is the time since midnight."""
+    shaped = cells.match(_DURATION)
+    if 2 * shaped.sum() <= len(shaped) or cells.match(r"1:(?:16|32|[1248]0|\d{3,})")[shaped].all():
+        return None  # 1:20 and 1:40 are titres
+    _refuse(cells, ~shaped)
+    texts = pc.replace_substring_regex(cells.texts, r"^([^:]*:\d\d)$", r"\1:00")
+    return pd.to_timedelta(texts.to_pylist())
+
+
+def iso_dates(texts: pa.Array) -> pd.DatetimeIndex | None:
     try:
         texts[:10].cast(pa.timestamp("us"))  # fails sooner
         moments = np.asarray(texts.cast(pa.timestamp("us")))
@@ -56,8 +69,13 @@ def _iso(texts: pa.Array) -> pd.DatetimeIndex | None:
 
 
 def _plausible(moments: Array) -> Array:
-    """Dates such as 9999-12-31 stand for "none"."""
-    return (moments >= _EARLIEST) & (moments < _LATEST)
+    """Dates such as 9999-12-31 stand for "none", but all may have been shifted for anonymity."""
+    days = moments.astype("datetime64[D]")
+    possible = (days >= _EARLIEST) & (days < _LATEST)
+    if not (possible & (days >= _LATE)).any():
+        return possible
+    middle = np.sort(days[possible])[(possible.sum() - 1) // 2]
+    return possible & (days < max(_LATE, middle + _LIFETIME))
 
 
 def _with_numbered_months(texts: pa.Array) -> tuple[pa.Array, Array]:
@@ -75,14 +93,29 @@ def _numbers(parts: pa.StructArray, part: str) -> Array:
     return np.asarray(pc.utf8_lpad(parts.field(part), 1, "0").cast(pa.float64()))
 
 
-def _days(cells: Cells, parts: pa.Array, shaped: Array, named: Array, order: str | None) -> Array:
+def _days(cells: Cells, parts: pa.Array, shaped: Array, named: Array, options: Options) -> Array:
     """Each text's day, under the one order of day, month and year that the column allows."""
     numbers = {part: _numbers(parts, part).astype(int) for part in "abc"}
     digits = {part: np.asarray(pc.binary_length(parts.field(part))) for part in "ac"}
     year_first, short = digits["a"] == 4, shaped & (digits["a"] < 4) & (digits["c"] < 4)
     unsure = shaped & ~year_first & ~named
-    readings = {}
-    for candidate in [order] if order else ["dmy", "mdy", *["ymd"] * bool(short.any())]:
+    # A spreadsheet that expects the other order makes dates of only the days up to the 12th.
+    stored, lower = year_first & shaped, np.maximum(numbers["b"], numbers["c"]) <= 12
+    swappable = (
+        unsure.any() and lower[stored].all() and (numbers["b"] != numbers["c"])[stored].any()
+    )
+    if swappable and options.swapped:
+        b, c = numbers["b"], numbers["c"]
+        numbers |= {"b": np.where(stored, c, b), "c": np.where(stored, b, c)}
+    elif swappable and options.swapped is None and shaped.sum() > 2:
+        raise cells.fault(
+            stored,
+            "all in the first 12 days of a month, among dates that were left as text. A "
+            "spreadsheet has probably swapped their days and months. Read with swapped=True to "
+            "swap them back, or with swapped=False if they are right",
+        )
+    order, readings = options.dates, {}
+    for candidate in [order] if order else _ORDERS if short.any() else ["dmy", "mdy"]:
         rules = zip(_ORDERS["ymd"], _ORDERS["dmy"], _ORDERS[candidate], strict=True)
         year, month, day = (
             np.select([year_first, named], [numbers[a], numbers[b]], numbers[c])
@@ -96,20 +129,15 @@ def _days(cells: Cells, parts: pa.Array, shaped: Array, named: Array, order: str
         return days
     # 14/03/20 could always be in 2014, but read in that way a column is usually more spread out.
     rivals = [r for r in rivals if r is not readings.get("ymd") or np.ptp(r) < np.ptp(days)]
-    # A spreadsheet turns only some text into dates, and may swap their days and months.
-    mixed = not order and unsure.any() and not unsure.all()
+    mixed = not order and options.swapped is None and unsure.any() and not unsure.all()
     if mixed or any((rival != days).any() for rival in rivals):
         raise cells.fault(
             unsure,
-            f"{'among dates in another form, ' * mixed}where the order of day, month and year is "
-            "in doubt. Read with dates='dmy', dates='mdy' or dates='ymd'",
+            f"{'among dates in another form, ' if mixed else ''}where the order of day, month and "
+            "year is in doubt. Read with dates='dmy', dates='mdy' or dates='ymd'",
         )
     if (far := short & (days >= np.datetime64("2036"))).any():
-        raise cells.fault(
-            far,
-            "whose century is in doubt. Save the years with four digits, or read with "
-            f"text=[{cells.name!r}] and derive the dates with date()",
-        )
+        raise cells.fault(far, "whose century is in doubt. Save the years with four digits")
     return days
 
 
@@ -124,9 +152,8 @@ def _refuse(cells: Cells, not_dates: Array) -> None:
     if not_dates.any():
         raise cells.fault(
             not_dates,
-            f"which cannot be read like its other dates. Read with missing={{{cells.name!r}: "
-            f"[{cells.shown(not_dates)}]}} if that means no date, or with text=[{cells.name!r}]; "
-            "or recode() it",
+            f"which cannot be read like its other values. Read with {cells.as_missing(not_dates)} "
+            f"if that means none, or with text=[{cells.name!r}]; or recode() it",
         )
 
 

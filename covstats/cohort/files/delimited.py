@@ -11,21 +11,26 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from covstats.cohort.files import layout
-from covstats.cohort.files.layout import Grid
+from covstats.cohort.files.grid import Grid, from_rows
+from covstats.cohort.files.header import find_header
 from covstats.cohort.files.options import HEAD_ROWS, Options
-from covstats.errors import FileError, examples
+from covstats.errors import FileError, examples, warn
 from covstats.parallel import on_threads
 
-# Open-ended detection misreads short Western European files ("Peña"), so others must be named.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_USUAL = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252", "iso8859-1"]
+# With Big5, Central European or Turkish among these, French and Spanish would be taken for them.
+_OTHERS = ["cp1251", "cp1253", "cp932", "euc_kr", "gb18030"]
 _SEPARATORS = "\t;|,"  # commas last: in a tie, they are decimal commas
 _HEAD_CHARACTERS = 2_000_000
+_NOT_A_TABLE = (
+    "It is not a table of text, a workbook, or a file of Parquet or R. One of Stata, SPSS or SAS "
+    "needs its own suffix, such as .dta."
+)
 
 
 def read_delimited(data: bytes, options: Options) -> Grid:
@@ -34,22 +39,39 @@ def read_delimited(data: bytes, options: Options) -> Grid:
     if re.match(r"\s*(<[!?a-zA-Z][^,;\t]*>|\{\s*\"|\[\s*\{)", start):
         raise FileError("It holds HTML, XML or JSON. Save it as CSV or as an Excel workbook.")
     if start[:1000].count("\0") > len(start[:1000]) / 20:
-        raise FileError("It is not a table of text. If it is UTF-16, use encoding='utf-16-le'.")
+        raise FileError(_NOT_A_TABLE)
     separator = options.separator or _separator(start)
     head = _head(start, separator, options.head_rows)
     if head and re.fullmatch("sep=.?", separator.join(head[0])):
         head[0] = []
-    names, above = layout.find_header(head, options.header)
+    # R's write.table quotes its row names, and gives their column no place in the header.
+    lacks_name = len(head) > 1 and {len(row) - len(head[0]) for row in head[1:] if row} == {1}
+    if lacks_name and re.match(rf'"[^\n]*"\r?\n"[^"]*"{re.escape(separator)}', start):
+        head[0] = ["", *head[0]]
+    names, above, set_aside = find_header(head, options)
     # Arrow counts lines, not rows, and would keep the quotes of `a, "b"` as part of the value.
     awkward = f'{separator} "' in start or re.search("[\r\n]", "".join(map("".join, head[:above])))
     grid = None if awkward else _regular(text, separator, names, above)
-    return replace(grid or _irregular(text, separator, names, above, options), separator=separator)
+    grid = grid or _irregular(text, separator, names, above, options)
+    return replace(grid, separator=separator, set_aside=set_aside)
 
 
 def _decode(data: bytes, encoding: str | None) -> str:
     if encoding:
         return data.decode(encoding)
-    return str(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1e9).best())
+    encoding = chardet.detect(
+        data, include_encodings=_USUAL + _OTHERS, max_bytes=len(data) + 1, compat_names=False
+    )["encoding"]
+    if encoding is None:
+        raise FileError(_NOT_A_TABLE)
+    text = data.decode(encoding)
+    if encoding in _OTHERS and text != data.decode("cp1252", "replace"):
+        words = dict.fromkeys(re.findall(r"[^\0-~]+", text[:_HEAD_CHARACTERS]))
+        warn(
+            f"The text was taken to be {encoding}, which gives {examples(words, 3)}. Confirm that "
+            f"with encoding={encoding!r}, or name another, such as 'cp1252' for Western Europe."
+        )
+    return text
 
 
 def _head(start: str, separator: str, rows: int = HEAD_ROWS) -> list[list[str]]:
@@ -69,7 +91,9 @@ def _separator(start: str) -> str:
         width, rows = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
         return rows if width > 1 else 0
 
-    return max(_SEPARATORS, key=agreeing_rows)
+    best = max(_SEPARATORS, key=agreeing_rows)
+    spaced = re.match(r'"[^"]*" "', start) or (not agreeing_rows(best) and agreeing_rows(" "))
+    return " " if spaced else best
 
 
 def _regular(text: str, separator: str, names: list[str], above: int) -> Grid | None:
@@ -112,9 +136,11 @@ def _rows(text: str, separator: str) -> Iterator[list[str]]:
 
 
 def _irregular(text: str, separator: str, names: list[str], above: int, options: Options) -> Grid:
-    body, width = layout.without_footnotes(list(_rows(text, separator))[above:]), len(names)
+    body, width = list(_rows(text, separator))[above:], len(names)
     skipped = set(options.skip)
     filled = {n: row for n, row in enumerate(body, above + 1) if "".join(row).strip()}
+    while filled and _is_note(filled[next(reversed(filled))]):
+        filled.popitem()
     named = max((i + 1 for i, name in enumerate(names) if name), default=0)
     # Every row may end in a separator, but one alone that does has had its values pushed along.
     longest = max([width, *dict(Counter(map(len, filled.values())).most_common(1))])
@@ -125,17 +151,21 @@ def _irregular(text: str, separator: str, names: list[str], above: int, options:
         if number not in skipped
     }
     if ragged:
-        raise FileError(_describe(ragged, names))
-    return layout.from_rows(names, [(row + [""] * width)[:width] for row in body], above)
+        raise FileError(_describe(ragged, names, above))
+    return from_rows(names, [(row + [""] * width)[:width] for row in body], above)
 
 
-def _describe(ragged: dict[int, list[str]], names: list[str]) -> str:
+def _is_note(row: list[str]) -> bool:
+    return len(row) == 1 and not re.fullmatch(r"\s*\S*\d\S*\s*", row[0])
+
+
+def _describe(ragged: dict[int, list[str]], names: list[str], above: int) -> str:
     number, row = next(iter(ragged.items()))
     remedy = "read short rows as ending in missing values with pad=True"
     if len(row) > len(names):
-        remedy = "replace a header that lacks a name with header=[...] and skip=[1]"
+        remedy = f"give all {len(row)} names with header=[...] and skip={[*range(1, above + 1)]}"
     return (
         f"Its rows are ragged. There are {len(names)} columns, ending in {names[-1]!r}, but row "
         f"{number} has {len(row)} fields ({examples(row, 8)}). Correct the file, leave the "
-        f"uneven rows ({len(ragged):,} in all) out with skip=[{examples(ragged, 10)}], or {remedy}."
+        f"uneven rows ({len(ragged):,} in all) out with skip={[*ragged][:10]}, or {remedy}."
     )

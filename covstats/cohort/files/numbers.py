@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -22,6 +23,7 @@ _BOUND = r"(?:[<>≤≥~]=? ?)"
 _UNIT = r"(?: ?[%°$€£]\S*| \pL[^ ]*|[mµkdn]?[gLlm](?:/\S+)?)"
 _THOUSANDS_OR_DECIMALS = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
 _WHOLE, _SIMPLE = r"-?(?:0|[1-9]\d{0,14})", r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
+_R_WHOLE = re.compile(r"[1-9](?:\.\d{1,4})?e\+(?:0[5-9]|1[0-4])")
 _GLANCE = 1000  # distinct values are enough to show a column's decimal mark
 
 
@@ -29,7 +31,7 @@ def usual_mark(columns: Iterable[Cells], separator: str) -> str | None:
     """The decimal mark that the file's columns show, or None where it is open."""
     shown = {".": 0, ",": 0}
     for cells in columns:
-        some = Cells(cells.name, cells.texts[:_GLANCE], cells.codes, cells.rows)
+        some = Cells(cells.name, cells.texts[:_GLANCE], cells.codes)
         if some.match(r"[-+−\d '’]*[.,]\d.*").any():
             point, comma = some.match(_NUMBER["."]), some.match(_NUMBER[","])
             if 2 * (point | comma).sum() >= len(point):
@@ -61,10 +63,10 @@ def parse_numbers(cells: Cells, decimal: str | None, usual: str | None) -> Array
             return None
         raise cells.fault(
             ~plain,
-            f"among what seem to be numbers. Read with missing={{{name}: [...]}} to treat such "
+            f"among what seem to be numbers. Read with {cells.as_missing(~plain)} to treat such "
             f"values as missing, numbers=[{name}] to take the number in each cell ('<0.5' as "
-            f"0.5, words as missing), text=[{name}] for categories, or skip=[...] to leave "
-            "out a row that is not a patient's; or recode() them",
+            f"0.5, words as missing), text=[{name}] for categories, or skip= to leave out a row "
+            "that is not a patient's; or recode() them",
         )
     if padded.any():
         raise cells.fault(
@@ -79,6 +81,11 @@ def extract_numbers(cells: Cells, decimal: str | None, usual: str | None) -> Arr
     texts = pc.replace_substring_regex(pc.utf8_normalize(cells.texts, "NFKC"), r"^\D*$", "")
     found = cells.respelt(pc.struct_field(pc.extract_regex(texts, pattern), "number"))
     return found.spread(_convert(found, decimal, usual))
+
+
+def in_full(key: str) -> str:
+    """R writes the id 100000 as 1e+05. Six digits or a capital E are a spreadsheet's rounding."""
+    return f"{float(key):.0f}" if _R_WHOLE.fullmatch(key) and float(key) % 1 == 0 else key
 
 
 def _are_codes(cells: Cells, plain: Array) -> bool:

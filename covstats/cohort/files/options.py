@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import fnmatch
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from covstats.errors import OptionError, check_choice, suggestion
+from covstats.errors import FileError, OptionError, check_choice, examples, suggestion
 
 EVERY_OTHER = "."
 HEAD_ROWS = 100
@@ -18,7 +19,7 @@ class Options:
 
     missing: Mapping[str, list[Any]] = field(default_factory=dict)
     id: str | None = None
-    sheet: str | int | None = None
+    sheet: str | int | Sequence[str | int] | None = None
     header: int | Sequence[str] | None = None
     skip: Sequence[int] = ()
     pad: bool = False
@@ -28,6 +29,7 @@ class Options:
     dates: str | None = None
     text: Sequence[str] = ()
     numbers: Sequence[str] = ()
+    swapped: bool | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
@@ -37,10 +39,13 @@ class Options:
         one_character = isinstance(self.separator, str) and len(self.separator.encode()) == 1
         if self.separator is not None and (not one_character or self.separator in '"\r\n'):
             raise OptionError(f"separator must be one character, not {self.separator!r}.")
-        unnumbered = isinstance(self.header, list | tuple | None)
+        unnumbered = isinstance(self.header, list | tuple | None) or self.header is False
         for row in self.skip if unnumbered else [*self.skip, self.header]:
             if not isinstance(row, int) or row < 1:
-                raise OptionError(f"header and skip take row numbers from 1, not {row!r}.")
+                raise OptionError(
+                    f"header and skip take row numbers from 1, not {row!r}. For a file without "
+                    "names, use header=False."
+                )
 
     @property
     def head_rows(self) -> int:
@@ -57,6 +62,29 @@ class Options:
             if unknown := sorted(set(columns) - set(names), key=str):
                 hint = suggestion(unknown[0], names)
                 raise OptionError(f"{option} names {unknown[0]!r}, which is not a column. {hint}")
+
+
+def chosen(wanted: Any, names: Sequence[str], usual: Sequence[str] | None = None) -> list[str]:
+    """The tables that `sheet` asks for by name, number or pattern. A pattern finds usual ones."""
+    found = []
+    for one in map(str, listed(wanted)):
+        if one in names:
+            found.append(one)
+        elif one.isdecimal() and 1 <= int(one) <= len(names):
+            found.append(names[int(one) - 1])
+        elif matches := [
+            name
+            for name in (names if usual is None else usual)
+            if fnmatch.fnmatchcase(name, one) or fnmatch.fnmatchcase(name, f"*/{one}")
+        ]:
+            found += matches
+        else:
+            raise FileError(
+                f"It has no sheet {one!r}. Give one of {examples(names, 20)}, or a number from 1."
+            )
+    if not found:
+        raise FileError("The list of sheets is empty.")
+    return found
 
 
 def listed(items: Any) -> list[Any]:

@@ -2,75 +2,106 @@
 
 from __future__ import annotations
 
-import functools
 import io
-import re
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import python_calamine as calamine
 
-from covstats.cohort.files import layout
-from covstats.cohort.files.layout import Grid
-from covstats.cohort.files.options import Options
+from covstats.cohort.files import xlsx
+from covstats.cohort.files.grid import Grid, from_rows
+from covstats.cohort.files.header import find_header
+from covstats.cohort.files.missing import UNSAVED
+from covstats.cohort.files.options import Options, chosen
 from covstats.errors import FileError, examples, warn
 
-MAX_CELLS = 100_000_000
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_LOCKED = "It is protected by a password. Open it, and save a copy without one."
+
+Rows = list[list[Any]]
 
 
-def read_workbook(data: bytes, options: Options) -> Grid:
-    if data.startswith(b"PK"):
-        _check_extent(data)
-    with calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-        name, rows = _sheet(book, options.sheet)
-        notes = (f'The sheet "{name}" was used.',) * (len(book.sheet_names) > 1)
-    names, above = layout.find_header(rows[: options.head_rows], options.header)
+def read_workbook(data: bytes, options: Options) -> Iterator[Grid]:
+    archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
+    parts = archive.namelist() if archive else []
+    if archive:
+        xlsx.check_extent(archive)
+    elif "EncryptedPackage".encode("utf-16-le") in data:
+        raise FileError(_LOCKED)
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+    except calamine.PasswordError:
+        raise FileError(_LOCKED) from None
+    with book:
+        has_merges = "mimetype" not in parts  # the reader does not give those of OpenDocument
+        for sheet in _sheets(book, options.sheet, has_merges):
+            merged = sheet.merged_cell_ranges if has_merges else []
+            grid = _grid(sheet, merged, archive if "xl/workbook.xml" in parts else None, options)
+            yield replace(grid, sheet=sheet.name if len(book.sheet_names) > 1 else "")
+
+
+def _sheets(book: Any, wanted: Any, has_merges: bool) -> list[Any]:
+    def load(name: str) -> Any:
+        return book.get_sheet_by_name(name, load_merged_cells=has_merges)
+
+    visible = [
+        about.name
+        for about in book.sheets_metadata
+        if about.typ == calamine.SheetTypeEnum.WorkSheet
+        and about.visible == calamine.SheetVisibleEnum.Visible
+    ]
+    sheets = list(map(load, chosen("*" if wanted is None else wanted, book.sheet_names, visible)))
+    tables = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1] or sheets[:1]
+    if wanted is not None:
+        return sheets if isinstance(wanted, list | tuple) else tables
+    if len(tables) > 1:
+        warn(
+            f"Only the sheet {tables[0].name!r} was read, not "
+            f"{examples(sheet.name for sheet in tables[1:])}. Choose one with "
+            f"sheet={tables[1].name!r}, or put all one above the other with sheet='*'."
+        )
+    return tables[:1]
+
+
+def _grid(sheet: Any, merged: list[Any], xml: zipfile.ZipFile | None, options: Options) -> Grid:
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    names, above, set_aside = find_header(rows[: options.head_rows], options)
     if rows and len(names) != len(rows[0]):
         raise FileError(f"It has {len(rows[0])} columns, but header names {len(names)}.")
-    grid = layout.from_rows(names, layout.without_footnotes(rows[above:]), above)
-    return replace(grid, notes=notes)
+    for row, column in xlsx.unsaved_formulas(xml, sheet.name) if xml else ():
+        if row < len(rows) and column < len(names):
+            rows[row][column] = UNSAVED
+    # numbers= takes the 55 from the text ">55%", and so must from the 0.55 that is shown as 55%.
+    taken = {i for i, name in enumerate(names) if " ".join(name.split()) in options.numbers}
+    faults = {}
+    if xml and taken:
+        for row, column in xlsx.percentages(xml, sheet.name):
+            if column in taken and row < len(rows) and type(rows[row][column]) in (int, float):
+                rows[row][column] = float(f"{100 * rows[row][column]:.15g}")
+    elif taken:
+        faults = {names[i]: f for i in taken if (f := _two_scales(names[i], i, rows[above:]))}
+    for (top, left), (bottom, right) in merged:
+        if above <= top < len(rows) and left < len(names):
+            _fill(rows[top : bottom + 1], left, min(right + 1, len(names)))
+    return replace(from_rows(names, rows[above:], above), faults=faults, set_aside=set_aside)
 
 
-def _sheet(book: Any, sheet: str | int | None) -> tuple[str, list[list[Any]]]:
-    names = book.sheet_names
-    load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
-    if sheet is None:
-        visible = [
-            load(about.name)
-            for about in book.sheets_metadata
-            if about.typ == calamine.SheetTypeEnum.WorkSheet
-            and about.visible == calamine.SheetVisibleEnum.Visible
-        ]
-        chosen, *others = [s for s in visible if min(s.height, s.width) > 1] or visible[:1]
-        if others:
-            warn(
-                f"Only the sheet {chosen.name!r} was read, not {examples(s.name for s in others)}. "
-                "Choose one with sheet=, and combine several with cs.stack() or join()."
-            )
-    elif sheet in names:
-        chosen = load(sheet)
-    elif str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
-        chosen = load(names[int(sheet) - 1])
-    else:
-        raise FileError(
-            f"It has no sheet {sheet!r}. Give one of {examples(names, 20)}, or a number from 1."
-        )
-    return chosen.name, chosen.to_python(skip_empty_area=False)
+def _fill(rows: Rows, start: int, stop: int) -> None:
+    """A merged range's value in each of its cells. A row with nothing else stays as it is."""
+    value = rows[0][start]
+    for row in rows:
+        if any(cell != "" for cell in row[:start] + row[stop:]):
+            row[start:stop] = [value] * (stop - start)
 
 
-def _check_extent(data: bytes) -> None:
-    """One stray value in a far corner would make the reader fill memory with empty cells."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        for name in archive.namelist():
-            if not name.startswith("xl/worksheets/sheet"):
-                continue
-            xml = archive.read(name)
-            last_row = re.match(rb'<row r="(\d+)', xml[xml.rfind(b'<row r="') :])
-            wide = set(re.findall(rb'<c r="([A-Z]{2,})\d+"[^>/]*>', xml)) | {b"Z"}
-            width = max(sum((c - 64) * 26**i for i, c in enumerate(w[::-1])) for w in wide)
-            if last_row and int(last_row[1]) * width > MAX_CELLS:
-                raise FileError(
-                    f"A sheet spans more than the limit of {MAX_CELLS:,} cells. Delete any stray "
-                    "cells far from the table, or save it as CSV."
-                )
+def _two_scales(name: str, column: int, rows: Rows) -> str:
+    cells = [row[column] for row in rows]
+    signed = [cell for cell in cells if isinstance(cell, str) and "%" in cell]
+    if not (signed and any(isinstance(cell, float) for cell in cells)):
+        return ""
+    return (
+        f"{name} holds {examples(signed)} beside numbers, and in this format 55% cannot be told "
+        "from 0.55. Save the workbook as .xlsx."
+    )
