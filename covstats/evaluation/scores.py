@@ -104,7 +104,8 @@ def _scored_cohorts(
     text: str, cohort: Cohort, threshold: float | None, time: float | None
 ) -> Iterator[ScoredCohort]:
     formula = parse_formula(text, cohort)
-    plain = all(len(term) == 1 for term in formula.terms) and not formula.strata + formula.offsets
+    special = formula.strata or formula.offsets or formula.cluster or formula.frailty
+    plain = all(len(term) == 1 for term in formula.terms) and not special
     if formula.outcome is None or not formula.terms or not plain:
         raise FormulaError(
             f"cs.evaluate needs an outcome and columns of risks, as in 'death ~ risk', not "

@@ -101,6 +101,8 @@ def _status(node: Node, source: Source, coding: Coding) -> Outcome:
     if coding == "number":
         return Outcome(label, label, _finite(values))
     events = values.logicals()
+    if node == TRUE:
+        return Outcome(label, "the end of every follow-up", events)
     if not isinstance(node, Name) and values.kind == "logical":
         return Outcome(label, label, events)
     yes = next((level for level in values.levels if YES_NO.get(level.strip().lower())), "1")

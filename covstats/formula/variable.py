@@ -90,7 +90,8 @@ class Variable:
     def pieces(self, inner: str) -> list[Pieces]:
         """Each of a curve's design columns as a weighted sum of expressions.
 
-        The columns share these expressions, so an equation can give each one coefficient.
+        The columns share these expressions, so an equation can give each one coefficient. A
+        polynomial's include the constant "1", which adds to the model's own.
         """
         return self.curve.pieces(inner)
 
