@@ -1,7 +1,16 @@
 # R's answers to the cases of random_cases.py, which runs it: Rscript random_cases.R CASES ANSWERS
-suppressMessages({library(survival); library(sandwich); library(glmnet); library(jsonlite)})
+suppressMessages({library(survival); library(splines); library(sandwich); library(glmnet); library(jsonlite)})
 options(warn = -1)
 rcs <- rms::rcs
+ntile <- dplyr::ntile
+case_when <- dplyr::case_when
+# R's poly refuses missing values, and covstats learns from the observed ones.
+poly <- function(x, degree) {
+  seen <- !is.na(x)
+  basis <- matrix(NA, length(x), degree, dimnames = list(NULL, seq_len(degree)))
+  basis[seen, ] <- stats::poly(x[seen], degree)
+  basis
+}
 
 # R never says that an estimate is infinite, but its error then grows as the tolerance tightens.
 LOOSE <- 1e-5
@@ -19,7 +28,7 @@ coefficients <- function(kept, beta, error, infinite = FALSE) {
 
 # glm ties its test for aliasing to its tolerance, so aliased columns go first, by lm's test.
 design <- function(case, d) {
-  frame <- model.frame(case$formula, d)
+  frame <- model.frame(case$formula, d, drop.unused.levels = TRUE)
   x <- model.matrix(case$formula, frame)
   rank <- qr(x)
   kept <- setNames(seq_len(ncol(x)) %in% rank$pivot[seq_len(rank$rank)], colnames(x))
@@ -157,7 +166,8 @@ answer <- function(case) {
   used <- d[complete.cases(d[all.vars(case$formula)]), ]
   events <- used[[case$event]]
   facts <- list(n = nrow(used), events = sum(if (case$event == "cause") events == 1 else events),
-                useful_sets = sum(tapply(used$y, used$set, \(y) length(unique(y)) > 1)))
+                useful_sets = sum(tapply(used$y, used$set, \(y) length(unique(y)) > 1)),
+                parted_ties = any(tapply(ntile(d$b, 3), d$b, \(group) length(unique(group)) > 1)))
   c(facts, tryCatch(get(case$model)(case, d), error = \(e) list(error = conditionMessage(e))))
 }
 

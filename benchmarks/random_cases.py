@@ -2,7 +2,8 @@
 
 From the project's root: python benchmarks/random_cases.py [--cases 1200] [--first 0]
 
-Rscript must be on the path, with survival, sandwich, rms, logistf, cmprsk, glmnet and jsonlite.
+Rscript must be on the path, with survival, sandwich, rms, logistf, cmprsk, glmnet, dplyr and
+jsonlite.
 """
 
 import argparse
@@ -32,6 +33,11 @@ MODELS = (
 TERMS = (
     *("a", "b", "c", "sex", "stage", "flag", "dose", "factor(dose)", "I(dose > 1)", "scale(c)"),
     *("a * sex", "sex * stage", "a * b", "stage / b", "rcs(b, 3)", "rcs(c, 4)", "rare", "twin"),
+    *("ns(b, 2)", "ns(c, df = 3)", "bs(c, df = 4)", "poly(a, 2)", "poly(c, 2) * sex"),
+    *("ordered(stage)", "relevel(factor(stage), ref = 'II')", "interaction(sex, flag)"),
+    *("cut(c, 3)", "cut(b, quantile(b, 0:2/2), include.lowest = TRUE)", "ntile(b, 3)"),
+    *("I(dose %/% 2)", "I(site %in% 1:2)", "paste(sex, centre)", "grepl('^n', centre)"),
+    "case_when(site == 1 ~ 0, flag ~ 1, TRUE ~ 3)",
 )
 TOLERANCE, LASSO_TOLERANCE = 1e-6, 1e-4
 
@@ -45,6 +51,11 @@ REASONS = {
     ),
     "only events": (r"All \d+ rows have the event", lambda r: r["events"] == r["n"]),
     "no informative set": (r"None of the \d+ sets", lambda r: r["useful_sets"] == [0]),
+    "ntile parts equal values": ("ntile would put", lambda r: r["parted_ties"] == [True]),
+    "no such level": (
+        r"factor\(stage\) has no level",
+        lambda r: "level" in r.get("error", [""])[0],
+    ),
     "an exact fit": ("The model fits .* exactly", lambda r: r.get("exact") == [True]),
 }
 
@@ -152,6 +163,8 @@ def draw(seed: int) -> Case:
         terms.append("offset(shift)")
     if model in ("cox", "kaplan_meier") and sometimes():
         terms.append("strata(centre)")
+        if model == "cox" and sometimes():
+            terms.append("shift:strata(centre)")
     if model in ("logistic", "cox", "kaplan_meier", "linear", "poisson"):
         options |= {"weights": "w"} if sometimes() else {}
         options |= {"cluster": "site"} if sometimes() else {}

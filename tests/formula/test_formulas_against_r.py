@@ -53,6 +53,15 @@ def test_a_saved_model_predicts_one_patient_as_it_did_among_all(cohort, formula,
     assert_allclose(alone, np.asarray(fit.predict(cohort))[7], rtol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "formula", [pending([], f) for f in R["fits"]["logistic"] if "ordered" not in f]
+)
+def test_the_equation_gives_the_linear_predictor(cohort, formula):
+    fit = cs.logistic(formula).fit_quietly(cohort)
+    written = cohort.values(fit.equation().expression).numbers()
+    assert_allclose(written, fit.linear_predictor(cohort), atol=1e-3)  # it has 7 digits
+
+
 @pytest.mark.parametrize("expression", R["expressions"])
 def test_expressions(cohort, expression):
     ours = cohort.derive(answer=expression).frame["answer"]
