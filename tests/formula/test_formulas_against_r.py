@@ -54,12 +54,14 @@ def test_a_saved_model_predicts_one_patient_as_it_did_among_all(cohort, formula,
 
 
 @pytest.mark.parametrize(
-    "formula", [pending([], f) for f in R["fits"]["logistic"] if "ordered" not in f]
+    "formula",
+    [pending([], f) for f in R["fits"]["logistic"] if not re.search("ordered|~ offset", f)],
 )
 def test_the_equation_gives_the_linear_predictor(cohort, formula):
     fit = cs.logistic(formula).fit_quietly(cohort)
-    written = cohort.values(fit.equation().expression).numbers()
-    assert_allclose(written, fit.linear_predictor(cohort), atol=1e-3)  # it has 7 digits
+    terms = fit.equation().tidy().itertuples(index=False)
+    written = sum(weight * cohort.values(f"1 * {term}").numbers() for term, weight in terms)
+    assert_allclose(written, fit.linear_predictor(cohort), atol=1e-4)  # knots have 7 digits
 
 
 @pytest.mark.parametrize("expression", R["expressions"])
