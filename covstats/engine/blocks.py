@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from covstats.engine.matrix import Array as Array
-from covstats.engine.matrix import DesignMatrix, Matrix, indicators
+from covstats.engine.matrix import DesignMatrix, Matrix, check_cells, indicators
 from covstats.parallel import Answer, on_threads
 
 BLOCK_ROWS = 4096
@@ -50,11 +50,12 @@ def linear_predictor(x: Matrix, beta: Array, offset: Array | None = None) -> Arr
 
 
 def quadratic_form(x: Matrix, matrix: Array) -> Array:
-    """x'Ax for each row x."""
+    """x'Ax for each row x; NaN where its terms cancel so far that only rounding is left."""
     x, forms = DesignMatrix.of(x), np.empty(len(x))
 
     def block(rows: slice) -> tuple[()]:
-        forms[rows] = x[rows].quadratic_form(matrix)
+        form, terms = x[rows].quadratic_form(matrix), x[rows].squared() @ matrix.diagonal()
+        forms[rows] = np.where(form < 1e-14 * terms, np.nan, form)
         return ()
 
     sum_blocks(block, len(x))
@@ -65,6 +66,7 @@ def by_column(
     task: Callable[[int], Array], shape: tuple[int, int], rows: int, out: Array | None = None
 ) -> Array:
     """A column-major matrix of each column's answer, where each is a pass over `rows`."""
+    check_cells(*shape)
     answers = np.empty(shape, order="F") if out is None else out
 
     def fill(column: int) -> None:

@@ -19,11 +19,11 @@ from covstats.engine.blocks import (
     sum_blocks,
     sum_rows,
 )
-from covstats.engine.matrix import Matrix
+from covstats.engine.matrix import MAX_CELLS, Matrix
 from covstats.engine.newton import Likelihood, Maximum, Sums
 from covstats.engine.risk_sets import Compensator, RiskSets
 from covstats.engine.sandwich import Sampling
-from covstats.errors import FitError
+from covstats.errors import DataError, FitError
 
 Scorer = Callable[[Array, Array], Array]  # from a column and its means at each step, its scores
 
@@ -141,11 +141,14 @@ class PartialLikelihood(CoxLikelihood):
     def sets(self) -> RiskSets:
         return self.shared or self._risk_sets()
 
+    def eventless(self) -> Array:
+        return self.matrix.levels_without(self.sets.events)
+
     def take(self, rows: Array) -> Self:
         return replace(super().take(rows), shared=None)
 
-    def among(self, columns: Array) -> Self:
-        return replace(self, x=self.matrix.among(columns), shared=self.sets)
+    def with_matrix(self, x: Matrix) -> Self:
+        return replace(self, x=x, shared=self.sets)
 
     def reweighted(self, weights: Array) -> Self:
         return replace(self, weights=weights, shared=None)
@@ -169,7 +172,9 @@ class PartialLikelihood(CoxLikelihood):
 
         def loglik(eta: Array) -> float:
             eta, risk, _ = self._risks(eta)
-            return self._loglik(sets.events @ eta, sets.to_steps(sets.at_risk(risk)))
+            return self._loglik(
+                sets.events @ eta, sets.to_steps(sets.suited_to(risk).at_risk(risk))
+            )
 
         return np.array([loglik(eta) for etas in self._predictors(betas) for eta in etas])
 
@@ -187,8 +192,13 @@ class PartialLikelihood(CoxLikelihood):
             yield etas if self.offset is None else etas + self.offset
 
     def risk_sums(self, beta: Array, moments: bool) -> tuple[RiskSums, Callable[..., Any]]:
-        sets, (eta, risk, shift) = self.sets, self.risks(beta)
-        x = self.matrix
+        eta, risk, shift = self.risks(beta)
+        x, sets = self.matrix, self.sets.suited_to(risk)
+        if moments and sets.size * x.shape[1] > MAX_CELLS:
+            raise DataError(
+                f"{len(sets.event_slots):,} distinct event times and {x.shape[1]:,} columns or "
+                "sites are too many. Round the times, as in ceiling(days)."
+            )
 
         def moment(column: int) -> Array:
             rows, values = x.entries(column)
@@ -201,7 +211,7 @@ class PartialLikelihood(CoxLikelihood):
 
     def row_sums(self, risk: Array, hazard: Array, emphasis: Array, curvature: bool) -> Any:
         """The gradient, and X'WX with each row's expected events as its weight."""
-        sets = self.sets
+        sets = self.sets.suited_to(risk)
         expected = risk * np.maximum(sets.while_at_risk(hazard), 0)
         residual = sets.events * (emphasis[sets.exit] if len(emphasis) > 1 else emphasis) - expected
 

@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.newton import Likelihood, Maximum, Sums, independent, maximise, newton_raphson
+from covstats.engine.conditioning import independent
+from covstats.engine.newton import Likelihood, Maximum, Sums, maximise, newton_raphson
 from covstats.parallel import single_threaded_blas
 
 
@@ -19,9 +20,12 @@ class Firth(Likelihood):
     and then corrected along the solver's last step from how the penalty's slope changed.
     """
 
+    rebases = False  # profile intervals must find the same free columns in the penalty
+
     def __init__(self, plain: Likelihood) -> None:
         self.plain, self.x = plain, plain.x
-        self.free = independent(plain.sums(plain.null_start()))
+        null = plain.sums(plain.null_start())
+        self.free = independent(null.information, null.magnitude)
         self._last: tuple[Array, Array] | None = None  # coefficients, and the slope there
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.newton import Likelihood, Maximum, NoConvergence, Sums, newton_raphson
+from covstats.engine.newton import (
+    Likelihood,
+    Maximum,
+    NoConvergence,
+    Sums,
+    newton_raphson,
+    well_conditioned,
+)
 from covstats.parallel import single_threaded_blas
 
 _MAX_VARIANCE = 1e3
@@ -28,8 +35,8 @@ def with_frailties(likelihood: Likelihood, plain: Maximum) -> tuple[Maximum, Fra
     sites = np.arange(likelihood.shape[1]) >= width
     beta, fixed = (np.pad(v, (0, sites.sum())) for v in (plain.beta, ~plain.aliased))
     with single_threaded_blas(), np.errstate(all="ignore"):
+        likelihood, basis, beta, _, sums = well_conditioned(likelihood, beta, likelihood.sums(beta))
         for _ in range(100):
-            sums = likelihood.sums(beta)
             before, variance = variance, _variance(sums, beta, fixed, sites)
             if not variance:
                 return plain, Frailties(0.0, *np.zeros((2, sites.sum())))
@@ -37,9 +44,11 @@ def with_frailties(likelihood: Likelihood, plain: Maximum) -> tuple[Maximum, Fra
             beta = found.beta
             if abs(variance - before) < 1e-8 * variance:
                 break
+            sums = likelihood.sums(beta)
         else:
             raise NoConvergence
-    covariance = found.covariance[:width, :width]
+    found = found if basis is None else found.transformed(basis)
+    beta, covariance = found.beta, found.covariance[:width, :width]
     growth = covariance * np.outer(plain.unbounded, plain.unbounded)
     frailties = Frailties(variance, beta[sites], np.sqrt(np.diag(found.covariance)[sites]))
     return Maximum(beta[:width], covariance, found.loglik, plain.aliased, growth), frailties
@@ -51,7 +60,8 @@ def _newton_raphson(
     def objective(beta: Array, curvature: bool) -> Sums:
         return likelihood.sums(beta, curvature).penalised(precision, beta)
 
-    return newton_raphson(objective, start, free, sums.penalised(precision, start))[0]
+    # The caller renews the information with each variance, so the last one is at the maximum.
+    return newton_raphson(objective, start, free, sums.penalised(precision, start), reuse=True)[0]
 
 
 def _variance(sums: Sums, beta: Array, fixed: Array, sites: Array) -> float:

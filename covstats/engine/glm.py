@@ -92,6 +92,11 @@ class GLM(Likelihood):
         halves = replace(self, y=np.full(len(self.y), 0.5), weights=self.leverage(beta, inverse))
         return halves.sums(beta, curvature)[1:3]
 
+    def eventless(self) -> Array:
+        return (
+            super().eventless() if self.family == GAUSSIAN else self.matrix.levels_without(self.y)
+        )
+
     def null_start(self) -> Array:
         return intercept_start(self, self.family)
 

@@ -10,7 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from covstats.errors import DataError
+
 Array = NDArray[Any]
+
+MAX_CELLS = 1_500_000_000  # 12 GB
 
 
 @dataclass(eq=False)
@@ -38,6 +42,10 @@ class DesignMatrix:
     @property
     def coded_width(self) -> int:
         return 0 if self.coded is None else self.coded.shape[1]
+
+    @property
+    def dense_columns(self) -> Array:
+        return np.arange(self.shape[1]) if self.coded is None else np.flatnonzero(~self.is_coded)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -71,6 +79,7 @@ class DesignMatrix:
         """A column-major array, which is the matrix's own if nothing is coded."""
         if self.coded is None:
             return self.numbers
+        check_cells(*self.shape)
         return self._joined(self.numbers, self.coded.toarray("F"))
 
     def column(self, column: int) -> Array:
@@ -98,6 +107,15 @@ class DesignMatrix:
             self._joined(low, columns.min(axis=0).toarray().ravel()),
             self._joined(high, columns.max(axis=0).toarray().ravel()),
         )
+
+    def levels_without(self, counts: Array) -> Array:
+        """By column: whether it is a coded indicator of rows whose `counts` are all zero."""
+        found = np.zeros(self.shape[1], bool)
+        if self.coded is not None:
+            found[self.is_coded] = counts @ self.coded == 0
+        for column in np.flatnonzero(found).tolist():
+            found[column] = (self.entries(column)[1] == 1).all()
+        return found
 
     def among(self, columns: Array) -> DesignMatrix:
         """The columns under a mask."""
@@ -136,29 +154,34 @@ class DesignMatrix:
 
     def centred(self, centres: Array) -> DesignMatrix:
         """Less a value for each column. It uses up this matrix, whose memory it takes over."""
-        numbers, coded, is_coded = self.numbers, self.coded, self.is_coded
-        if coded is not None and centres[is_coded].any():
-            # A level that most rows have is no longer sparse once it is centred.
-            is_coded = is_coded & (centres == 0)
-            numbers = self.among(~is_coded).dense()
-            coded = coded[:, np.flatnonzero(is_coded[self.is_coded])]
-        own = centres if coded is None else centres[~is_coded]
+        x = self
+        if x.coded is not None and centres[x.is_coded].any():
+            x = x.densified(centres != 0)  # a level that most rows have is not sparse once centred
+        own = centres[x.dense_columns]
         for column in np.flatnonzero(own):
-            numbers[:, column] -= own[column]
-        return DesignMatrix(numbers, coded, is_coded)
+            x.numbers[:, column] -= own[column]
+        return x
+
+    def densified(self, columns: Array) -> DesignMatrix:
+        """A copy in which the columns under a mask are dense."""
+        if self.coded is None:
+            return DesignMatrix(self.numbers.copy("F"))
+        is_coded = self.is_coded & ~columns
+        coded = self.coded[:, np.flatnonzero(is_coded[self.is_coded])]
+        return DesignMatrix(self.among(~is_coded).dense(), coded, is_coded)
 
     def gram(self, weights: Array) -> Array:
         """X'WX for weights that are not negative, as the symmetric product that BLAS does best."""
         scaled = self.numbers * np.sqrt(weights)[:, None]
         if self.coded is None:
             return scaled.T @ scaled
-        weighted, dense = self._scaled_coded(weights).T, np.flatnonzero(~self.is_coded)
+        weighted, dense = self._scaled_coded(weights).T, self.dense_columns
         among, position = (weighted @ self.coded).tocoo(), np.flatnonzero(self.is_coded)
         products = np.zeros((self.shape[1], self.shape[1]))
         products[position[among.row], position[among.col]] = among.data
         products[np.ix_(dense, dense)] = scaled.T @ scaled
-        for column, values in zip(dense, self.numbers.T, strict=True):
-            products[column, position] = products[position, column] = weighted @ values
+        products[np.ix_(position, dense)] = crossed = weighted @ self.numbers
+        products[np.ix_(dense, position)] = crossed.T
         return products
 
     def quadratic_form(self, matrix: Array) -> Array:
@@ -204,6 +227,15 @@ class DesignMatrix:
 
 
 Matrix = Array | DesignMatrix
+
+
+def check_cells(rows: int, columns: int) -> None:
+    """Refuse a dense matrix that memory may not hold."""
+    if rows * columns > MAX_CELLS:
+        raise DataError(
+            f"A design of {rows:,} rows and {columns:,} columns is over the limit of "
+            f"{MAX_CELLS:,} cells. Pool rare levels, or drop interactions."
+        )
 
 
 def indicators(codes: Array, levels: int, values: Array | None = None) -> Any:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy import linalg, sparse
 
+from covstats.engine import conditioning
 from covstats.engine.blocks import Array
+from covstats.engine.conditioning import ALIASED, Inverse, independent
 from covstats.engine.matrix import DesignMatrix, Matrix
 from covstats.engine.sandwich import Sampling
 from covstats.errors import FitError
@@ -19,7 +23,7 @@ from covstats.partitions import Partitions, Whole
 
 _MAX_STEPS = 100
 _TOLERANCE = 1e-13  # on the Newton decrement: the squared distance left, in standard errors
-_ALIASED = 1e-11  # the share of a column's information that earlier columns must leave to it
+_FLAT = 1e-9  # the same, on the way to an infinite estimate, as a share of the log-likelihood
 
 
 class Sums(NamedTuple):
@@ -43,6 +47,7 @@ class Likelihood(ABC):
     """A log-likelihood over the rows of a design matrix `x`."""
 
     x: Matrix
+    rebases: ClassVar[bool] = True  # the solver may replace columns by combinations of them
 
     @property
     def matrix(self) -> DesignMatrix:
@@ -74,8 +79,12 @@ class Likelihood(ABC):
 
     def among(self, columns: Array) -> Self:
         """The likelihood with only the columns under this mask."""
+        return self.with_matrix(self.matrix.among(columns))
+
+    def with_matrix(self, x: Matrix) -> Self:
+        """The likelihood of the same rows, with other columns."""
         own: Any = self
-        return replace(own, x=self.matrix.among(columns))
+        return replace(own, x=x)
 
     def reweighted(self, weights: Array) -> Self:
         own: Any = self
@@ -83,6 +92,10 @@ class Likelihood(ABC):
 
     def null_start(self) -> Array:
         return np.zeros(self.shape[1])
+
+    def eventless(self) -> Array:
+        """By column, levels that are known to have no event. Their estimates are minus infinity."""
+        return np.zeros(self.shape[1], bool)
 
     def residuals(self, beta: Array) -> Array:
         """Observed less expected, times the weight: the slope in each row's linear predictor."""
@@ -133,8 +146,9 @@ class Maximum:
 
     def transformed(self, matrix: Array) -> Maximum:
         """The same maximum in terms of `matrix @ beta`."""
-        covariance, growth = (matrix @ v @ matrix.T for v in (self.covariance, self.growth))
-        naive = None if self.naive is None else matrix @ self.naive @ matrix.T
+        change = sparse.csr_array(matrix) if len(matrix) > 100 else matrix  # it is mostly zeros
+        covariance, growth = (change @ v @ change.T for v in (self.covariance, self.growth))
+        naive = None if self.naive is None else change @ self.naive @ change.T
         beta = matrix @ self.beta
         return replace(self, beta=beta, covariance=covariance, growth=growth, naive=naive)
 
@@ -164,44 +178,57 @@ def maximise(likelihood: Likelihood, start: Array | None = None) -> Maximum:
         if start is not None:
             sums = likelihood.sums(start)
             # Aliasing is only believed at the null start, where no row has an extreme weight.
-            if _is_finite(sums) and independent(sums).all():
-                return newton_raphson(likelihood.sums, start, np.ones(len(start), bool), sums)[0]
+            if _is_finite(sums) and (free := independent(sums.information, sums.magnitude)).all():
+                return _search(likelihood, start, free, sums)
         start = likelihood.null_start()
         sums = likelihood.sums(start)
         if not _is_finite(sums):
             raise FitError(
                 "The likelihood overflows. Rescale the largest predictors or the offset."
             )
-        return newton_raphson(likelihood.sums, start, independent(sums), sums)[0]
+        likelihood, basis, start, free, sums = well_conditioned(likelihood, start, sums)
+        start, sums = _head_start(likelihood, start, free, sums)
+        found = _search(likelihood, start, free, sums)
+        return found if basis is None else found.transformed(basis)
 
 
 def newton_raphson(
-    objective: Objective, beta: Array, free: Array, sums: Sums, reuse: bool = False
+    objective: Objective,
+    beta: Array,
+    free: Array,
+    sums: Sums,
+    reuse: bool = False,
+    *,
+    far_values: bool = False,
 ) -> tuple[Maximum, Sums]:
     """Newton steps in the `free` coefficients from `beta`, where the objective has `sums`.
 
     With `reuse`, the information is kept for as long as it serves, which makes passes several
     times cheaper. Only the log-likelihood and the coefficients are then accurate.
+
+    With `far_values`, a row may hold nearly all of a column's information until it is fitted
+    almost perfectly, which looks like separation. So the search does not stop early.
     """
     magnitude = sums.magnitude
-    first = covariance = _inverse(sums.information, free, magnitude)
     before = information = sums.information
+    first = inverse = _inverse(information, free, magnitude)
     last_decrement = np.inf
     for _ in range(_MAX_STEPS):
-        step = covariance @ sums.gradient
+        step = inverse @ sums.gradient
         decrement = float(step @ sums.gradient)
         slow = decrement > 0.1 * last_decrement
         # Towards an infinite estimate the gains shrink steadily, not quadratically. Going further
         # would cost the finite estimates more in rounding than it gained them.
-        flat = slow and not reuse and decrement < 1e-9 * (1 + abs(sums.loglik))
+        enough = _TOLERANCE if far_values else _FLAT * (1 + abs(sums.loglik))
+        flat = slow and not reuse and decrement < enough
         if flat or decrement < (1e-9 if reuse else _TOLERANCE):
-            growth = np.zeros_like(covariance)
+            covariance, growth = inverse.matrix, np.zeros_like(information)
             # A variance that has outgrown the arithmetic has stopped, but is no less infinite.
             # It shows by shrinking when a trace of information is added.
-            trace = _ALIASED * magnitude * (np.diag(covariance) > 100 * np.diag(first)).any()
+            trace = ALIASED * magnitude if len(inverse.grown_since(first)) else 0 * magnitude
             if flat or trace.any():
                 earlier = (before if flat else information) + np.diag(trace)
-                growth = covariance - _inverse(earlier, free, magnitude)
+                growth = covariance - _inverse(earlier, free, magnitude).matrix
             loglik = sums.loglik + decrement / 2
             return Maximum(beta + step, covariance, loglik, ~free, growth), sums
         reuse = reuse and not slow
@@ -211,8 +238,40 @@ def newton_raphson(
         (beta, sums), last_decrement = moved, decrement
         if not reuse:
             before, information = information, sums.information
-            covariance = _inverse(information, free, magnitude)
-    raise NoConvergence(np.flatnonzero(np.diag(covariance) > 100 * np.diag(first)).tolist())
+            magnitude = sums.magnitude if far_values else magnitude
+            inverse = _inverse(information, free, magnitude)
+    raise NoConvergence(inverse.grown_since(first).tolist())
+
+
+class Rebased(NamedTuple):
+    likelihood: Likelihood
+    basis: Array | None  # turns its coefficients into the original ones, if they differ
+    beta: Array
+    free: Array
+    sums: Sums
+
+
+def well_conditioned(likelihood: Likelihood, beta: Array, sums: Sums) -> Rebased:
+    """Replace each column that only seems aliased by what earlier columns leave of it."""
+    basis, floor = None, ALIASED * sums.magnitude
+    free = independent(sums.information, sums.magnitude)
+    for _ in range(3):  # the remainders can in turn be nearly alike
+        columns = np.flatnonzero((~free & (floor > 0))[: likelihood.shape[1]])
+        if not len(columns) or not likelihood.rebases:
+            break
+        change = conditioning.remainders(sums.information, free, columns)
+        real = likelihood.parts.total(functools.partial(_distinct, columns, change))
+        if not real.any():
+            break
+        columns, change = columns[real], change[:, real]
+        likelihood = likelihood.changed(functools.partial(_rebased, columns, change))
+        latest = np.eye(len(free))
+        latest[:, columns] = change
+        basis = latest if basis is None else basis @ latest
+        beta = linalg.solve_triangular(latest, beta)
+        sums = likelihood.sums(beta)
+        free = independent(sums.information, np.maximum(sums.magnitude, floor))
+    return Rebased(likelihood, basis, beta, free, sums)
 
 
 def middle_values(x: Matrix) -> Array:
@@ -243,41 +302,53 @@ def _is_finite(sums: Sums) -> bool:
     return all(np.isfinite(part).all() for part in sums)
 
 
-def _scaled(information: Array, magnitude: Array) -> tuple[Array, Array]:
-    scale = 1 / np.sqrt(np.where(magnitude > 0, magnitude, 1))
-    return information * scale * scale[:, None], scale
+def _inverse(information: Array, free: Array, magnitude: Array) -> Inverse:
+    try:
+        return Inverse(information, free, magnitude)
+    except np.linalg.LinAlgError:
+        raise NoConvergence from None
 
 
-def independent(sums: Sums) -> Array:
-    """Cholesky's factorisation in column order, skipping columns that have nothing left."""
-    scaled, _ = _scaled(sums.information, sums.magnitude)
-    factor, failed = lapack.dpotrf(scaled, lower=True)
-    if not failed and (factor.diagonal() ** 2 > _ALIASED).all():
-        return np.ones(len(scaled), bool)
-    factor[:] = 0
-    for j in range(len(scaled)):
-        left = scaled[j:, j] - factor[j:, :j] @ factor[j, :j]
-        if left[0] > _ALIASED:
-            factor[j:, j] = left / np.sqrt(left[0])
-    return np.diag(factor) > 0
+def _search(likelihood: Likelihood, start: Array, free: Array, sums: Sums) -> Maximum:
+    """Newton's method, and once more if a far-out value may have passed for separation."""
+    search = functools.partial(newton_raphson, likelihood.sums, start, free, sums)
+
+    def has_far_values(suspects: Sequence[int]) -> bool:
+        columns = [column for column in suspects if column < likelihood.shape[1]]
+        return bool(columns) and likelihood.parts.total(
+            lambda part: conditioning.has_far_values(part.matrix, columns)
+        )
+
+    try:
+        found = search()[0]
+    except NoConvergence as failure:
+        if not has_far_values(failure.suspects):
+            raise
+        return search(far_values=True)[0]
+    if has_far_values(np.flatnonzero(found.unbounded).tolist()):
+        with contextlib.suppress(NoConvergence):
+            return search(far_values=True)[0]
+    return found
 
 
-def _inverse(information: Array, free: Array, magnitude: Array) -> Array:
-    """The inverse among the free coefficients, and zero elsewhere."""
-    if not free.any():
-        return np.zeros_like(information)
-    if not free.all():
-        inverse, among = np.zeros_like(information), np.ix_(free, free)
-        inverse[among] = _inverse(information[among], free[free], magnitude[free])
-        return inverse
-    scaled, scale = _scaled(information, magnitude)
-    # Under separation the information in some direction sinks below the rounding error.
-    for ridge in (0, 1e-12, 1e-9, 1e-6):
-        factor, failed = lapack.dpotrf(scaled + ridge * np.eye(len(scale)) if ridge else scaled)
-        if not failed and factor.diagonal().min() > 1e-7:
-            root = lapack.dtrtri(factor)[0] * scale[:, None]
-            return root @ root.T
-    raise NoConvergence
+def _distinct(columns: Array, change: Array, part: Likelihood) -> Array:
+    return conditioning.distinct(part.matrix, columns, change[: part.shape[1]])
+
+
+def _rebased(columns: Array, change: Array, part: Likelihood) -> Likelihood:
+    return part.with_matrix(conditioning.rebased(part.matrix, columns, change[: part.shape[1]]))
+
+
+def _head_start(likelihood: Likelihood, beta: Array, free: Array, sums: Sums) -> tuple[Array, Sums]:
+    """Each step only takes 1 off a level that has no event, so skip all but its last five."""
+    levels = np.flatnonzero(likelihood.eventless() & free[: likelihood.shape[1]])
+    expected_events = -sums.gradient[levels].sum()
+    steps = np.log(expected_events / (_FLAT * (1 + abs(sums.loglik)))) - 5
+    if not steps > 1:
+        return beta, sums
+    beta = beta.copy()
+    beta[levels] -= steps
+    return beta, likelihood.sums(beta)
 
 
 def _subsample_start(likelihood: Likelihood) -> Array | None:

@@ -47,3 +47,38 @@ class Segments:
             ordered = positions[:, ::step]
             sums[ordered] = np.cumsum(values[ordered], axis=1)
         return sums
+
+
+class Intervals:
+    """Runs of positions from `first` to `last`, with sums that only ever add.
+
+    Each is cut where its ends first differ in binary, into the tail of one block of 2^k positions
+    and the head of the next. Running sums within the blocks of each size then serve them all.
+    """
+
+    def __init__(self, first: Array, last: Array, size: int) -> None:
+        self.size, self.depth = size, size.bit_length()
+        level = np.maximum(np.frexp(first ^ last)[1] - 1, 0).astype(np.intp) << self.depth
+        self.nowhere = self.depth << self.depth
+        self.tail = np.where(first < last, level + first, self.nowhere)
+        self.head = np.where(first <= last, level + last, self.nowhere)
+
+    def covering(self, values: Array, rows: slice | Array) -> Array:
+        """For each position, the sum of `values`, of the intervals in `rows`, that cover it."""
+        tails, heads = (
+            np.bincount(ends[rows], values, self.nowhere + 1)[:-1].reshape(self.depth, -1)
+            for ends in (self.tail, self.head)
+        )
+        return (self._running(tails, 1) + self._running(heads, -1)).sum(axis=0)[: self.size]
+
+    def within(self, values: Array) -> Array:
+        """For each interval, the sum of the `values` at its positions."""
+        table = np.tile(np.pad(values, (0, 2**self.depth - self.size)), (self.depth, 1))
+        tails, heads = (np.append(self._running(table, step), 0) for step in (-1, 1))
+        return tails[self.tail] + heads[self.head]
+
+    @staticmethod
+    def _running(table: Array, step: int) -> Array:
+        """Running sums along row k, which start afresh in each block of 2^k."""
+        blocks = (row.reshape(-1, 2**k)[:, ::step] for k, row in enumerate(table))
+        return np.array([np.cumsum(block, axis=1)[:, ::step].ravel() for block in blocks])

@@ -16,7 +16,7 @@ import functools
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.ranks import Segments, dense_rank, rank_times
+from covstats.engine.ranks import Intervals, Segments, dense_rank, rank_times
 
 
 class RiskSets:
@@ -24,6 +24,8 @@ class RiskSets:
 
     With `repeats`, whole-number weights stand for that many identical rows.
     """
+
+    intervals: Intervals | None = None  # the rows' slots, where sums must not be differences
 
     def __init__(
         self,
@@ -92,8 +94,18 @@ class RiskSets:
         shared.entry = None if self.entry is None else self.entry[alike]
         return shared
 
+    def suited_to(self, risk: Array) -> RiskSets:
+        """The same sets. Taking late entrants off a running sum needs risks of like size."""
+        if self.entry is None or risk.min(initial=np.inf, where=risk > 0) > 1e-8 * risk.max():
+            return self
+        exact = copy.copy(self)
+        exact.intervals = Intervals(self.entry + 1, self.exit, self.size)
+        return exact
+
     def at_risk(self, values: Array, rows: slice | Array = slice(None)) -> Array:
         """For each slot, the sum of `values`, which belong to these `rows`, over those at risk."""
+        if self.intervals:
+            return self.intervals.covering(values, rows)
         changes = np.bincount(self.exit[rows], values, self.size)
         if self.entry is not None:
             changes -= np.bincount(self.entry[rows], values, self.size)
@@ -101,6 +113,8 @@ class RiskSets:
 
     def while_at_risk(self, per_slot: Array) -> Array:
         """For each row, the sum of `per_slot` over the slots in which it is at risk."""
+        if self.intervals:
+            return self.intervals.within(per_slot)
         running = self.segments.cumsum(per_slot)
         return (
             running[self.exit] if self.entry is None else running[self.exit] - running[self.entry]
@@ -127,8 +141,8 @@ class Compensator:
     """The hazard that rows of a given weighted `risk` meet at each step, for residuals."""
 
     def __init__(self, sets: RiskSets, risk: Array) -> None:
-        self.sets, self.risk = sets, risk
-        self.totals = sets.to_steps(sets.at_risk(risk))
+        self.sets, self.risk = sets.suited_to(risk), risk
+        self.totals = sets.to_steps(self.sets.at_risk(risk))
         self.hazard = sets.step_weight / self.totals
 
     def means(self, values: Array) -> Array:

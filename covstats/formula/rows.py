@@ -12,15 +12,12 @@ import pandas as pd
 from scipy import sparse
 
 from covstats.engine.blocks import Array, share_out
-from covstats.engine.matrix import DesignMatrix
-from covstats.errors import DataError
+from covstats.engine.matrix import DesignMatrix, check_cells
 from covstats.formula.design import Design, DesignTerm
 from covstats.formula.expression import Source
 from covstats.formula.terms import Formula
 from covstats.formula.values import Values
 from covstats.formula.variable import Rows, Variable, read_variable
-
-MAX_CELLS = 1_500_000_000  # 12 GB, in the columns that are not kept as codes
 
 # A term is kept as codes if its factors have so many cells, and it would fill so much when dense.
 _CODED_CELLS, _CODED_SIZE = 16, 100_000
@@ -70,7 +67,7 @@ class DesignRows:
         return self.design_matrix().centred(centres)
 
     def _dense(self, design: Design) -> Array:
-        _check_cells(self.n, design.width)
+        check_cells(self.n, design.width)
         matrix = np.empty((self.n, design.width), order="F")
         matrix[:, : design.intercept] = 1
 
@@ -117,20 +114,12 @@ def check_interactions(formula: Formula, source: Source) -> None:
     nodes = {node: None for term in products for node in term}
     levels = {node: read_variable(node, source)[0].levels for node in nodes}
     widths = (math.prod(max(len(levels[node]) - 1, 1) for node in term) for term in products)
-    _check_cells(len(source), sum(w for w in widths if not _CODED_CELLS <= w <= _MOST_CODED))
+    check_cells(len(source), sum(w for w in widths if not _CODED_CELLS <= w <= _MOST_CODED))
 
 
 def _worth_coding(term: DesignTerm, rows: int) -> bool:
     large = term.cells >= _CODED_CELLS and rows * term.width >= _CODED_SIZE
     return large and term.width <= _MOST_CODED
-
-
-def _check_cells(rows: int, columns: int) -> None:
-    if rows * columns > MAX_CELLS:
-        raise DataError(
-            f"A design of {rows:,} rows and {columns:,} columns is over the limit of "
-            f"{MAX_CELLS:,} cells. Pool rare levels, or drop interactions."
-        )
 
 
 def lacking(values: Mapping[str, Values]) -> dict[str, Array]:

@@ -73,7 +73,7 @@ def test_a_coded_matrix_multiplies_as_its_dense_columns_do(code_factors, terms, 
         ([x.column(j) for j in range(width)], dense.T),
         (blocks.gram(x, w), dense.T * w @ dense),
         (blocks.linear_predictor(x, square[0], w), dense @ square[0] + w),
-        (blocks.quadratic_form(x, square), (dense @ square * dense).sum(axis=1)),
+        (blocks.quadratic_form(x, square @ square.T), ((dense @ square) ** 2).sum(axis=1)),
         (blocks.group_totals(x, codes, w).dense(), np.eye(5)[codes].T * w @ dense),
     ]
     for found, expected in pairs:
@@ -133,3 +133,14 @@ def test_a_rows_influence_on_the_baseline_is_its_derivative_in_the_weight(kind):
     influence = model(weights).baseline_influence(beta)(1.5)[:60]
     # Fine and Gray expand the censoring curve as exp(-hazard), which is right to order 1 / n.
     assert_allclose(influence, slopes, atol=(1e-7 if kind == "cox" else 2e-3) * abs(slopes).max())
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1, 1e4])
+@pytest.mark.parametrize("name", ["logistic", "poisson", "cox"])
+def test_levels_without_events_are_marked_whatever_the_weights_unit(code_factors, name, unit):
+    frame = patients(1)
+    cohort = cs.Cohort(frame.assign(w=frame["w"] * unit, y=frame["y"] & (frame["site"] != "s5")))
+    spec = getattr(cs, name)(f"{'Surv(t, y)' if name == 'cox' else 'y'} ~ x + site", weights="w")
+    code_factors()
+    table = spec.fit_quietly(cohort).tidy()
+    assert list(table["level"][table["estimate"].isna()]) == ["s5", "s7"]

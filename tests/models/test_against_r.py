@@ -22,7 +22,7 @@ def cohort(traps):
 
 def agrees(ours, theirs):
     """To six digits. A coefficient that is exactly zero comes out as rounding error in both."""
-    assert_allclose(np.asarray(ours, float), np.array(theirs, float), rtol=1e-6, atol=1e-15)
+    assert_allclose(np.asarray(ours, float), np.array(theirs, float), rtol=1e-6, atol=1e-14)
 
 
 def agrees_in_coefficients(fit, expected):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from covstats.render.figure import Figure
 
 SITE = "the site"  # a key of `ModelData.extras`
-MAX_SITES, MAX_CELLS = 1_000, 200_000_000
+MAX_SITES = 1_000
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -121,10 +121,10 @@ class FrailtyCox(Cox):
         data, cohort = reader.sampled_rows(formula, cohort)
         named = cohort.values(self.frailty).as_text()
         named = replace(named, data=named.data[data.rows]).without_empty_levels()
-        if len(named.levels) > min(MAX_SITES, MAX_CELLS // data.n):
+        if len(named.levels) > MAX_SITES:
             raise DataError(
                 f"{self.frailty} has {len(named.levels):,} values in {data.n:,} rows. A frailty "
-                f"takes up to {MAX_SITES:,} sites and {MAX_CELLS:,} sites times rows. Use cluster=."
+                f"takes up to {MAX_SITES:,} sites. Use cluster=."
             )
         label = cohort.labels.get(self.frailty, self.frailty)
         extras = {key: values for key, values in data.extras.items() if key != CLUSTER}
