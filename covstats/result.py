@@ -83,6 +83,7 @@ class Exclusion:
     reason: str
     rows: int
     left: bool = True  # False for rows that stayed although their condition was unknown
+    patients: int | None = None  # where an id repeats: those whom it concerns in all their rows
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ class Sample:
     lost: tuple[Exclusion, ...] = ()  # this analysis's own, such as missing values
     events: int | None = None
     cohort: str = ""  # the cohort's name, where a study has several
+    patients: int | None = None  # where an id repeats: the cohort's, before the analysis lost any
 
     @property
     def n(self) -> int:

@@ -26,7 +26,7 @@ from covstats.cohort.operations import (
 from covstats.cohort.study import node_of
 from covstats.errors import CovstatsError
 from covstats.formula import Node, evaluate, from_pandas, learn
-from covstats.formula.syntax import Call, walk
+from covstats.formula.syntax import Call, Constant, walk
 
 Op = TypeVar("Op", bound=Operation)
 
@@ -66,14 +66,22 @@ def derive(cohort: C, name: str, expression: str) -> C:
     written = node_of(expression, cohort.columns)
     node, shown = learn(written, cohort), without_ids(expression, cohort)
     own = (part.function for part in walk(node) if isinstance(part, Call) and part.own)
-    # A plain name such as `a-b` must not be read as an expression later.
-    learnt = "" if str(node) == str(Definition(name, expression).node) else str(node)
+    text = str(_by_value(node))
+    learnt = "" if text == str(Definition(name, expression).node) else text
     step = Definition(name, expression, learnt, tuple(dict.fromkeys(own)))
     changed = cohort.computing(name, step.sources, functools.partial(_defined, name, node))
     step = judged(step, cohort, changed)
     if shown != expression:
         step = replace(step, expression=shown, learnt="", withheld=True)
     return changed.having(step).noting(step)
+
+
+def _by_value(node: Node) -> Node:
+    """T and pi as their values, since other rows could have columns of those names."""
+    if isinstance(node, Call):
+        keywords = tuple((key, _by_value(value)) for key, value in node.keywords)
+        return replace(node, args=tuple(map(_by_value, node.args)), keywords=keywords)
+    return Constant(node.value) if isinstance(node, Constant) else node
 
 
 def prepare(cohort: C, step: Operation) -> C:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, TypeVar
@@ -125,6 +126,16 @@ class BaseCohort:
         """Each row's patient, numbered in the order of the ids. With no id, each row is one."""
         return study.patient_numbers(self)
 
+    @functools.cached_property
+    def repeating_patients(self) -> Array | None:
+        """`patients`, if any has several rows. Here a row without an id is a patient apart."""
+        if self.id is None or self.id in self.faults:
+            return None
+        codes, ids = pd.factorize(self.column(self.id))
+        unknown = np.flatnonzero(codes < 0)
+        codes[unknown] = len(ids) + np.arange(len(unknown))
+        return codes if len(ids) + len(unknown) < len(codes) else None
+
     def weights(self) -> Array | None:
         """Each row's sampling weight, which may be zero or missing."""
         return study.read_weights(self, self.study.weights) if self.study.weights else None
@@ -201,7 +212,25 @@ class BaseCohort:
     def sample(self, analysis: str = "", *lost: Exclusion, events: int | None = None) -> Sample:
         """The rows of one analysis of this cohort, which may have lost some of its own."""
         own = tuple(step for step in lost if step.rows)
-        return Sample(analysis, self.loaded, self.exclusions, own, events, self.name)
+        codes = None if self.study.resampled else self.repeating_patients
+        patients = None if codes is None else int(codes.max()) + 1
+        return Sample(analysis, self.loaded, self.exclusions, own, events, self.name, patients)
+
+    def losing(self, rows: Mapping[str, Array]) -> list[Exclusion]:
+        """Lines of the flow, from each reason and a mask of its rows, in the order of leaving."""
+        codes, gone, steps = self.repeating_patients, np.zeros(len(self), bool), []
+        for reason, mask in rows.items():
+            step = Exclusion(reason, int((mask & ~gone).sum()))
+            if codes is not None:
+                before, after = (len(np.unique(codes[~out])) for out in (gone, gone | mask))
+                step = replace(step, patients=before - after)
+            steps.append(step)
+            gone = gone | mask
+        return steps
+
+    def concerning(self, reason: str, rows: Array) -> Exclusion:
+        """A line of the flow for rows that stay."""
+        return replace(self.losing({reason: rows})[0], left=False)
 
     def record(self, *samples: Sample) -> Record:
         return Record(self.methods, samples or (self.sample(),))
@@ -248,7 +277,13 @@ class BaseCohort:
         met = self.values(condition).logicals()
         shown = without_ids(condition, self)
         rule = Criterion(verb, shown, label, *Criterion.counts(verb, met), among=self.name)
-        return self.take(rule.keeps(met), *rule.exclusions).noting(rule)
+        failed, *unknown = (step.reason for step in rule.exclusions)
+        fails, undecided = met == (verb == "excluded"), np.isnan(met)
+        if verb == "included":
+            steps = self.losing({failed: fails} | dict.fromkeys(unknown, undecided))
+        else:
+            steps = self.losing({failed: fails}) + [self.concerning(r, undecided) for r in unknown]
+        return self.take(rule.keeps(met), *steps).noting(rule)
 
     def selecting(self, names: Mapping[str, str]) -> Self:
         """Only these columns, under their new names, with all that is known of them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import FrozenInstanceError, replace
+from dataclasses import FrozenInstanceError, fields, replace
 from typing import Any, Protocol, Self, runtime_checkable
 
 import pandas as pd
@@ -89,7 +89,7 @@ class Cohort(BaseCohort):
 
     def __dir__(self) -> list[str]:
         """What a notebook offers as completions: the analyst's verbs and properties."""
-        for_analyses = {*dir(BaseCohort), *vars(self)} - _FOR_ANALYSTS
+        for_analyses = {*dir(BaseCohort), *(one.name for one in fields(self))} - _FOR_ANALYSTS
         return [name for name in super().__dir__() if name not in for_analyses]
 
     def include(self, condition: str, label: str | None = None) -> Self:

@@ -26,25 +26,35 @@ class Flow(Result):
     methods: tuple[Method, ...] = ()  # how the cohort was read, chosen and prepared
 
     def tidy(self) -> pd.DataFrame:
-        """A row for each step: the `rows` it concerns, whether they `left`, and who remained."""
+        """A row for each step: the `rows` it concerns, whether they `left`, and who remained.
+
+        Where an id repeats, `remaining` counts rows, and `patients` the patients who have them.
+        """
         steps = []
         for sample in self.samples:
             names, remaining = (sample.cohort, sample.analysis), sample.loaded
             steps.append((*names, "Loaded", remaining, False, remaining))
             for step in sample.exclusions + sample.lost:
-                remaining -= step.rows * step.left
+                if step.left:
+                    remaining -= step.rows
                 steps.append((*names, step.reason, step.rows, step.left, remaining))
-        columns = ["cohort", "analysis", "step", "rows", "left", "remaining"]
-        return pd.DataFrame(steps, columns=columns)
+        found = pd.DataFrame(
+            steps, columns=["cohort", "analysis", "step", "rows", "left", "remaining"]
+        )
+        if self._repeats and (in_patients := self._in_patients()):
+            found["patients"] = in_patients.tidy()["remaining"]
+        return found
 
     def table(self) -> Table:
-        rows = [row for source in self._sources() for row in _rows(source, depth=0)]
-        return Table(_TITLE, [Column("Step"), Column("Patients")], rows)
+        sources, unit, notes = self._shown()
+        rows = [row for source in sources for row in _rows(source, depth=0)]
+        return Table(_TITLE, [Column("Step"), Column(unit)], rows, notes)
 
     def plot(self) -> Figure:
         from covstats.render.flow_diagram import flow_diagram
 
-        return flow_diagram(self._sources(), caption=_TITLE)
+        sources, _, notes = self._shown()
+        return flow_diagram(sources, caption=_TITLE, notes=notes)
 
     def record(self) -> Record:
         return Record(self.methods, self.samples)
@@ -53,7 +63,31 @@ class Flow(Result):
         has_events = any(sample.events is not None for sample in self.samples)
         return [Exhibit(self.plot(), ("flow", "events") if has_events else ("flow",))]
 
-    def _sources(self) -> list[FlowBox]:
+    @property
+    def _repeats(self) -> bool:
+        return any(s.patients or any(e.patients for e in s.exclusions) for s in self.samples)
+
+    def _in_patients(self, every_step: bool = True) -> Flow | None:
+        """The same flow with patients for rows, unless some left before the id was known."""
+        samples = [_in_patients(sample, every_step) for sample in self.samples]
+        return None if None in samples else Flow(tuple(filter(None, samples)))
+
+    def _shown(self) -> tuple[list[FlowBox], str, list[str]]:
+        """The boxes, what they count, and any note on that."""
+        if not self._repeats:
+            return self._sources("Records loaded"), "Patients", []
+        if in_patients := self._in_patients(every_step=False):
+            note = "Patients may have several rows, and are excluded only when none remains."
+            return in_patients._sources("Patients loaded"), "Patients", [note]
+        notes = [
+            f"Counts are of rows. The {replace(s, lost=()).n:,} rows of {s.cohort or 'the cohort'} "
+            f"are from {s.patients:,} patients."
+            for s in self.samples
+            if s.patients is not None
+        ]
+        return self._sources("Records loaded"), "Rows", list(dict.fromkeys(notes))
+
+    def _sources(self, first: str) -> list[FlowBox]:
         """The samples as trees, which share a trunk for as long as they share exclusions."""
         sources = []
         for same_size in _grouped(self.samples, lambda sample: sample.loaded):
@@ -62,11 +96,34 @@ class Flow(Result):
                 loaded = samples[0].loaded
                 if any(sample.exclusions for sample in samples):
                     then = _branches(samples, 0, loaded)
-                    sources.append(FlowBox("Records loaded", loaded, then=then))
+                    sources.append(FlowBox(first, loaded, then=then))
                 else:
-                    label = samples[0].cohort or "Records loaded"
+                    label = samples[0].cohort or first
                     sources.append(FlowBox(label, loaded, then=_analyses(samples)))
         return sources
+
+
+def _in_patients(sample: Sample, every_step: bool) -> Sample | None:
+    steps = sample.exclusions + sample.lost
+    if sample.patients is not None:
+        patients = sample.patients
+        if any(step.patients is None for step in steps):
+            return None
+    elif steps and steps[0].patients is not None:  # each was since left with one row
+        patients = replace(sample, lost=()).n
+    else:
+        return sample
+
+    def counted(own: tuple[Exclusion, ...]) -> tuple[Exclusion, ...]:
+        return tuple(
+            Exclusion(step.reason, step.rows if step.patients is None else step.patients, step.left)
+            for step in own
+            if every_step or not (step.rows and step.patients == 0)  # it took only further rows
+        )
+
+    exclusions, lost = counted(sample.exclusions), counted(sample.lost)
+    loaded = patients + sum(step.rows for step in exclusions if step.left)
+    return replace(sample, loaded=loaded, exclusions=exclusions, lost=lost, patients=None)
 
 
 def _from_one_file(cohorts: list[list[Sample]]) -> bool:

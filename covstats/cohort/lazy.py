@@ -146,7 +146,8 @@ class LazyCohort(BaseCohort):
             return evaluate(node, part).logicals()
 
         counts = self.parts(columns_in(node)).total(lambda part: Criterion.counts(verb, met(part)))
-        rule = Criterion(verb, condition, label, *(counts or (0, 0)))
+        failed, unknown = counts or (0, 0)
+        rule = Criterion(verb, condition, label, failed, unknown, self.name)
         kept = self._where(columns_in(node), lambda p: rule.keeps(met(p)), (rule, None))
         return kept.evolve(exclusions=(*self.exclusions, *rule.exclusions)).noting(rule)
 

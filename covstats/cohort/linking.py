@@ -19,7 +19,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples, suggestion, warn
 from covstats.formula.syntax import Name
 from covstats.formula.values import Values, from_pandas, level_name
-from covstats.result import Exclusion, Method
+from covstats.result import Method
 
 MAX_CELLS = 500_000_000  # patients x new columns: 4 GB of numbers
 
@@ -56,8 +56,8 @@ def join(cohort: C, other: BaseCohort, on: str | Sequence[str] | Mapping[str, st
     for kind in ("labels", "references", "faults"):
         facts = {name: fact for name, fact in getattr(other, kind).items() if name in columns}
         joined = joined.evolve(**{kind: {**getattr(cohort, kind), **facts}})
-    if unmatched := int((rows < 0).sum()):
-        step = Exclusion(f"No record in {other.name or 'the linked table'}", unmatched, left=False)
+    if (rows < 0).any():
+        step = cohort.concerning(f"No record in {other.name or 'the linked table'}", rows < 0)
         joined = joined.evolve(exclusions=(*joined.exclusions, step))
     sentence = f"Records were linked by {' and '.join(own for own, _ in pairs)}."
     return joined.noting(*sources(other), Method("preparation", sentence))

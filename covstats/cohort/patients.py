@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError, examples
 from covstats.formula.dates import date
 from covstats.formula.values import settled
-from covstats.result import Exclusion, Method
+from covstats.result import Method
 
 
 def identify(cohort: C, name: str) -> C:
@@ -20,7 +22,10 @@ def identify(cohort: C, name: str) -> C:
             f"{name} holds {examples(ids[rounded], 3)}, too long for a number to keep every digit, "
             "so that patients may have merged. Export the ids again as text."
         )
-    return cohort.with_study(id=name)
+    if name == cohort.id:
+        return cohort
+    exclusions = tuple(replace(step, patients=None) for step in cohort.exclusions)
+    return cohort.with_study(id=name).evolve(exclusions=exclusions)
 
 
 def id_column(cohort: BaseCohort) -> str:
@@ -46,4 +51,4 @@ def one_per_patient(cohort: C, earliest: str | None) -> C:
 def first_rows(cohort: C, first: Array) -> C:
     if first.all():
         return cohort
-    return cohort.take(first, Exclusion("Further rows of the same patients", int((~first).sum())))
+    return cohort.take(first, *cohort.losing({"Further rows of the same patients": ~first}))

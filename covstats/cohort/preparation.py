@@ -11,6 +11,7 @@ import numpy as np
 from covstats.cohort import remedies
 from covstats.cohort.applying import alike, apply
 from covstats.cohort.base import BaseCohort, C
+from covstats.cohort.columns import rename
 from covstats.cohort.operations import (
     Banding,
     Definition,
@@ -27,7 +28,7 @@ from covstats.cohort.operations import (
     under_later_names,
 )
 from covstats.errors import CovstatsError, DataError
-from covstats.formula import learn
+from covstats.formula import Columns, learn
 from covstats.formula.values import parse_numbers
 
 __all__ = [
@@ -46,6 +47,10 @@ def replay(steps: Sequence[Operation], cohort: C, columns: Iterable[str] | None 
     """
     if not steps:
         return cohort
+    names = {name for step in steps for name in (step.column, *step.sources)}
+    made_new = {step.column for step in steps if not step.in_place}
+    if respelt := Columns(cohort.columns).renaming(names - made_new - set(cohort.columns)):
+        cohort = rename(cohort, {old: new for old, new in respelt.items() if old not in names})
     present = set(cohort.columns)
     steps = under_later_names(steps, present)
     wanted = {step.column for step in steps} if columns is None else set(columns)

@@ -115,9 +115,9 @@ def read(
         columns[column] = values
         if fault:
             faults[column] = fault
-    told = " ".join([*_sources(files, [g for _, g in tables]), *_losses(grid, options)])
+    account = " ".join([*_sources(files, [g for _, g in tables]), *_losses(grid, options)])
     cohort = Cohort(pd.DataFrame(columns, copy=False), name=name).evolve(
-        faults=faults, labels=grid.labels, history=(Method("source", told),),
+        faults=faults, labels=grid.labels, history=(Method("source", account),),
         loaded=len(grid.rows) + grid.skipped,
         exclusions=(Exclusion("Rows skipped in the file", grid.skipped),) if grid.skipped else (),
         conventions=Options(decimal=decimal, dates=dates, swapped=swapped),

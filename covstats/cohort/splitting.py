@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,7 +43,11 @@ def split(
         raise DataError(f"test={test!r} leaves none of the {len(cohort):,} rows in the {side} set.")
     method = Method("partition", f"{text}; the others formed {first}.")
 
+    patients = cohort.sample().patients
+
     def named(side: C, name: str, gone: Exclusion) -> C:
+        if patients is not None:
+            gone = replace(gone, patients=patients - len(np.unique(side.patients())))
         return side.noting(method).evolve(name=name, exclusions=(*cohort.exclusions, gone))
 
     return (

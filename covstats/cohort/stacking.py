@@ -82,7 +82,7 @@ def _stacked(name: str, parts: Mapping[str, Cohort]) -> tuple[Any, str]:
     fault = ""
     if len(kinds) > 1 or len({v.zone is None for v in values.values()}) > 1:
         held = ", ".join(
-            f"{_KINDS[v.kind]}{' with a time zone' * bool(v.zone)} in {key}"
+            f"{_KINDS[v.kind]}{' with a time zone' if v.zone else ''} in {key}"
             for key, v in values.items()
         )
         fault = f"{name} holds {held}. Make them alike with recode() or derive() before stacking."
@@ -128,7 +128,7 @@ def _flow(parts: Mapping[str, Cohort]) -> dict[str, Any]:
         rest = replace(first.sample(), exclusions=tuple(common)).n - sum(map(len, members.values()))
         own = [*common, Exclusion("In none of the combined cohorts", rest)] if rest > 0 else common
         prefix = f"{' and '.join(members)}: " if len(files) > 1 else ""
-        steps += [replace(step, reason=prefix + step.reason) for step in own]
+        steps += [replace(s, reason=prefix + s.reason, patients=None) if prefix else s for s in own]
         loaded += first.loaded + max(-rest, 0)  # parts that overlap repeat some rows
     return {"loaded": loaded, "exclusions": tuple(steps)}
 

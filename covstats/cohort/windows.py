@@ -95,7 +95,8 @@ def window(cohort: C, results: BaseCohort | None, spec: Window) -> C:
             if fault:
                 faults[name] = fault
             if test in results.labels:
-                labels[name] = results.labels[test] + f", {summary}" * (len(spec.summaries) > 1)
+                which = f", {summary}" if len(spec.summaries) > 1 else ""
+                labels[name] = results.labels[test] + which
     if not columns:
         raise DataError("There are no results to summarise. Name their columns with tests=.")
     linking.refuse_clashes(cohort, columns, "Tell the new ones apart, as with suffix='_48h'")
@@ -265,8 +266,9 @@ def _method(cohort: BaseCohort, spec: Window, untimed: int) -> Method:
         f"For each patient{in_set(cohort.name)}, each test's results from {low:g} h up to, but "
         f"not including, {high:g} h after {start} were summarised by their {summaries}."
     )
-    lost = f" Results that could not be timed (n = {untimed:,}) were not used."
-    return Method("preparation", text + lost * bool(untimed))
+    if untimed:
+        text += f" Results that could not be timed (n = {untimed:,}) were not used."
+    return Method("preparation", text)
 
 
 def _count_ended(cohort: C, origin: Values, spec: Window) -> C:

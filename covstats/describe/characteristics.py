@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from covstats.cohort.cohort import Cohort
+from covstats.cohort.study import StudyDesign
 from covstats.describe.grouping import OVERALL, Grouping, group_columns, group_node, read_grouping
-from covstats.describe.partitioned import CountedGroups, read_specimen
 from covstats.describe.summaries import (
     CategorySummary,
     NumberSummary,
-    summarise_category,
-    summarise_number,
+    summarise,
 )
+from covstats.describe.tallied import CountedGroups, read_specimen
 from covstats.describe.variables import (
     Observed,
     Variables,
     described,
     read_variables,
-    repeated_patients,
 )
 from covstats.describe.wording import loss_notes, tests_used
 from covstats.engine.blocks import share_out
-from covstats.engine.comparisons import Comparison
 from covstats.errors import OptionError, check_seed, suggestion
 from covstats.partitions import refuse
 from covstats.prose import in_sentence, listing
@@ -55,12 +53,12 @@ def table_one(
     tests. `seed` serves sparse tables that are too large for an exact test.
     """
     check_seed(seed)
-    cohort = described(data)
+    cohort = described(data).sampled(StudyDesign(weights=weights))
     grouping: Grouping
     if not cohort.partitioned:
-        grouping = read_grouping(formula, cohort, by, weights)
+        grouping = read_grouping(formula, cohort, by)
         chosen = read_variables(formula, cohort, grouping.columns)
-    elif weights is None:
+    elif not cohort.study.sampling:
         grouping = CountedGroups.of(group_node(formula, cohort, by), cohort)
         chosen = read_variables(formula, cohort, grouping.columns, read_specimen)
     else:
@@ -77,24 +75,23 @@ def tabulated(
 ) -> TableOne:
     by_mean = _chosen(mean, [variable for variable in chosen.variables if variable.numeric])
 
-    def summarise(variable: Observed) -> NumberSummary | CategorySummary:
+    def summary_of(variable: Observed) -> NumberSummary | CategorySummary:
         if isinstance(grouping, CountedGroups):
             node = next(node for node in chosen.formula.variables if str(node) == variable.name)
             return grouping.summarise(node, variable, variable.name in by_mean, seed)
-        if variable.numeric:
-            return summarise_number(variable, grouping, variable.name in by_mean)
-        return summarise_category(variable, grouping, seed)
+        return summarise(variable, grouping, variable.name in by_mean, seed)
 
-    summaries = share_out(summarise, chosen.variables, 0 if cohort.partitioned else len(cohort))
+    summaries = share_out(summary_of, chosen.variables, 0 if cohort.partitioned else len(cohort))
     forms = listing(sorted({summary.shown_as for summary in summaries}), "or")
     text = f"Characteristics were summarised as {forms}, from observed values."
     notes = []
-    if grouping.weights is not None:
+    if grouping.design.weights is not None:
         text += " Summaries were weighted, but counts were not."
         notes.append("Percentages, means, medians and quartiles are weighted; counts are not.")
-    if repeats := repeated_patients(cohort):
-        summaries = [replace(summary, test=Comparison()) for summary in summaries]
-        notes.append(f"{repeats} Counts are of rows, and no tests were made.")
+    notes += grouping.notes
+    if varying := _varying(chosen.variables, grouping):
+        notes.append(f"{varying}.")
+        text += f" {varying}."
     if tests := tests_used(summary.test.name for summary in summaries):
         text += f" Groups were compared by {tests}."
     sample = cohort.sample("Characteristics", *grouping.lost)
@@ -107,6 +104,16 @@ def tabulated(
         grouping.name == "cohort",
         cohort.record(sample) + Record((Method("description", text),)),
     )
+
+
+def _varying(variables: list[Observed], grouping: Grouping) -> str:
+    patients = (grouping.everyone or grouping).members
+    if patients.codes is None:
+        return ""
+    taken = (variable.take(grouping.rows) for variable in variables)
+    labels = [in_sentence(v.label) for v in taken if patients.varies(v.data, v.values.missing)]
+    rule = "the first value was used, or yes if any row said so"
+    return f"Where a patient's rows differed in {listing(labels, 'or')}, {rule}" if labels else ""
 
 
 def _chosen(mean: bool | str | Sequence[str], numbers: list[Observed]) -> set[str]:
@@ -163,7 +170,10 @@ class TableOne(Result):
             Column("Characteristic"),
             *group_columns(self.by, self.groups, self._sizes)[shown],
         ]
-        columns += [Column("SMD")] * smd + [Column("P value")] * p_values
+        if smd:
+            columns.append(Column("SMD"))
+        if p_values:
+            columns.append(Column("P value"))
         rows: list[Row] = []
         for summary in self._summaries:
             ending: list[Cell] = []
@@ -172,10 +182,11 @@ class TableOne(Result):
             if p_values:
                 ending.append(PValue(summary.test.p_value, fewest=summary.fewest))
             rows += self._rows(summary, shown, ending)
-        notes = [f"Percentages{' and tests' * p_values} use observed values."]
-        notes += self._test_notes() * p_values
+        notes = ["Percentages use observed values."]
+        if p_values:
+            notes = ["Percentages and tests use observed values.", *self._test_notes()]
         if smd:
-            largest = ", the largest between any two groups" * (len(self.groups) > 2)
+            largest = ", the largest between any two groups" if len(self.groups) > 2 else ""
             notes.append(f"SMD: absolute standardised mean difference{largest}.")
         title = f"Characteristics of the patients{self.by and ', by ' + in_sentence(self.by)}"
         return Table(title, columns, rows, (*notes, *self._notes))
@@ -185,8 +196,9 @@ class TableOne(Result):
 
     def exhibits(self) -> list[Exhibit]:
         shows: tuple[Finding, ...] = ("characteristics", "missingness")
-        by_cohort: tuple[Finding, ...] = ("characteristics_by_cohort",)
-        return [Exhibit(self.table(), shows + by_cohort * self._of_cohorts)]
+        if self._of_cohorts:
+            shows += ("characteristics_by_cohort",)
+        return [Exhibit(self.table(), shows)]
 
     def _rows(
         self, summary: NumberSummary | CategorySummary, shown: slice, ending: Sequence[Cell]

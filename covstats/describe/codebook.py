@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort.cohort import Cohort
+from covstats.cohort.study import StudyDesign
+from covstats.describe.per_patient import Patients
 from covstats.describe.variables import MOST_LEVELS, Unlistable, described, gaps, listed, observe
 from covstats.engine.comparisons import quartiles
 from covstats.errors import DataError
@@ -25,10 +27,10 @@ def dictionary(formula: str, data: Any) -> Summary:
     `cs.dictionary(".", cohort)` covers every column, also those that no analysis could use.
     """
     cohort = described(data)
-    nodes = listed(formula, cohort.with_study(id=None)).variables
+    nodes = listed(formula, cohort.evolve(study=StudyDesign())).variables
     entries = [
         {
-            "variable": getattr(node, "name", str(node)),
+            "variable": node.name if isinstance(node, Name) else str(node),
             "label": label_of(node, cohort),
             "values": "",
         }
@@ -42,7 +44,9 @@ def dictionary(formula: str, data: Any) -> Summary:
     ]
     columns = list(map(Column, ["Variable", "Label", "Type", "Missing", "Values"]))
     notes = ["Numbers are shown as median (minimum to maximum), and dates by month."]
-    table = Table(f"Data dictionary (n = {len(cohort):,})", columns, rows, notes)
+    repeats = Patients.of(cohort.repeating_patients, len(cohort)).note
+    size = f"n = {len(cohort):,} rows" if repeats else f"n = {len(cohort):,}"
+    table = Table(f"Data dictionary ({size})", columns, rows, notes + repeats)
     return Summary(found, table, cohort.record())
 
 
@@ -64,7 +68,7 @@ def _contents(node: Node, cohort: Cohort) -> dict[str, Any]:
         return found | {"type": "Yes/no"}
     if not variable.numeric:
         levels, more = variable.levels[:_MOST_LISTED], len(variable.levels[_MOST_LISTED:])
-        values = "; ".join(levels) + f"; and {more} more" * (more > 0)
+        values = "; ".join([*levels, f"and {more} more"] if more else levels)
         return found | {"type": "Category", "values": values}
     x = variable.data[~missing]
     if (x % 1).any():

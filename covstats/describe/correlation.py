@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from covstats.describe.variables import Observed, described, read_variables, repeated_patients
+from covstats.describe.per_patient import Patients, RowDesign
+from covstats.describe.variables import Observed, described, read_variables
 from covstats.engine.blocks import Array
 from covstats.engine.correlation import correlate, correlation_p
 from covstats.errors import DataError, check_choice
@@ -37,11 +38,21 @@ def correlations(formula: str, data: Any, *, method: str = "spearman") -> Correl
     check_choice("method", method, ("spearman", "pearson"))
     cohort = described(data)
     chosen = read_variables(formula, cohort)
-    scores = [score for variable in chosen.variables for score in _scores(variable)]
+    left = chosen.formula.outcome
+    outcomes = [] if left is None else read_variables(str(left), cohort).variables
+    design = RowDesign.of(cohort)
+    if design.weights is not None:
+        raise DataError("Correlations take no weights. Use cs.linear, which does.")
+    patients, repeats = design.patients, design.patients.note
+    if repeats and all(_is_steady(variable, patients) for variable in chosen.variables + outcomes):
+        design = design.per_patient()
+    else:
+        patients = Patients(None, len(cohort))  # repeated measurements are correlated as rows
+    unit = "patients" if design.patients.codes is None else "rows"
+    scores = [score for variable in chosen.variables for score in _scores(patients.value(variable))]
     rows = columns = list(range(len(scores)))
-    if (left := chosen.formula.outcome) is not None:
-        outcomes = read_variables(str(left), cohort).variables
-        scores += [score for variable in outcomes for score in _scores(variable)]
+    if outcomes:
+        scores += [score for variable in outcomes for score in _scores(patients.value(variable))]
         columns = list(range(len(rows), len(scores)))
     if len(scores) < 2 or len(rows) * len(columns) > _MOST_PAIRS:
         raise DataError(
@@ -50,7 +61,7 @@ def correlations(formula: str, data: Any, *, method: str = "spearman") -> Correl
         )
     r, n = correlate([score.data for score in scores], rows, columns, method == "spearman")
     title = f"{method.title()} correlation"
-    text = f"{title} coefficients were computed from the patients with both values observed."
+    text = f"{title} coefficients were computed from the {unit} with both values observed."
     names = [(score.name, score.label) for score in scores]
     return Correlations(
         title,
@@ -58,10 +69,16 @@ def correlations(formula: str, data: Any, *, method: str = "spearman") -> Correl
         [names[i] for i in columns],
         r,
         n,
-        np.full_like(r, np.nan) if repeated_patients(cohort) else correlation_p(r, n),
-        (_pairs_note(n), *chosen.notes),
+        correlation_p(r, n) if design.is_simple else np.full_like(r, np.nan),
+        (_pairs_note(n, unit), *repeats, *chosen.notes),
         cohort.record(cohort.sample("Correlations")) + Record((Method("description", text),)),
     )
+
+
+def _is_steady(variable: Observed, patients: Patients) -> bool:
+    if variable.yes_no:
+        return patients.has_one_outcome(variable.data)
+    return not patients.varies(variable.data, variable.values.missing)
 
 
 def _scores(variable: Observed) -> Iterator[_Score]:
@@ -81,9 +98,9 @@ def _scores(variable: Observed) -> Iterator[_Score]:
         yield _Score(name + level, f"{label}: {level}", score((variable.data == code).view("i1")))
 
 
-def _pairs_note(n: Array) -> str:
+def _pairs_note(n: Array, unit: str) -> str:
     if n.min() == n.max():
-        return f"Each is from {n.max():,} patients."
+        return f"Each is from {n.max():,} {unit}."
     return f"Each is from those with both values: from n = {n.min():,} to n = {n.max():,}."
 
 
@@ -96,7 +113,7 @@ class Correlations(Result):
     _columns: list[tuple[str, str]]
     _r: Array
     _n: Array
-    _p: Array  # missing where a patient has several rows
+    _p: Array  # missing where the rows are not independent
     _notes: tuple[str, ...]
     _record: Record
 

@@ -51,7 +51,7 @@ def distributions(
             f"{len(numbers):,} and {len(grouping.levels)}. Name fewer, or pool the groups."
         )
     members = [np.flatnonzero(grouping.codes == code) for code in range(len(grouping.levels))]
-    columns = (variable.data[grouping.rows] for variable in numbers)
+    columns = (grouping.of_members(variable).data for variable in numbers)
     samples = [[_thinned(column[rows]) for rows in members] for column in columns]
     summary = tabulated(
         cohort, Variables(chosen.formula, numbers, []), grouping, mean=False, seed=1

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from covstats.describe.per_patient import RowDesign
 from covstats.describe.variables import described, listed, rows_with
 from covstats.describe.wording import loss_notes
 from covstats.engine.blocks import Array
@@ -37,9 +38,11 @@ def overlap(formula: str, data: Any) -> Summary:
             f"List from 1 to {_MOST_ENDPOINTS} endpoints without '~', as in 'death + icu'."
         )
     endpoints = [read_outcome(node, cohort) for node in parsed.variables]
-    rows, lost = rows_with({endpoint.label: endpoint.missing for endpoint in endpoints})
+    rows, lost = rows_with(cohort, {endpoint.label: endpoint.missing for endpoint in endpoints})
     bits = np.arange(len(endpoints))
-    keys = sum(e.value[rows].astype(np.int32) << bit for bit, e in enumerate(endpoints))
+    patients = RowDesign.of(cohort, rows).patients
+    had = (patients.highest(endpoint.value[rows].astype(np.int32)) for endpoint in endpoints)
+    keys = sum(event << bit for bit, event in enumerate(had))
     found, counts = np.unique(keys, return_counts=True)
     order = np.argsort(-counts, kind="stable")
     members, counts = (found[order, None] >> bits & 1).astype(bool), counts[order]
@@ -51,7 +54,7 @@ def overlap(formula: str, data: Any) -> Summary:
         f"Overlap of the endpoints (n = {counts.sum():,})",
         [Column("Endpoints"), Column("Patients")],
         _rows(labels, members, counts),
-        loss_notes(lost),
+        [*patients.note, *loss_notes(lost)],
     )
     return Summary(
         pd.concat([each, tally], axis=1),
@@ -71,7 +74,9 @@ def _rows(labels: Sequence[str], members: Array, counts: Array) -> list[Row]:
     rows.append(Row(["Each combination"], heading=True))
     for inside, count in zip(members[:_MOST_COMBINATIONS], counts, strict=False):
         first, *others = list(compress(labels, inside)) or ["None"]
-        name = listing([first, *map(in_sentence, others)]) + " only" * bool(0 < inside.mean() < 1)
+        name = listing([first, *map(in_sentence, others)])
+        if 0 < inside.mean() < 1:
+            name += " only"
         rows.append(Row([name, Count(count, n)], 1))
     if rest := counts[_MOST_COMBINATIONS:].sum():
         rows.append(Row(["Any other", Count(rest, n)], 1))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from covstats.cohort.cohort import Cohort
-from covstats.cohort.study import read_weights
-from covstats.describe.variables import MOST_LEVELS, node_of, observe, rows_with
+from covstats.describe.per_patient import Patients, RowDesign
+from covstats.describe.variables import MOST_LEVELS, Observed, node_of, observe, rows_with
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError
 from covstats.formula import Node, columns_in, sides
+from covstats.prose import in_sentence
 from covstats.render import Column
 from covstats.result import Exclusion
 
@@ -21,16 +22,22 @@ OVERALL = "Overall"
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """Without a variable to group by, everyone is in one group and `label` is empty."""
+    """Without a variable to group by, everyone is in one group and `label` is empty.
+
+    Its members are patients. One whose rows are in several groups is a member of each.
+    """
 
     name: str
     label: str
     levels: tuple[str, ...]
     rows: Array | slice  # those that have a group and a weight
-    codes: Array  # for those rows
-    weights: Array | None
-    columns: list[str]  # what the groups and weights are made of, which `.` leaves out
+    members: Patients  # of those rows
+    codes: Array  # each member's group
+    design: RowDesign  # of the members
+    columns: list[str]  # what the groups are made of, which `.` leaves out
     lost: list[Exclusion]
+    everyone: Grouping | None = None  # the patients without their groups, if any is in several
+    notes: tuple[str, ...] = ()
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -38,33 +45,47 @@ class Grouping:
 
     @property
     def sizes(self) -> list[int]:
-        """The rows of everyone, and then of each group."""
-        return [len(self.codes), *np.bincount(self.codes).tolist()[: len(self.groups)]]
+        """The number of everyone, and then of each group."""
+        overall = len((self.everyone or self).codes)
+        return [overall, *np.bincount(self.codes).tolist()[: len(self.groups)]]
+
+    def of_members(self, variable: Observed) -> Observed:
+        return self.members.value(variable.take(self.rows))
 
 
-def read_grouping(
-    formula: str, cohort: Cohort, by: str | None, weights: str | None = None
-) -> Grouping:
+def read_grouping(formula: str, cohort: Cohort, by: str | None) -> Grouping:
     node = group_node(formula, cohort, by)
     group = None if node is None else observe(node, cohort, categorical=True)
-    missing = {group.label: group.values.missing} if group else {}
-    nodes = [] if node is None else [node]
-    w = None
-    if weights is not None:
-        w = read_weights(cohort, weights)
-        missing["weight (or weight of zero)"] = ~(w > 0)
-        nodes.append(node_of(weights, cohort))
-    rows, lost = rows_with(missing)
-    w = None if w is None else w[rows]
-    if group is None:
-        codes = np.zeros(len(cohort), np.intp)[rows]
-        return Grouping("", "", (OVERALL,), rows, codes, w, columns_in(*nodes), lost)
-    values = group.take(rows).values.without_empty_levels()
+    rows, lost = rows_with(cohort, {group.label: group.values.missing} if group else {})
+    design = RowDesign.of(cohort, rows)
+    patients = design.patients
+    everyone = Grouping(
+        "", "", (OVERALL,), rows, patients, np.zeros(patients.count, np.intp),
+        design.per_patient(), [], lost, notes=tuple(patients.note),
+    )  # fmt: skip
+    if node is None or group is None:
+        return everyone
+    group = group.take(rows)
+    grouping = replace(everyone, name=group.name, label=group.label, columns=columns_in(node))
+    if patients.codes is not None and patients.varies(group.data):
+        note = f"Patients with {in_sentence(group.label)} in any row count as having it."
+        if not _is_event(group, patients):
+            note = "Patients count in each group in which they have rows."
+            pairs = patients.codes * len(group.levels) + group.data
+            members = Patients.of(pairs, len(pairs))
+            design = replace(design, patients=members).per_patient()
+            grouping = replace(grouping, members=members, design=design, everyone=everyone)
+        grouping = replace(grouping, notes=(*grouping.notes, note))
+    values = grouping.members.value(group).values.without_empty_levels()
     check_groups(group.name, values.levels)
-    codes = values.data.astype(np.intp)
-    return Grouping(
-        group.name, group.label, values.levels, rows, codes, w, columns_in(*nodes), lost
-    )
+    return replace(grouping, levels=values.levels, codes=values.data.astype(np.intp))
+
+
+def _is_event(group: Observed, patients: Patients) -> bool:
+    """An event ends one episode of some patients. Every second visit, say, is not one."""
+    if not (group.yes_no and patients.at_most_once(group.data)) or patients.codes is None:
+        return False
+    return bool(((np.bincount(patients.codes) > 1) & (patients.highest(group.data) == 0)).any())
 
 
 def group_node(formula: str, cohort: Cohort, by: str | None) -> Node | None:

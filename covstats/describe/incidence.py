@@ -1,21 +1,24 @@
-"""Events per person-time, overall and by group, with exact Poisson intervals and rate ratios."""
+"""Events per person-time, overall and by group, with their intervals and rate ratios."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from covstats.describe.grouping import OVERALL
+from covstats.describe.per_patient import RowDesign
 from covstats.describe.variables import described, listed, observe, rows_with
 from covstats.describe.wording import loss_notes
 from covstats.engine.blocks import Array
-from covstats.engine.intervals import exact_interval
+from covstats.engine.clustered import log_rate_influence
+from covstats.engine.intervals import critical_value, exact_interval
 from covstats.errors import DataError, FormulaError, OptionError, check_share
-from covstats.formula import is_call, read_outcome
+from covstats.formula import is_call, label_of, read_outcome
+from covstats.formula.syntax import Call
 from covstats.prose import in_sentence, percent
 from covstats.render import REFERENCE, Cell, Column, Count, Estimate, Number, PValue, Row, Table
 from covstats.result import Method, Record, Summary
@@ -32,14 +35,20 @@ def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.9
     check_share("confidence", confidence)
     cohort = described(data)
     parsed = listed(formula, cohort)
-    if parsed.outcome is None or not is_call(parsed.outcome, "Surv"):
+    if not (isinstance(parsed.outcome, Call) and is_call(parsed.outcome, "Surv")):
         raise FormulaError("Rates need follow-up time, as in 'Surv(days, death) ~ sex'.")
     outcome = read_outcome(parsed.outcome, cohort)
-    rows, lost = rows_with({f"{outcome.label} or follow-up": outcome.missing})
+    rows, lost = rows_with(cohort, {f"{outcome.label} or follow-up": outcome.missing})
     outcome = outcome.take(rows)
     time = np.asarray(outcome.time) - (0 if outcome.entry is None else outcome.entry)
     if not time.any():
         raise DataError(f"{outcome.time_label} is zero in every row, so there is no person-time.")
+
+    design = RowDesign.of(cohort, rows)
+    patients, weights = design.patients, design.weights
+    # Episodes of which at most one ends in the event are one follow-up, however it was cut.
+    is_poisson = design.per_patient().is_simple and patients.at_most_once(outcome.value)
+    mass = 1 if weights is None else weights
 
     def tally(name: str, label: str, levels: tuple[str, ...], codes: Array) -> pd.DataFrame:
         """Rows whose level is missing come last, and are not compared."""
@@ -47,11 +56,21 @@ def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.9
         n, events, exposure = (
             np.bincount(codes, w, len(levels) + 1) for w in (None, outcome.value, time)
         )
+        if patients.codes is not None:  # a patient counts once in each level that they have
+            pairs = pd.unique(patients.codes * len(n) + codes)
+            n = np.bincount(pairs % len(n), minlength=len(n))
         found = {"variable": name, "label": label, "level": [*levels, "Missing"], "n": n}
         found |= {"events": events.astype(int), "person_time": exposure}
         compared = (n > 0) & (np.arange(len(n)) < len(levels)) & bool(name)
-        found |= _rates(events, exposure / per, confidence)
-        found |= _ratios(events, exposure, compared, confidence)
+        if is_poisson:
+            found |= _rates(events, exposure / per, confidence)
+            found |= _ratios(events, exposure, compared, confidence)
+        else:
+            spreads = [
+                _Spread.of(mass * outcome.value, mass * time / per, design.units, codes == code)
+                for code in range(len(n))
+            ]
+            found |= _robust(spreads, compared, confidence)
         return pd.DataFrame(found)[n > 0]
 
     parts = [tally("", OVERALL, (OVERALL,), np.zeros(len(time), np.intp))]
@@ -61,21 +80,33 @@ def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.9
         f"Rates of {in_sentence(outcome.label)}", *lost, events=int(outcome.value.sum())
     )
     note = f"The event is {outcome.definition}. "
-    note += f"Person-time is the sum of {in_sentence(outcome.time_label)}."
+    spent = in_sentence(outcome.time_label)
+    if outcome.entry is not None:
+        start = dict(parsed.outcome.keywords).get("time") or parsed.outcome.args[0]
+        spent += f" less {in_sentence(label_of(start, cohort))}"
+    note += f"Person-time is the sum of {spent}."
     level = percent(confidence)
     method = (
         f"Rates were events divided by person-time, with exact Poisson {level} intervals; rate "
         "ratios had exact conditional intervals and tests."
     )
+    if not is_poisson:
+        unit = "patient" if design.clusters is None else "cluster"
+        method = (
+            f"Rates were {'' if weights is None else 'weighted '}events divided by person-time. "
+            f"Their {level} intervals, and those of their ratios, used robust (sandwich) variances "
+            f"by {unit}, and Student's t."
+        )
     headers = ["Group", "Patients", "Events", "Person-time", f"Rate per {per:,.10g} ({level} CI)"]
-    headers += [f"Rate ratio ({level} CI)", "P value"] * bool(parsed.variables)
+    if parsed.variables:
+        headers += [f"Rate ratio ({level} CI)", "P value"]
     found = pd.concat(parts, ignore_index=True)
     decimals = 0 if found["person_time"].min() >= 100 else 1
     table = Table(
         f"Rates of {in_sentence(outcome.label)}",
         list(map(Column, headers)),
         [row for part in parts for row in _rows(part, decimals)],
-        (note, method, *loss_notes(lost)),
+        (note, method, *patients.note, *loss_notes(lost)),
     )
     record = cohort.record(sample) + Record((Method("inference", method),), libraries=("scipy",))
     return Summary(found, table, record, ("events", "follow_up"))
@@ -106,6 +137,52 @@ def _ratios(events: Array, time: Array, compared: Array, confidence: float) -> d
             with np.errstate(divide="ignore"):
                 found[level] = *shares / (1 - shares) * time[reference] / time[level], test.pvalue
     return dict(zip(["ratio", "ratio_low", "ratio_high", "p_value"], found.T, strict=True))
+
+
+class _Spread(NamedTuple):
+    """A group's rate, and how its logarithm varies with the independent units."""
+
+    rate: float
+    influence: Array  # of each unit, with the correction for estimating the rate from them
+    floor: float  # the Poisson variance, which a few events can make the sandwich fall below
+    units: int
+
+    @classmethod
+    def of(cls, events: Array, time: Array, units: Array, rows: Array) -> _Spread:
+        events, time, count = events[rows], time[rows], int(units.max()) + 1
+        own = int(np.count_nonzero(np.bincount(units[rows], time)))
+        rate = events.sum() / (time.sum() or np.nan)
+        if not rate > 0 or own < 2:
+            return cls(rate, np.full(count, np.nan), np.nan, own)
+        influence = log_rate_influence(events, time, units[rows], count) * np.sqrt(own / (own - 1))
+        return cls(rate, influence, (events**2).sum() / events.sum() ** 2, own)
+
+    @property
+    def variance(self) -> float:
+        return np.maximum(self.influence @ self.influence, self.floor)
+
+
+def _robust(spreads: list[_Spread], compared: Array, confidence: float) -> dict[str, Array]:
+    """Limits on the log scale, with Welch's degrees of freedom. They need events and two units."""
+
+    def limits(estimate: float, variance: float, df: float) -> tuple[float, float, float]:
+        margin = np.exp(critical_value(confidence, df) * np.sqrt(variance))
+        return estimate, estimate / margin, estimate * margin
+
+    found = np.full((len(spreads), 7), np.nan)
+    found[:, :3] = [limits(own.rate, own.variance, own.units - 1) for own in spreads]
+    reference, *others = np.flatnonzero(compared).tolist() or [0]
+    base = spreads[reference]
+    for level in others:
+        own = spreads[level]
+        ratio = own.rate / (base.rate or np.nan)
+        apart = own.variance + base.variance
+        variance = np.maximum(apart - 2 * own.influence @ base.influence, own.floor + base.floor)
+        df = apart**2 / sum(one.variance**2 / max(one.units - 1, 1) for one in (own, base))
+        z = np.log(ratio or np.nan) / np.sqrt(variance)
+        found[level, 3:] = *limits(ratio, variance, df), 2 * special.stdtr(df, -abs(z))
+    names = ["rate", "conf_low", "conf_high", "ratio", "ratio_low", "ratio_high", "p_value"]
+    return dict(zip(names, found.T, strict=True))
 
 
 def _rows(found: pd.DataFrame, decimals: int) -> Iterator[Row]:

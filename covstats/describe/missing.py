@@ -35,9 +35,13 @@ def missingness(formula: str, data: Any, by: str | None = None) -> Summary:
         raise FormulaError(f"{formula[:100]!r} names no variable.")
     masks = [_missing(node, cohort)[grouping.rows] for node in nodes]
     masks.append(np.logical_or.reduce(masks))
-    each = [np.bincount(grouping.codes[mask], minlength=len(grouping.levels)) for mask in masks]
+    everyone, count = grouping.everyone or grouping, len(grouping.levels)
+    overall = [everyone.members.highest(mask).sum() for mask in masks]
+    each = [
+        np.bincount(grouping.codes[grouping.members.highest(m)], minlength=count) for m in masks
+    ]
     groups = [OVERALL, *grouping.groups]
-    counts = np.column_stack([np.sum(each, axis=1), each])[:, : len(groups)]
+    counts = np.column_stack([overall, each])[:, : len(groups)]
     order = np.argsort(-counts[:-1, 0], kind="stable")
     nodes, counts, incomplete = tuple(nodes[i] for i in order), counts[order], counts[-1]
     labels, sizes = [label_of(node, cohort) for node in nodes], grouping.sizes
@@ -48,11 +52,14 @@ def missingness(formula: str, data: Any, by: str | None = None) -> Summary:
         for group, n, missing in zip(groups, sizes, row, strict=True)
     ]
     lines = [*zip(labels, counts, strict=True), ("Any of these", incomplete)]
+    notes = list(grouping.notes)
+    if notes:
+        notes.append("A value counts as missing if any of a patient's rows lacks it.")
     table = Table(
         "Missing values, n (%)",
         [Column("Variable"), *group_columns(grouping.label, grouping.groups, sizes)],
         [Row([label, *map(Count, row, sizes)]) for label, row in lines],
-        loss_notes(grouping.lost),
+        [*notes, *loss_notes(grouping.lost)],
     )
     return Summary(
         pd.DataFrame(numbers, columns=["variable", "label", "group", "n", "missing", "share"]),

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covstats.describe.variables import independent, listed, observe
+from covstats.describe.per_patient import RowDesign
+from covstats.describe.variables import described, listed, observe
 from covstats.describe.wording import loss_notes, tests_used
 from covstats.engine import contingency, mantel_haenszel
 from covstats.engine.blocks import Array
@@ -16,7 +17,7 @@ from covstats.errors import DataError, FormulaError, check_share, examples
 from covstats.formula import is_call, model_data
 from covstats.prose import in_sentence, listing, percent
 from covstats.render import Column, Count, Estimate, PValue, Row, Table
-from covstats.result import Exclusion, Finding, Method, Record, Summary
+from covstats.result import Finding, Method, Record, Summary
 
 _MEASURES = {
     "risk_ratio": mantel_haenszel.risk_ratio,
@@ -32,7 +33,7 @@ def two_by_two(formula: str, data: Any, *, confidence: float = 0.95) -> Summary:
     `"death ~ treated + strata(site)"` adds Mantel-Haenszel estimates.
     """
     check_share("confidence", confidence)
-    cohort = independent(data)
+    cohort = described(data)
     parsed = listed(formula, cohort, strata=True)
     if parsed.outcome is None or is_call(parsed.outcome, "Surv") or len(parsed.variables) != 1:
         raise FormulaError(
@@ -42,7 +43,9 @@ def two_by_two(formula: str, data: Any, *, confidence: float = 0.95) -> Summary:
     exposure = observe(parsed.variables[0], cohort, categorical=True)
     used = model_data(parsed, cohort, categorical=True)
     outcome, strata, rows = used.outcome, used.design.strata, used.rows
-    lost = [Exclusion("Missing values", len(cohort) - used.n)]
+    lacking = np.ones(len(cohort), bool)
+    lacking[rows] = False
+    lost = cohort.losing({"Missing values": lacking})
     exposed = exposure.take(rows).values.without_empty_levels()
     if len(exposed.levels) == 1:
         raise DataError(f"{exposure.name} is the same in every row, so nothing can be compared.")
@@ -52,7 +55,17 @@ def two_by_two(formula: str, data: Any, *, confidence: float = 0.95) -> Summary:
             f"Write a condition, as in I({exposure.name} == {exposed.levels[-1]!r})."
         )
     event, groups = outcome.value.astype(np.intp), used.strata
-    tables = contingency.tabulate(groups.codes, len(groups.levels), 2 * exposed.data + event, 4)
+    design = RowDesign.of(cohort, rows)
+    patients, cell = design.patients, 2 * groups.codes.astype(np.intp) + exposed.data
+    if patients.varies(cell) or not patients.has_one_outcome(event):
+        raise DataError(
+            f"{patients.note[0]} They differ within patients, so are not independent. Keep one row "
+            "for each with one_per_patient(), or fit cs.risk_ratio, whose errors allow for this."
+        )
+    if not design.per_patient().is_simple:
+        raise DataError("This table takes no weights or clusters. Use cs.risk_ratio, which does.")
+    cell, event = patients.first(cell), patients.highest(event)
+    tables = contingency.tabulate(cell, 2 * len(groups.levels), event, 2)
     tables = tables.reshape(-1, 2, 2)
     if not mantel_haenszel.compare_both(tables).any():
         raise DataError(f"No stratum has both levels of {exposure.name}. Use fewer strata.")
@@ -66,19 +79,26 @@ def two_by_two(formula: str, data: Any, *, confidence: float = 0.95) -> Summary:
         f"{percent(confidence)} Wald intervals on the log scale, and as a risk difference, with "
         "Newcombe's interval."
     )
-    text += f" The association was tested by {tests_used([test.name])}." * bool(test.name)
+    if test.name:
+        text += f" The association was tested by {tests_used([test.name])}."
     if strata:
         found += _estimates(_POOLED, tables, mantel_haenszel.association_p(tables), confidence)
         homogeneity = mantel_haenszel.homogeneity_p(tables)
         found.append({"analysis": _HOMOGENEITY, "measure": "odds_ratio", "p_value": homogeneity})
         text += (
             f" Mantel-Haenszel estimates and the Cochran-Mantel-Haenszel test were stratified by "
-            f"{listing(in_sentence(v.label) for v in strata)}, and the strata's odds ratios "
-            "were compared by the Breslow-Day test with Tarone's correction."
+            f"{listing(in_sentence(v.label) for v in strata)}"
         )
+        if np.isnan(homogeneity):
+            text += ". The strata were too few or too sparse to compare their odds ratios."
+        else:
+            text += (
+                ", and the strata's odds ratios were compared by the Breslow-Day test with "
+                "Tarone's correction."
+            )
     sample = cohort.sample(f"{outcome.label} by {by}", *lost, events=int(event.sum()))
     numbers = pd.DataFrame(found)
-    notes = [f"The event is {outcome.definition}.", text, *loss_notes(lost)]
+    notes = [f"The event is {outcome.definition}.", text, *patients.note, *loss_notes(lost)]
     if numbers["estimate"][numbers["analysis"] != _HOMOGENEITY].isna().any():
         notes.append("A ratio that empty cells make zero or infinite is not shown.")
     title = f"{outcome.label}, by {by}"
@@ -119,7 +139,8 @@ def _rows(numbers: pd.DataFrame, crude: Array) -> Iterator[Row]:
     for analysis, found in numbers.groupby("analysis", sort=False):
         p = PValue(found["p_value"].iloc[0], fewest=crude.min())
         if analysis == _HOMOGENEITY:
-            yield Row(["Equal odds ratios in all strata", *[""] * 5, p], indent=1)
+            if found["p_value"].notna().all():
+                yield Row(["Equal odds ratios in all strata", *[""] * 5, p], indent=1)
             continue
         measures = found[["measure", "estimate", "conf_low", "conf_high"]].to_numpy()
         cells = [

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from covstats.describe.variables import Observed, independent, read_variables, rows_with
+from covstats.describe.per_patient import RowDesign
+from covstats.describe.variables import Observed, described, read_variables, rows_with
 from covstats.describe.wording import loss_notes, tests_used
 from covstats.engine import comparisons, contingency
 from covstats.engine.blocks import Array, share_out
@@ -74,7 +75,7 @@ def screen(
     check_seed(seed)
     exact = "fisher" in tests if tests & set(_FOR_CATEGORIES) else None
 
-    cohort = independent(data)
+    cohort = described(data)
     chosen = read_variables(formula, cohort)
     left = chosen.formula.outcome
     if left is None or is_call(left, "Surv"):
@@ -83,15 +84,31 @@ def screen(
             "time, use cs.cox(...).fit(data).table(crude=True)."
         )
     outcome = read_outcome(left, cohort)
-    rows, lost = rows_with({outcome.label: outcome.missing})
+    rows, lost = rows_with(cohort, {outcome.label: outcome.missing})
     event = outcome.value[rows].astype(np.intp)
     if event.min() == event.max():
         raise DataError(f"{outcome.label} is the same in every row, so nothing can be compared.")
 
+    design = RowDesign.of(cohort, rows)
+    patients, per_patient = design.patients, design.per_patient()
+    ever, one_outcome = patients.highest(event), patients.has_one_outcome(event)
+
     def compare(variable: Observed) -> _Finding:
+        variable = variable.take(rows)
+        each, own, outcomes = patients.value(variable), per_patient, ever
+        if one_outcome and not patients.varies(variable.data, variable.values.missing):
+            variable = each
+        else:
+            own, outcomes = design, event
         if variable.numeric:
-            return _number(variable.take(rows), event, "t" in tests)
-        return _category(variable.take(rows), event, exact, seed)
+            finding = _number(variable, outcomes, own, "t" in tests)
+        else:
+            finding = _category(variable, outcomes, own, exact, seed)
+        if variable is each:
+            return finding
+        seen = ~each.values.missing
+        fewest = min(finding.fewest, *np.bincount(ever[seen], minlength=2))
+        return finding._replace(n=int(seen.sum()), missing_share=1 - seen.mean(), fewest=fewest)
 
     found = pd.DataFrame(share_out(compare, chosen.variables, len(cohort)))
     found["p_adjusted"] = adjusted(found["p_value"].to_numpy(), adjust)
@@ -105,40 +122,57 @@ def screen(
         f"P values were {how}."
     )
     sample = cohort.sample(
-        f"Screening for {in_sentence(outcome.label)}", *lost, events=int(event.sum())
+        f"Screening for {in_sentence(outcome.label)}",
+        *lost,
+        events=int((ever if one_outcome else event).sum()),
     )
     return Screening(
         outcome.label,
-        len(event),
+        patients.count,
         adjust in ADJUSTMENTS,
         found.drop(columns="statistic").reset_index(drop=True),
-        (text, *loss_notes(lost), *chosen.notes),
+        (text, *patients.note, *loss_notes(lost), *chosen.notes),
         cohort.record(sample) + Record((Method("description", text),)),
     )
 
 
-def _number(variable: Observed, event: Array, means: bool) -> _Finding:
+def _number(variable: Observed, event: Array, design: RowDesign, means: bool) -> _Finding:
     seen = ~variable.values.missing
-    x, event = variable.data[seen], event[seen]
+    x, outcomes = variable.data[seen], event[seen]
+    weights = None if design.weights is None else design.weights[seen]
     if means:
-        by_group = comparisons.moments(x, event, 2)
+        by_group = comparisons.moments(x, outcomes, 2, weights)
         test, measure = comparisons.welch_test(by_group), "Standardised difference"
         gap = by_group.mean[1] - by_group.mean[0]
         effect = np.copysign(comparisons.standardised_difference(by_group), gap)
     else:
-        test, mean_ranks = comparisons.rank_test(x, event, 2)
+        test, mean_ranks = comparisons.rank_test(x, outcomes, 2)
+        if weights is not None:
+            ranks = comparisons.midranks(x, weights)[0] / weights.sum()
+            mean_ranks = comparisons.moments(ranks, outcomes, 2, weights).mean
         measure, effect = "Rank-biserial r", 2 * (mean_ranks[1] - mean_ranks[0])
-    return _finding(variable, np.bincount(event, minlength=2), test, measure, effect, effect)
+    if not design.is_simple:
+        test = design.test(variable, event, ranks=not means)
+    return _finding(variable, np.bincount(outcomes, minlength=2), test, measure, effect, effect)
 
 
-def _category(variable: Observed, event: Array, exact: bool | None, seed: int) -> _Finding:
-    table = contingency.tabulate(variable.data, len(variable.levels), event, 2)
-    test, n = contingency.independence_test(table, exact, seed), int(table.sum())
+def _category(
+    variable: Observed, event: Array, design: RowDesign, exact: bool | None, seed: int
+) -> _Finding:
+    layout = (variable.data, len(variable.levels), event, 2)
+    counts = table = contingency.tabulate(*layout)
+    if design.is_simple:
+        test = pearson = contingency.independence_test(counts, exact, seed)
+    else:
+        table = contingency.tabulate(*layout, design.weights)
+        test = design.test(variable, event, ranks=False)
+        pearson = contingency.independence_test(table, False, seed)
     if len(table) != 2:
-        return _finding(variable, table, test, "Cramér's V", np.sqrt(test.statistic / max(n, 1)), 0)
+        effect = np.sqrt(pearson.statistic / (table.sum() or 1))
+        return _finding(variable, counts, test, "Cramér's V", effect, 0)
     agree, disagree = table[0, 0] * table[1, 1], table[0, 1] * table[1, 0]
     ratio = agree / disagree if disagree else np.inf
-    return _finding(variable, table, test, "Odds ratio", ratio, agree - disagree)
+    return _finding(variable, counts, test, "Odds ratio", ratio, agree - disagree)
 
 
 def _finding(
@@ -186,7 +220,8 @@ class Screening(Result):
 
     def table(self) -> Table:
         headers = ["Variable", "Missing", "With the outcome", "Measure", "Effect", "P value"]
-        headers += ["Adjusted P value"] * self._adjusted
+        if self._adjusted:
+            headers.append("Adjusted P value")
         rows = []
         for label, row in zip(self._labels(), self._found.to_dict("records"), strict=True):
             cells: list[Cell] = [
@@ -208,7 +243,9 @@ class Screening(Result):
 
         tested = self._found.dropna(subset="p_value")
         shown = tested[:_MOST_BARS]
-        cut = [f"The {len(shown)} strongest of {len(tested):,} variables are shown."]
+        notes = [self._notes[0]]
+        if len(tested) > len(shown):
+            notes.append(f"The {len(shown)} strongest of {len(tested):,} variables are shown.")
         return signed_p_plot(
             self._labels()[: len(shown)],
             shown["p_adjusted"].to_numpy(),
@@ -216,7 +253,7 @@ class Screening(Result):
             shown["fewest"].to_numpy(),
             caption=f"Strength and direction of association with {in_sentence(self.outcome)}",
             quantity="adjusted P" if self._adjusted else "P",
-            notes=[self._notes[0], *cut * (len(tested) > len(shown))],
+            notes=notes,
         )
 
     def record(self) -> Record:

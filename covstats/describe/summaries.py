@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from covstats.describe.grouping import Grouping
+from covstats.describe.per_patient import MOST_CELLS
 from covstats.describe.variables import Observed
 from covstats.engine import comparisons, contingency
 from covstats.engine.blocks import Array
 from covstats.engine.comparisons import Comparison, Moments
 from covstats.errors import DataError
 from covstats.render import Cell, Count, Estimate, MeanSD
-
-_MOST_WEIGHTED_CELLS = 1_500
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +95,36 @@ class CategorySummary(_Variable):
             yield {"level": level, "count": counts[column], "percent": 100 * shares[column]}
 
 
-def summarise_number(variable: Observed, grouping: Grouping, by_mean: bool) -> NumberSummary:
-    x = variable.data[grouping.rows]
+def summarise(
+    variable: Observed, grouping: Grouping, by_mean: bool, seed: int
+) -> NumberSummary | CategorySummary:
+    own = grouping.of_members(variable)
+    summary: Any = (
+        _number(own, grouping, by_mean) if own.numeric else _category(own, grouping, seed)
+    )
+    if grouping.everyone is None:
+        return summary
+    # The groups overlap, so they neither add up to everyone nor are independent.
+    overall = summarise(variable, grouping.everyone, by_mean, seed)
+    names = ("observed", *(("mean", "sd", "quartiles") if own.numeric else ("counts", "shares")))
+    arrays = {
+        name: np.append(getattr(overall, name)[..., :1], getattr(summary, name)[..., 1:], axis=-1)
+        for name in names
+    }
+    return replace(summary, test=Comparison(), **arrays)
+
+
+def _number(variable: Observed, grouping: Grouping, by_mean: bool) -> NumberSummary:
+    x, design = variable.data, grouping.design
     seen = np.flatnonzero(~np.isnan(x))
     x, groups, count = x[seen], grouping.codes[seen], len(grouping.levels)
-    weights = None if grouping.weights is None else grouping.weights[seen]
+    weights = None if design.weights is None else design.weights[seen]
     everyone = comparisons.moments(x, np.zeros_like(groups), 1, weights)
     each = comparisons.moments(x, groups, count, weights)
     if count < 2:
         test = Comparison()
+    elif design.clusters is not None:
+        test = design.test(variable, grouping.codes, ranks=not by_mean)
     elif weights is not None:
         test = comparisons.design_test(x, groups, count, weights, ranks=not by_mean)
     elif by_mean:
@@ -148,16 +168,19 @@ def number_summary(
     )
 
 
-def summarise_category(variable: Observed, grouping: Grouping, seed: int) -> CategorySummary:
-    codes, weights = variable.data[grouping.rows], grouping.weights
+def _category(variable: Observed, grouping: Grouping, seed: int) -> CategorySummary:
+    codes, weights = variable.data, grouping.design.weights
     layout = (codes, len(variable.levels), grouping.codes, len(grouping.levels))
     counts = weighted = contingency.tabulate(*layout)
-    if weights is None:
+    if grouping.design.clusters is not None:
+        test = grouping.design.test(variable, grouping.codes, ranks=False)
+        weighted = counts if weights is None else contingency.tabulate(*layout, weights)
+    elif weights is None:
         test = contingency.independence_test(counts, None, seed)
-    elif counts.size > _MOST_WEIGHTED_CELLS:
+    elif counts.size > MOST_CELLS:
         raise DataError(
             f"{variable.name} by {grouping.name} has {counts.size:,} cells, and the limit with "
-            f"weights is {_MOST_WEIGHTED_CELLS:,}. Pool rare levels."
+            f"weights is {MOST_CELLS:,}. Pool rare levels."
         )
     else:
         weighted, squared = (contingency.tabulate(*layout, w) for w in (weights, weights**2))

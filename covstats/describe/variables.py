@@ -79,37 +79,16 @@ class Unlistable(DataError):
 
 
 def described(data: Any) -> Cohort:
-    """The data as a cohort, which must have rows."""
-    cohort = as_cohort(data)
+    """The data as a cohort, which must have rows, with any frequencies written out."""
+    cohort = as_cohort(data).repeated()
     if not len(cohort):
         raise DataError("The cohort has no rows to describe. Check its include() and exclude().")
     return cohort
 
 
-def repeated_patients(cohort: Cohort) -> str:
-    """A sentence if the declared id repeats, so that tests of independent rows would be wrong."""
-    if cohort.id is None or cohort.id in cohort.faults:
-        return ""
-    ids = cohort.column(cohort.id).dropna()
-    if ids.is_unique:
-        return ""
-    return f"The {len(ids):,} rows are from {ids.nunique():,} patients, so are not independent."
-
-
-def independent(data: Any) -> Cohort:
-    """The data as a cohort, which must have one row for each patient."""
-    cohort = described(data)
-    if repeats := repeated_patients(cohort):
-        raise DataError(
-            f"{repeats} Keep one row for each with one_per_patient(), or fit a model such as "
-            "cs.logistic, whose errors allow for this."
-        )
-    return cohort
-
-
 def listed(text: str, cohort: Cohort, apart: Collection[str] = (), strata: bool = False) -> Formula:
     """A formula whose terms are single variables."""
-    formula = parse_formula(text, cohort, apart)
+    formula = parse_formula(text, cohort, [*apart, *cohort.study.columns(cohort)])
     special = formula.offsets or formula.cluster or formula.frailty
     if special or (formula.strata and not strata) or any(t[1:] for t in formula.terms):
         raise FormulaError(
@@ -195,8 +174,10 @@ def gaps(column: str, cohort: Cohort) -> Array:
     return cohort.unchecked(column).isna().to_numpy()
 
 
-def rows_with(missing: dict[str, Array]) -> tuple[Array | slice, list[Exclusion]]:
-    """The rows that have every variable, from each one's mask by label, and the loss."""
+def rows_with(cohort: Cohort, missing: dict[str, Array]) -> tuple[Array | slice, list[Exclusion]]:
+    """The rows that have any weight, and every variable, from each one's mask by label."""
+    if (weights := cohort.weights()) is not None:
+        missing = missing | {"weight (or weight of zero)": ~(weights > 0)}
     lacking = {label: mask for label, mask in missing.items() if mask.any()}
     if not lacking:
         return slice(None), []
@@ -204,4 +185,4 @@ def rows_with(missing: dict[str, Array]) -> tuple[Array | slice, list[Exclusion]
     names = listing(map(in_sentence, lacking), "or")
     if lost.all():
         raise DataError(f"Every row lacks {names}.")
-    return np.flatnonzero(~lost), [Exclusion(f"Missing {names}", int(lost.sum()))]
+    return np.flatnonzero(~lost), cohort.losing({f"Missing {names}": lost})

@@ -13,4 +13,9 @@ def tests_used(names: Iterable[str]) -> str:
 
 
 def loss_notes(lost: Sequence[Exclusion]) -> list[str]:
-    return [f"{step.reason}, and so left out: n = {step.rows:,}." for step in lost if step.rows]
+    notes = []
+    for step in lost:
+        if step.rows:
+            unit = "" if step.patients is None else " rows"
+            notes.append(f"{step.reason}, and so left out: n = {step.rows:,}{unit}.")
+    return notes

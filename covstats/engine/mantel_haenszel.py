@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from covstats.engine.blocks import Array
+from covstats.engine.contingency import SPARSE_BELOW
 from covstats.engine.intervals import critical_value
 
 Interval = tuple[float, float, float]
@@ -61,7 +62,10 @@ def association_p(tables: Array) -> float:
 
 
 def homogeneity_p(tables: Array) -> float:
-    """The Breslow-Day test of one odds ratio in every stratum, with Tarone's correction."""
+    """The Breslow-Day test of one odds ratio in every stratum, with Tarone's correction.
+
+    It needs large strata, so there is none if over a fifth of their expected counts are under 5.
+    """
     tables = tables[compare_both(tables) & compare_both(tables.mT)]
     ratio = odds_ratio(tables)[0]
     if len(tables) < 2 or np.isnan(ratio):
@@ -70,7 +74,10 @@ def homogeneity_p(tables: Array) -> float:
     # The first cell that the pooled ratio predicts, as the root that also holds at a ratio of 1.
     linear, constant = ratio * (2 * a + b + c) + d - a, ratio * (a + b) * (a + c)
     gap = a - 2 * constant / (linear + np.sqrt(linear**2 - 4 * (ratio - 1) * constant))
-    variance = 1 / (1 / (a - gap) + 1 / (b + gap) + 1 / (c + gap) + 1 / (d - gap))
+    expected = np.array([a - gap, b + gap, c + gap, d - gap])
+    if (expected < SPARSE_BELOW).mean() > 0.2:
+        return np.nan
+    variance = 1 / (1 / expected).sum(axis=0)
     statistic = (gap**2 / variance).sum() - gap.sum() ** 2 / variance.sum()
     return special.chdtrc(len(tables) - 1, max(statistic, 0))
 

@@ -123,8 +123,7 @@ class Screen(Selector):
             against = "the event, whenever it happened,"
         tested = {str(inner_of(node)): str(node) for node in formula.variables}
         text = f"{event} ~ {' + '.join(tested)}"
-        rows = cohort.with_study(id=None)  # a resample repeats its patients
-        found = screen(text, rows, test=self.test, adjust=self.adjust, seed=self.seed).tidy()
+        found = screen(text, cohort, test=self.test, adjust=self.adjust, seed=self.seed).tidy()
         if self.p:
             found = found[found["p_adjusted"] < self.p]
         if self.missing:

@@ -255,3 +255,35 @@ def test_a_column_that_cannot_follow_is_refused_only_if_used(after):
     for name in ("ratio", "twice"):
         with pytest.raises(cs.DataError, match="cannot be worked out"):
             changed.column(name)
+
+
+def test_a_column_in_another_letter_case_is_prepared_too(path):
+    prepared, steps, columns = trained(path, "limit")
+    assert_same(replay(steps, cs.Cohort(RAW.rename(columns=str.upper))), prepared, columns)
+
+
+def test_constants_of_r_are_kept_by_value():
+    prepared = cs.Cohort(RAW).derive(x="ifelse(AGE > 60, pi, T)")
+    assert_same(replay(prepared.preparation, cs.Cohort(RAW.assign(pi=0))), prepared, ["x"])
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        'name == "Person 7"',
+        'startswith(name, "Person 7")',
+        'age > 40 & name %in% c("Person 7", "Person 8")',
+        "nhs == 9434760007",
+        "between(id, 7007, 7009)",
+        "id <= 7007 | age > 40",
+    ],
+)
+def test_conditions_name_no_patient(condition):
+    k = np.repeat(np.arange(30), 4)
+    frame = pd.DataFrame({"id": 7000 + k, "nhs": 9434760000 + k, "age": 30 + k, "site": k % 3})
+    cohort = cs.Cohort(frame.assign(name=[f"Person {i}" for i in k]), id="id")
+    cohort = cohort.derive(marked=condition).exclude(condition)
+    shown = repr([cohort.methods, cohort.exclusions, cohort.preparation])
+    assert not re.search("Person|007", shown)
+    assert ("age > 40" in shown) == ("age" in condition)
+    assert "age == 50 | site == 1" in repr(cohort.exclude("age == 50 | site == 1").methods)

@@ -45,7 +45,8 @@ def test_methods_tell_each_kind_of_step_once(cohort):
     cohort = cohort.derive(old="age > 60", man="sex == 'Male'").include("age > 0", "Born")
     cohort = cohort.exclude("code == 9").include("id < 5").label(old="old age")
     assert [method.text for method in cohort.methods] == [
-        'Patients were included if they met all of these criteria: "Born" (age > 0); id < 5. '
+        'Patients were included if they met all of these criteria: "Born" (age > 0); '
+        'id < "not shown". '
         "Those for whom this was unknown were left out.",
         "Patients were excluded if they met the criterion code == 9.",
         "We defined old age as age > 60; man as sex == 'Male'.",

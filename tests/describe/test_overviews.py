@@ -111,11 +111,6 @@ def private(traps):
     "call", [cs.table_one, cs.screen, cs.correlations, cs.dictionary, cs.missingness]
 )
 def test_a_dot_never_lists_identifiers_or_free_text(private, call):
-    if call is cs.screen:  # which needs one row for each patient
-        with pytest.raises(cs.DataError, match="not independent") as error:
-            call("y ~ .", private)
-        assert "secret" not in str(error.value)
-        private = private.derive(id="name")
     result = call("y ~ ." if call is cs.screen else ".", private)
     assert "secret" not in repr(result) + result.tidy().to_csv() + str(result.record())
 

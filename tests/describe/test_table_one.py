@@ -142,15 +142,3 @@ def test_mistakes_are_named(traps, formula, options, message):
     with pytest.raises(cs.CovstatsError) as error:
         cs.table_one(formula, traps, **options)
     assert message in str(error.value)
-
-
-def test_several_rows_of_a_patient_are_not_tested_as_independent(traps):
-    twice = cs.Cohort(pd.concat([traps.assign(id=range(120))] * 2), id="id")
-    result = cs.table_one("y ~ age + trt", twice)
-    assert result.tidy()["p_value"].isna().all()
-    assert "240 rows are from 120 patients" in " ".join(result.table().notes)
-    for describe in (cs.screen, cs.two_by_two):
-        with pytest.raises(cs.DataError, match="one_per_patient"):
-            describe("y ~ trt", twice)
-    once = cs.table_one("y ~ age + trt", twice.one_per_patient())
-    assert once.tidy().equals(cs.table_one("y ~ age + trt", traps).tidy())

@@ -153,8 +153,8 @@ KINDS: dict[str, tuple[type, str]] = {
     # The record
     "record": (Record, "methods samples libraries"),
     "method": (Method, "topic text model"),
-    "sample": (Sample, "analysis loaded exclusions lost events cohort"),
-    "exclusion": (Exclusion, "reason rows left"),
+    "sample": (Sample, "analysis loaded exclusions lost events cohort patients"),
+    "exclusion": (Exclusion, "reason rows left patients"),
     "definition": (Definition, "column expression learnt functions withheld replaces harmless"),
     "change": (Change, "column source"),
 }

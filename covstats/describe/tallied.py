@@ -10,6 +10,7 @@ import numpy as np
 
 from covstats.cohort import Cohort
 from covstats.describe.grouping import OVERALL, Grouping, check_groups
+from covstats.describe.per_patient import Patients, RowDesign
 from covstats.describe.summaries import (
     CategorySummary,
     NumberSummary,
@@ -28,6 +29,7 @@ from covstats.prose import in_sentence
 from covstats.result import Exclusion
 
 _UNHELD: Any = Unheld()
+_ROWS = (_UNHELD, Patients(None, 0), _UNHELD, RowDesign(Patients(None, 0)))
 
 
 def read_specimen(node: Node, cohort: Cohort, categorical: bool) -> tuple[Variable, Values]:
@@ -37,7 +39,7 @@ def read_specimen(node: Node, cohort: Cohort, categorical: bool) -> tuple[Variab
     return describe(node, expression, values, cohort)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class CountedGroups(Grouping):
     cohort: Cohort
     counts: Array
@@ -47,7 +49,7 @@ class CountedGroups(Grouping):
     def of(cls, node: Node | None, cohort: Cohort) -> CountedGroups:
         if node is None:
             counts, read = np.array([len(cohort)]), lambda part: np.zeros(len(part))
-            return cls("", "", (OVERALL,), _UNHELD, _UNHELD, None, [], [], cohort, counts, read)
+            return cls("", "", (OVERALL,), *_ROWS, [], [], cohort=cohort, counts=counts, read=read)
         group = observe(node, cohort, True, read_specimen)
         levels = group.values.without_empty_levels().levels
         check_groups(group.name, levels)
@@ -59,8 +61,8 @@ class CountedGroups(Grouping):
             raise DataError(f"Every row lacks {in_sentence(group.label)}.")
         lost = Exclusion(f"Missing {in_sentence(group.label)}", len(cohort) - int(counts.sum()))
         return cls(
-            group.name, group.label, levels, _UNHELD, _UNHELD, None, columns_in(node),
-            [lost] * bool(lost.rows), cohort, counts, read,
+            group.name, group.label, levels, *_ROWS, columns_in(node),
+            [lost] if lost.rows else [], cohort=cohort, counts=counts, read=read,
         )  # fmt: skip
 
     @property

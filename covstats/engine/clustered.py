@@ -1,0 +1,70 @@
+"""Comparisons of groups whose rows are weighted, or are alike within units such as patients."""
+
+import numpy as np
+from scipy import sparse, special
+
+from covstats.engine.blocks import Array
+from covstats.engine.comparisons import Comparison
+
+_RANK_TOLERANCE = 1e-9
+
+
+def score_test(
+    x: Array,
+    groups: Array,
+    units: Array,
+    weights: Array | None = None,
+    strata: Array | None = None,
+) -> Comparison:
+    """Whether the columns of `x` are unrelated to the groups, within any strata.
+
+    The score is the covariance of `x` with the groups. It has two variances: the sandwich, which
+    fails for a rare level, and one in which a unit's rows are equally alike in their groups. The
+    smaller statistic is used.
+    """
+    w = np.ones(len(x)) if weights is None else weights
+    strata = np.zeros(len(x), np.intp) if strata is None else strata
+    y = (groups[:, None] == np.unique(groups)[1:]).astype(float)
+    x, y = w[:, None] * _centred(x, strata, w), _centred(y, strata, w)
+    if not (x.any() and y.any()):
+        return Comparison()
+    # Centring within a stratum costs one of its rows.
+    sizes = np.bincount(strata)[strata, None]
+    room = np.sqrt(sizes / np.maximum(sizes - 1, 1))
+    add_up = _adder(units)
+    scores = np.hstack([add_up @ (x * column[:, None]) for column in y.T])
+    x_totals, y_totals, rows = add_up @ x, add_up @ y, np.bincount(units)
+    pairs = max((rows * (rows - 1.0)).sum(), 1)
+    values, vectors = np.linalg.eigh((y_totals.T @ y_totals - y.T @ y) / pairs)
+    between = (vectors * values.clip(0)) @ vectors.T
+    total = (room * y).T @ (room * y) / len(y)
+    exchangeable = np.kron(total, x.T @ x) + np.kron(between, x_totals.T @ x_totals - x.T @ x)
+    score = scores.sum(axis=0)
+    by_model, df = _wald(score, exchangeable)
+    statistic = min(by_model, _wald(score, scores.T @ scores)[0])
+    return Comparison("robust score test", special.chdtrc(df, statistic), statistic)
+
+
+def _adder(codes: Array) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+
+
+def _centred(x: Array, strata: Array, weights: Array) -> Array:
+    add_up = _adder(strata)
+    totals = add_up @ weights
+    means = add_up @ (weights[:, None] * x) / np.where(totals > 0, totals, 1)[:, None]
+    centred = x - means[strata]
+    # What is the same throughout each stratum must leave no trace of rounding.
+    return centred * (abs(centred).max(axis=0) > 1e-12 * abs(x).max(axis=0))
+
+
+def _wald(score: Array, covariance: Array) -> tuple[float, int]:
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > _RANK_TOLERANCE * values.max()
+    return float(((score @ vectors[:, kept]) ** 2 / values[kept]).sum()), int(kept.sum())
+
+
+def log_rate_influence(events: Array, time: Array, units: Array, count: int) -> Array:
+    """What each of `count` units adds to the log of a rate. The squares sum to its variance."""
+    each, spent = (np.bincount(units, column, count) for column in (events, time))
+    return each / each.sum() - spent / spent.sum()
