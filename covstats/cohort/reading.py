@@ -116,7 +116,8 @@ def read(
         if fault:
             faults[column] = fault
     account = " ".join([*_sources(files, [g for _, g in tables]), *_losses(grid, options)])
-    cohort = Cohort(pd.DataFrame(columns, copy=False), name=name).evolve(
+    cohort = Cohort(pd.DataFrame(), name=name).evolve(
+        _rows=pd.DataFrame(columns, copy=False),  # nobody else holds it, so it needs no copy
         faults=faults, labels=grid.labels, history=(Method("source", account),),
         loaded=len(grid.rows) + grid.skipped,
         exclusions=(Exclusion("Rows skipped in the file", grid.skipped),) if grid.skipped else (),

@@ -76,8 +76,15 @@ class Cells:
         return DataError(f"{self.name} holds {shown}{where}, {complaint}.")
 
 
+def only_figures(texts: pa.Array) -> bool:
+    """Whether they have only the characters of plain numbers: a quick look at all the bytes."""
+    return not bytes(texts.buffers()[2] or b"").translate(None, b"0123456789.-+e")
+
+
 def tidy(texts: pa.Array) -> pa.Array:
     """One spelling for texts that look the same."""
+    if only_figures(texts):
+        return texts
     if not pc.any(pc.match_substring_regex(texts, r'[^ -~]|^ | $|  |^="')).as_py():
         return texts
     import ftfy  # a file that was pasted together can spell one word in two encodings

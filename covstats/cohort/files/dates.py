@@ -32,7 +32,7 @@ def parse_dates(cells: Cells, options: Options) -> pd.DatetimeIndex | None:
     """The moment for each text, or None if the column is not one of dates."""
     if (iso := iso_dates(cells.texts)) is not None:
         return iso
-    if not cells.match(rf"(?i)\d+[-/.]\d+[-/.]\d.*|.*{_MONTH}.*\d\d.*").any():
+    if 2 * cells.match(rf"(?i)\d+[-/.]\d+[-/.]\d.*|.*{_MONTH}.*\d\d.*").sum() < len(cells.texts):
         return None
     texts, named = _with_numbered_months(cells.texts)
     parts = pc.extract_regex(texts, f"^{_DATE}$")

@@ -72,7 +72,7 @@ def from_rows(names: list[str], body: Sequence[Sequence[Any]], above: int) -> Gr
 
 def _column(cells: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, cells))
-    if kinds <= {float, int, str} and not any(cell for cell in cells if type(cell) is str):
+    if kinds <= {float, int, str} and not any(type(cell) is str for cell in filter(None, cells)):
         numbers = np.array([np.nan if cell == "" else cell for cell in cells], float)
         whole = not (numbers > np.floor(numbers)).any() and not (abs(numbers) >= 1e15).any()
         return pa.array(numbers, from_pandas=True).cast(pa.int64() if whole else pa.float64())

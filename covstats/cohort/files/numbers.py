@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterable
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covstats.cohort.files.cells import Cells
+from covstats.cohort.files.cells import Cells, only_figures
 from covstats.engine.blocks import Array
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -22,7 +23,7 @@ _ANY = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
 _BOUND = r"(?:[<>≤≥~]=? ?)"
 _UNIT = r"(?: ?[%°$€£]\S*| \pL[^ ]*|[mµkdn]?[gLlm](?:/\S+)?)"
 _THOUSANDS_OR_DECIMALS = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
-_WHOLE, _SIMPLE = r"-?(?:0|[1-9]\d{0,14})", r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?"
+_CODED = r"^[-+]?(?:0\d|\d{16})"  # as a number it would lose something
 _R_WHOLE = re.compile(r"[1-9](?:\.\d{1,4})?e\+(?:0[5-9]|1[0-4])")
 _GLANCE = 1000  # distinct values are enough to show a column's decimal mark
 
@@ -44,10 +45,15 @@ def usual_mark(columns: Iterable[Cells], separator: str) -> str | None:
 
 def simple_numbers(cells: Cells, mark: str | None) -> Array | None:
     """The number for each text, if all are written in the usual way. Most columns are."""
-    if cells.match(_WHOLE).all():
-        return np.asarray(cells.texts.cast(pa.int64()))
-    if mark == "." and cells.match(_SIMPLE).all():
-        return np.asarray(cells.texts.cast(pa.float64()))
+    if (
+        not only_figures(cells.texts)
+        or pc.any(pc.match_substring_regex(cells.texts, _CODED)).as_py()
+    ):
+        return None
+    for kind in (pa.int64(), pa.float64()) if mark == "." else (pa.int64(),):
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells.texts[:_GLANCE].cast(kind)  # fails sooner
+            return np.asarray(cells.texts.cast(kind))
     return None
 
 
