@@ -183,6 +183,7 @@ def test_an_unclosed_quote_does_not_swallow_patients(read):
         ["1 61 pending", "2 45 3.1", "3 50 4.5"],
         ["Ann Female East Dead", "Bob Male East Alive", "Cy Male West Alive"],
         ["Ann NA Female East", "Bob 45 Male East", "Di 50 Female West"],
+        ["East 0", "ICU2 0", "ICU2 1", "East 1"],
         ["af3c 61 Male East", "9b1e 45 Female West", "07dd 50 Male West"],
     ],
 )
@@ -229,6 +230,9 @@ def test_rows_that_are_set_aside_are_counted(read):
         "id,age,x\nP1,,\nP2,60,5\nP3,,\n",
         "id,age,x\nP1,unknown,not done\nP2,60,5\nP3,61,6\n",
         "name,age,x\nAnn,old,pending\nBo Li,60,5\nCy Wu,,\n",
+        "x,name\npending,Ann\n5.5,Bob\n6.5,Cy\n",
+        "x,id,age\n5.5,1,60\npending,,\npending,3,61\n",
+        "id,smoker\nP1,smoker\nP2,never\nP3,smoker\n",
         "id,age,x\nNA,NA,NA\n2,60,5\n3,61,6\n",
         "id,age,x\n,60,\n2,60,5\n,61,6\n",
     ],

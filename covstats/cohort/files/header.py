@@ -50,7 +50,11 @@ def find_header(head: Sequence[Sequence[Any]], options: Options) -> Header:
         names, above = rows[header - 1], header
     else:
         raise FileError(f"It has no row {header} to use as the header.")
-    units = above + 1 not in options.skip and _holds_units(rows, above)
+    units = (
+        above + 1 not in options.skip
+        and above < len(rows)
+        and _holds_units(rows[above], rows[above + 1 :])
+    )
     return Header(names, above + units, int(units))
 
 
@@ -58,18 +62,18 @@ def _names(rows: list[Row], skip: Sequence[int]) -> tuple[Row, int]:
     """The names, which may take up several rows, and the number of the last of those."""
     first = _row_of_names(rows)
     names, above = rows[first], first + 1
-    for row in range(above):  # what is passed over must not be a patient's row
-        if 4 * _filled(rows[row]) >= 3 * _filled(names) and _holds_values(rows, row):
-            raise FileError(
-                f"Row {row + 1} holds {examples(rows[row])}, which look like values, not names. "
-                "Read with header=False if there are no names, or give them, as in "
-                f"header=['id', 'age'], or give their row, as in header={row + 1}."
-            )
     upper = rows[first - 1] if first else []
     if any(upper) and (not upper[0] or len(_words(upper)) > 1):
         names = _joined(upper, names)
     while above < len(rows) and above + 1 not in skip and _divides(names, rows, above):
         names, above = _joined(names, rows[above]), above + 1
+    for number, row in enumerate(rows[: first + 1], 1):  # none of these may be a patient's
+        if 4 * _filled(row) >= 3 * _filled(rows[first]) and _holds_values(row, rows[above:]):
+            raise FileError(
+                f"Row {number} holds {examples(row)}, which look like values, not names. Read "
+                "with header=False if there are no names, or give them, as in "
+                f"header=['id', 'age'], or give their row, as in header={number}."
+            )
     return names, above
 
 
@@ -88,7 +92,12 @@ def _row_of_names(rows: list[Row]) -> int:
     # A title with commas in it can be as wide as the table, but stands apart from it.
     below = next((row for row in range(first + 1, len(rows)) if filled[row]), None)
     apart = below and (below > first + 1 or rows[first][0].startswith("#"))
-    if below and apart and filled[below] == score[below] and _holds_names(rows, below):
+    if (
+        below
+        and apart
+        and filled[below] == score[below]
+        and _holds_names(rows[below], rows[below + 1 :])
+    ):
         return below
     return first
 
@@ -110,50 +119,49 @@ def _divides(names: Row, rows: list[Row], row: int) -> bool:
     """Whether a row tells apart columns that have one name between them."""
     if len({*_joined(names, rows[row])} - {""}) <= len({*names} - {""}):
         return False
-    own = [i for i, name in enumerate(names) if name and all(names[i + 1 : i + 2])]
-    only_those = own and not any(any(rows[row][i : i + 1]) for i in own)
-    return bool(only_those) or _holds_names(rows, row)
+    # Even figures are names, if they stand only under headings that span several columns.
+    counts = Counter(names)
+    spanned = [counts[name] > 1 or "" in names[i : i + 2] for i, name in enumerate(names)]
+    only_there = not spanned[0] and spanned == list(map(bool, rows[row]))
+    return only_there or _holds_names(rows[row], rows[row + 1 :])
 
 
-def _holds_units(rows: list[Row], row: int) -> bool:
+def _holds_units(row: Row, below: list[Row]) -> bool:
     """Whether a row holds only dashes, or else words over figures and no patient's id."""
-    cells = rows[row] if row < len(rows) else []
-    if len(cells) < 2 or not any(cells):
+    if len(row) < 2 or not any(row):
         return False
-    if not "".join(cells).strip("-–—=+: "):
+    if not "".join(row).strip("-–—=+: "):
         return True
-    alike, unlike = _compared(rows, row)
-    return bool(unlike) and not alike and (unlike[0] == 0 or cells[0] in _NOTHING)
+    alike, unlike = _compared(row, below)
+    without_id = row[0] in _NOTHING or (len(unlike) > 1 and unlike[0] == 0)
+    return bool(unlike) and not alike and without_id
 
 
-def _holds_names(rows: list[Row], row: int) -> bool:
-    alike, unlike = _compared(rows, row)
+def _holds_names(row: Row, below: list[Row]) -> bool:
+    alike, unlike = _compared(row, below)
     return bool(unlike) and not alike
 
 
-def _holds_values(rows: list[Row], row: int) -> bool:
-    alike, unlike = _compared(rows, row)
-    years = all(FIGURES.fullmatch(rows[row][i]) for i in alike)  # as in id, 2019, 2020
+def _holds_values(row: Row, below: list[Row]) -> bool:
+    alike, unlike = _compared(row, below)
+    years = all(FIGURES.fullmatch(row[i]) for i in alike)  # as in id, 2019, 2020
     return len(alike) > len(unlike) and not (years and unlike and unlike[0] < alike[0])
 
 
-def _compared(rows: list[Row], row: int) -> tuple[list[int], list[int]]:
+def _compared(row: Row, below: list[Row]) -> tuple[list[int], list[int]]:
     """The columns in which a row is like those below it, and those with a word over figures."""
-    below = [other for other in rows[row + 1 :] if any(other) and other != rows[row]]
+    below = [other for other in below if any(other) and other != row][:_COMPARED_ROWS]
     alike, unlike = [], []
-    for i, cell in enumerate(rows[row]):
+    for i, cell in enumerate(row):
         if cell in _NOTHING or re.fullmatch(NO_VALUE, cell):
             continue
-        under = [c for other in below[:_COMPARED_ROWS] for c in other[i : i + 1]]
-        under = [c for c in under if c not in _NOTHING]
+        under = [c for other in below for c in other[i : i + 1] if c not in _NOTHING]
         # "id" names a column of P1 and P2, but "x1" names only one of plain figures.
         numeric = FIGURES.fullmatch if _DIGITS.search(cell) else _DIGITS.search
-        if FIGURES.fullmatch(cell.lstrip("<>≤≥= ")):
+        if FIGURES.fullmatch(cell.lstrip("<>≤≥= ")) or _shape(cell) in map(_shape, under):
             alike.append(i)
         elif 2 * sum(map(bool, map(numeric, under))) > len(under):
             unlike.append(i)
-        elif _shape(cell) in map(_shape, under):
-            alike.append(i)
     return alike, unlike
 
 

@@ -31,10 +31,12 @@ def trimmed(grid: Grid) -> Grid:
     grid = replace(
         grid, names=[grid.names[i] for i in kept], columns=[grid.columns[i] for i in kept]
     )
-    aside = {*_repeated_names(grid), *_headings(grid, cells), *_footer(grid, cells)}
-    cells[list(aside)] = 0
+    before = np.count_nonzero(cells)
+    for find in (_repeated_names, _footer, _headings):
+        cells[find(grid, cells)] = 0
+    aside = int(before - np.count_nonzero(cells))
     names = [name or f"column_{i + 1}" for i, name in zip(kept, grid.names, strict=True)]
-    return replace(grid, names=names, set_aside=grid.set_aside + len(aside)).keeping(cells > 0)
+    return replace(grid, names=names, set_aside=grid.set_aside + aside).keeping(cells > 0)
 
 
 def _filled(column: pa.Array) -> Array:
@@ -53,15 +55,15 @@ def _texts(grid: Grid, row: int) -> list[str]:
     return [cell_text(column[row].as_py()).strip() for column in grid.columns]
 
 
-def _repeated_names(grid: Grid) -> list[int]:
+def _repeated_names(grid: Grid, cells: Array) -> Array:
     """Exports that were pasted together, or split into pages, repeat their header."""
-    if len(grid.columns) < 2 or not pa.types.is_dictionary(grid.columns[0].type):
-        return []
-    first = pc.utf8_trim(grid.columns[0].dictionary, " \ufeff")
-    rows = np.flatnonzero(_spread(pc.equal(first, grid.names[0]), grid.columns[0]))
-    if not grid.names[0]:
-        rows = rows[:1000]  # any row may start with a blank
-    return [row for row in rows.tolist() if _texts(grid, row)[1:] == grid.names[1:]]
+    same = cells > 1
+    for name, column in zip(grid.names, grid.columns, strict=True):
+        if name and same.any():
+            if not pa.types.is_dictionary(column.type):
+                return np.empty(0, int)
+            same &= _spread(pc.equal(pc.utf8_trim(column.dictionary, " \ufeff"), name), column)
+    return np.flatnonzero(same & any(grid.names))
 
 
 def _headings(grid: Grid, cells: Array) -> Array:
@@ -72,7 +74,7 @@ def _headings(grid: Grid, cells: Array) -> Array:
     first = grid.columns[0]
     numbered = pc.match_substring_regex(first.dictionary, r"^\s*\S*\d\S*(?: \d\d?:\S+)?\s*$")
     words = _filled(first) & ~_spread(numbered, first)
-    usual = 10 * (words & ~lone).sum() < (cells > 1).sum()
+    usual = (cells > 1).any() and not (words & (cells > 1)).any()
     return np.flatnonzero(words & lone & usual)
 
 
