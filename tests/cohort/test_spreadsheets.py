@@ -1,6 +1,7 @@
 """What a workbook holds besides its cells' values: merged ranges, formats and formulas."""
 
 import datetime as dt
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -97,6 +98,36 @@ def test_formulas_with_a_placeholder_of_zero(tmp_path, listed):
     assert listed(cs.read(saved(0, 1))) == [0, 1]
     with pytest.warns(cs.CovstatsWarning, match="2 cells"):
         assert listed(cs.read(saved(0, 0))) == [None, None]
+
+
+def test_opendocument(tmp_path, listed):
+    def cell(value, attributes=""):
+        kind = "string" if isinstance(value, str) else f'float" office:value="{value}'
+        start = f'<table:table-cell office:value-type="{kind}" {attributes}>'
+        return f"{start}<text:p>{value}</text:p></table:table-cell>"
+
+    rows = [
+        cell("x") + cell("site"),
+        cell(0.55) + cell("North", 'table:number-rows-spanned="2"'),
+        cell("over 55%") + "<table:covered-table-cell/>",
+    ]
+    spaces = (
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(path := tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {' '.join(spaces)}><office:body><office:spreadsheet>"
+            f'<table:table table:name="A">{table}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    cohort = cs.read(path, numbers="x")
+    assert listed(cohort, "site") == ["North", "North"]
+    assert "55% cannot be told from 0.55" in cohort.faults["x"]
 
 
 def test_a_password(read):

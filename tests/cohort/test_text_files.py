@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 
 import pandas as pd
@@ -78,6 +79,8 @@ VARIANTS = {
     "spaces as separators": CLEAN.replace(",,", ",NA,").replace(",", " "),
     "aligned columns": CLEAN.replace(",,", ",NA,").replace(",", "   "),
     "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "totals without a label": CLEAN + ",,176,,,\n",
+    "quotes and trailing separators": re.sub(r"([^,\n]+)", r'"\1"', CLEAN).replace('e"\n', 'e",\n'),
     "footnote": CLEAN + "\n(3 rows affected)\n",
     "letter case": CLEAN.replace("yes", "Y").replace("no,C", "NO,C"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -247,6 +250,13 @@ def test_patients_with_few_values_stay(read, text):
         ("id,2019,2020\n1,5,6\n", ["id", "2019", "2020"]),
         (",sex,ward\n0,Male,East\n", ["column_1", "sex", "ward"]),
         ("a,a,b\nMale,East,Old\n", ["a", "a_2", "b"]),
+        ("ward\nEast wing\nWest wing\n", ["ward"]),
+        (",,Survey,,\nid,age,sex,q1,q2\n1,60,M,3,4\n", ["id", "age", "sex", "q1", "q2"]),
+        ("Site,Leeds\nid,age,q1,q2,q3\n1,60,2,3,4\n", ["id", "age", "q1", "q2", "q3"]),
+        (
+            "Patient,CRP,,LDH,\nid,in,out,in,out\n1,2,3,4,5\n",
+            ["id", "CRP in", "CRP out", "LDH in", "LDH out"],
+        ),
         ("crp\n1.5\n2.5\n", ["crp"]),
         ('"CRP,\nmg/L", age \n1,2\n', ["CRP, mg/L", "age"]),
         ("id,age,,,\n1,60,see,the,notes\n", ["id", "age", "column_3", "column_4", "column_5"]),

@@ -143,3 +143,32 @@ def test_two_admissions_for_one_patient(results):
         cs.Cohort(stays, id="id").window(results, **TIMES, hours=24)
     with pytest.raises(cs.DataError, match="same in all of a patient's rows"):
         cs.Cohort(stays.merge(results), id="id").window(**TIMES, hours=24)
+
+
+LABS = (
+    "id,admitted,taken,hour,x\n1,2020-03-01,2020-03-01 01:00Z,2:00,5\n1,,2020-03-01 04:00Z,4:00,7\n"
+)
+
+
+def test_following_each_remedy(read, listed, remedy):
+    def refusal(call, **options):
+        with pytest.raises(cs.CovstatsError) as error:
+            call(**options)
+        return str(error.value)
+
+    table, options = read(LABS, id="id"), {"time": "taken", "hours": 3}
+    assert "with start=" in refusal(table.window, **options)
+    options["start"] = "admitted"
+    assert "fill_down()" in refusal(table.window, **options)
+    table = table.fill_down("admitted")
+    options |= remedy(refusal(table.window, **options), "zone")
+    patients = table.window(**options)
+    assert listed(patients) == [5]
+    assert "one_per_patient()" in refusal(table.keep("admitted").window, results=table, **options)
+    assert listed(table.keep("admitted").one_per_patient().window(table, **options)) == [5]
+    assert "tests=" in refusal(patients.window, results=table, **options)
+    options |= {"results": table, "tests": "x"}
+    options |= remedy(refusal(patients.window, **options), "suffix")
+    assert listed(patients.window(**options), "x_48h") == [5]
+    assert "leave out start=" in refusal(patients.window, **options | {"time": "hour"})
+    assert listed(patients.window(**options | {"time": "hour", "start": None}), "x_48h") == [5]

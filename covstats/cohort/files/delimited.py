@@ -45,7 +45,8 @@ def read_delimited(data: bytes, options: Options) -> Grid:
     if head and re.fullmatch("sep=.?", separator.join(head[0])):
         head[0] = []
     # R's write.table quotes its row names, and gives their column no place in the header.
-    lacks_name = len(head) > 1 and {len(row) - len(head[0]) for row in head[1:] if row} == {1}
+    extra = [row[len(head[0]) :] for row in head[1:] if row]
+    lacks_name = {len(fields) for fields in extra} == {1} and any(map(any, extra))
     if lacks_name and re.match(rf'"[^\n]*"\r?\n"[^"]*"{re.escape(separator)}', start):
         head[0] = ["", *head[0]]
     names, above, set_aside = find_header(head, options)
@@ -92,8 +93,10 @@ def _separator(start: str) -> str:
         return rows if width > 1 else 0
 
     best = max(_SEPARATORS, key=agreeing_rows)
-    spaced = re.match(r'"[^"]*" "', start) or (not agreeing_rows(best) and agreeing_rows(" "))
-    return " " if spaced else best
+    if re.match(r'"[^"]*" "', start):
+        return " "
+    one_column = not agreeing_rows(best)
+    return " " if one_column and re.match(r"\s*\S+ +\S", start) and agreeing_rows(" ") else best
 
 
 def _regular(text: str, separator: str, names: list[str], above: int) -> Grid | None:

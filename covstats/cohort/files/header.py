@@ -62,9 +62,11 @@ def _names(rows: list[Row], skip: Sequence[int]) -> tuple[Row, int]:
     """The names, which may take up several rows, and the number of the last of those."""
     first = _row_of_names(rows)
     names, above = rows[first], first + 1
-    upper = rows[first - 1] if first else []
-    if any(upper) and (not upper[0] or len(_words(upper)) > 1):
-        names = _joined(upper, names)
+    for upper in reversed(rows[:first]):
+        if not any(upper) or (upper[0] and len(_words(upper)) < 2):  # a gap, or a title
+            break
+        if all(names := _joined(upper, names)):
+            break
     while above < len(rows) and above + 1 not in skip and _divides(names, rows, above):
         names, above = _joined(names, rows[above]), above + 1
     for number, row in enumerate(rows[: first + 1], 1):  # none of these may be a patient's
@@ -108,9 +110,16 @@ def _joined(upper: Row, lower: Row) -> Row:
     for over, under in zip_longest(upper[: len(lower)], lower, fillvalue=""):
         heading = over or (heading if under else "")  # merged cells are blank after the first
         pairs.append((heading, "" if under == heading else under))
-    if all(under for over, under in pairs if over):  # the lower row would do, but for its repeats
-        shapes = Counter(_shape(under) for over, under in pairs if over)
-        return [f"{a} {b}" if a and shapes[_shape(b)] > 1 else b for a, b in pairs]
+    if all(under for over, under in pairs if over):  # the lower row may do by itself
+        starts = dict(reversed(pairs))
+        series = Counter(a for a, b in pairs if _shape(b) == _shape(starts[a]))
+        repeats = Counter(lower)
+        return [
+            f"{a} {b}".strip()
+            if repeats[b] > 1 or (series[a] > 1 and _shape(b) == _shape(starts[a]))
+            else b
+            for a, b in pairs
+        ]
     spans = Counter(over for over, _ in pairs)
     return [f"{a} {b}".strip() if spans[a] > 1 or not a else a for a, b in pairs]
 

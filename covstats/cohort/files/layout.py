@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -84,7 +85,7 @@ def _footer(grid: Grid, cells: Array) -> list[int]:
     tail = filled[:0:-1][:_LAST_ROWS].tolist()
     count = 0
     for seen, row in enumerate(tail, 1):
-        if _is_summary(grid, row):
+        if _is_summary(grid, row) or _is_sum(grid, row):
             count = seen
         elif cells[row] > 1 or " " not in "".join(_texts(grid, row)):
             break
@@ -101,3 +102,15 @@ def _is_summary(grid: Grid, row: int) -> bool:
     if not (figures and _SUMMARY.fullmatch(label)):
         return False
     return bool((np.asarray(column.indices) == column.indices[row].as_py()).sum() == 1)
+
+
+def _is_sum(grid: Grid, row: int) -> bool:
+    """Whether the row starts with a blank, and each of its cells adds up several above it."""
+    texts = _texts(grid, row)
+    if texts[0]:
+        return False
+    for column in (column for column, text in zip(grid.columns, texts, strict=True) if text):
+        *above, total = pd.to_numeric(column[: row + 1].to_pandas().astype(object), errors="coerce")
+        if np.count_nonzero(np.nan_to_num(above)) < 3 or not np.isclose(np.nansum(above), total):
+            return False
+    return True

@@ -36,6 +36,8 @@ class Options:
             check_choice("decimal", self.decimal, (".", ","))
         if self.dates is not None:
             check_choice("dates", self.dates, ("dmy", "mdy", "ymd"))
+        if self.swapped not in (None, True, False):
+            raise OptionError(f"swapped must be True or False, not {self.swapped!r}.")
         one_character = isinstance(self.separator, str) and len(self.separator.encode()) == 1
         if self.separator is not None and (not one_character or self.separator in '"\r\n'):
             raise OptionError(f"separator must be one character, not {self.separator!r}.")

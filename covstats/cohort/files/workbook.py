@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
+from xml.etree import ElementTree
 
 import python_calamine as calamine
 
@@ -19,6 +20,7 @@ from covstats.errors import FileError, examples, warn
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LOCKED = "It is protected by a password. Open it, and save a copy without one."
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 Rows = list[list[Any]]
 
@@ -35,9 +37,9 @@ def read_workbook(data: bytes, options: Options) -> Iterator[Grid]:
     except calamine.PasswordError:
         raise FileError(_LOCKED) from None
     with book:
-        has_merges = "mimetype" not in parts  # the reader does not give those of OpenDocument
-        for sheet in _sheets(book, options.sheet, has_merges):
-            merged = sheet.merged_cell_ranges if has_merges else []
+        opendocument = archive if "content.xml" in parts else None
+        for sheet in _sheets(book, options.sheet, has_merges=not opendocument):
+            merged = _spans(opendocument, sheet.name) if opendocument else sheet.merged_cell_ranges
             grid = _grid(sheet, merged, archive if "xl/workbook.xml" in parts else None, options)
             yield replace(grid, sheet=sheet.name if len(book.sheet_names) > 1 else "")
 
@@ -65,7 +67,7 @@ def _sheets(book: Any, wanted: Any, has_merges: bool) -> list[Any]:
     return tables[:1]
 
 
-def _grid(sheet: Any, merged: list[Any], xml: zipfile.ZipFile | None, options: Options) -> Grid:
+def _grid(sheet: Any, merged: Iterable[Any], xml: zipfile.ZipFile | None, options: Options) -> Grid:
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     names, above, set_aside = find_header(rows[: options.head_rows], options)
     if rows and len(names) != len(rows[0]):
@@ -86,6 +88,28 @@ def _grid(sheet: Any, merged: list[Any], xml: zipfile.ZipFile | None, options: O
         if above <= top < len(rows) and left < len(names):
             _fill(rows[top : bottom + 1], left, min(right + 1, len(names)))
     return replace(from_rows(names, rows[above:], above), faults=faults, set_aside=set_aside)
+
+
+def _spans(archive: zipfile.ZipFile, sheet: str) -> Iterator[Any]:
+    """The merged ranges of an OpenDocument sheet, which the reader does not give."""
+
+    def count(element: Any, what: str) -> int:
+        return int(element.get(f"{_TABLE}number-{what}", 1))
+
+    if b"-spanned" not in (xml := archive.read("content.xml")):
+        return
+    tables = ElementTree.fromstring(xml).iter(f"{_TABLE}table")
+    top = 0
+    for row in next(t for t in tables if t.get(f"{_TABLE}name") == sheet).iter(
+        f"{_TABLE}table-row"
+    ):
+        left = 0
+        for cell in row:
+            down, across = count(cell, "rows-spanned") - 1, count(cell, "columns-spanned") - 1
+            if down or across:
+                yield (top, left), (top + down, left + across)
+            left += count(cell, "columns-repeated")
+        top += count(row, "rows-repeated")
 
 
 def _fill(rows: Rows, start: int, stop: int) -> None:
