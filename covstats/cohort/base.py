@@ -131,7 +131,10 @@ class BaseCohort:
         """`patients`, if any has several rows. Here a row without an id is a patient apart."""
         if self.id is None or self.id in self.faults:
             return None
-        codes, ids = pd.factorize(self.column(self.id))
+        column = self.column(self.id)
+        if column.dtype == np.int64 and (np.diff(column.to_numpy()) > 0).all():
+            return None  # rising numbers, which need no table
+        codes, ids = pd.factorize(column)
         unknown = np.flatnonzero(codes < 0)
         codes[unknown] = len(ids) + np.arange(len(unknown))
         return codes if len(ids) + len(unknown) < len(codes) else None

@@ -22,7 +22,10 @@ class Prepared:
 
     def vouches_for(self, column: pd.Series) -> bool:
         """pandas keeps `attrs` when a column is overwritten, so the values have to bear it out."""
-        own, given = self.values.dropna(), column.dropna()
+        if column.equals(self.values):
+            return True
+        given = column.dropna()
+        own = self.values[self.values.isin(given)]  # a few rows need no table of all the values
         if not given.isin(own).all():
             return False
         # Codes that were swapped are the same values, but in other numbers.
