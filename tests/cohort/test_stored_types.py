@@ -105,6 +105,13 @@ def test_stored_text_becomes_numbers_or_dates_on_request(parquet, listed):
     assert listed(cohort, "day") == [DAY] * 2
 
 
+def test_measurements_stored_as_text_are_no_factor(parquet, listed, remedy):
+    columns = {"x": [str(age) for age in range(40, 70)]}
+    fault = parquet(columns).faults["x"]
+    assert listed(parquet(columns, **remedy(fault, "numbers")).collect()) == [*range(40, 70)]
+    assert listed(parquet(columns, **remedy(fault, "text")).collect()) == columns["x"]
+
+
 def test_times_and_last_days_in_parquet(parquet, listed):
     columns = {
         "x": pa.array([dt.time(1, 30), None], pa.time32("s")),

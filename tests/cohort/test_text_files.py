@@ -5,6 +5,7 @@ import lzma
 import re
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -336,3 +337,23 @@ def test_a_misspelt_path(read, tmp_path):
 def test_bad_options(read, options):
     with pytest.raises(cs.OptionError):
         read(CLEAN, **options)
+
+
+def test_no_patient_is_lost_or_added_whatever_lies_around_the_table(read):
+    rng = np.random.default_rng(1)
+    pools = {
+        "age": ["61", "45", "70", ""],
+        "sex": ["Male", "Female"],
+        "crp": ["12.5", "3", "7.1", "88", "<0.5", "pending"],
+        "ward": ["East", "ICU 2", ""],
+        "day": ["2020-03-14", "2020-04-25"],
+    }
+    for _ in range(40):
+        names = ["id", *rng.permutation(list(pools))[: rng.integers(2, 6)]]
+        rows = [[f"P{i}", *(rng.choice(pools[name]) for name in names[1:])] for i in range(12)]
+        body = "".join(",".join(row) + "\n" for row in rows)
+        title, note = rng.choice(["", "Ward list\n", "List\n\n"]), rng.choice(["", "\nSee notes\n"])
+        cohort = read(title + ",".join(names) + "\n" + body + note)
+        assert (cohort.columns, len(cohort)) == (names, 12)
+        with pytest.raises(cs.FileError, match="look like values"):
+            read(body)

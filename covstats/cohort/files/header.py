@@ -94,14 +94,9 @@ def _row_of_names(rows: list[Row]) -> int:
     # A title with commas in it can be as wide as the table, but stands apart from it.
     below = next((row for row in range(first + 1, len(rows)) if filled[row]), None)
     apart = below and (below > first + 1 or rows[first][0].startswith("#"))
-    if (
-        below
-        and apart
-        and filled[below] == score[below]
-        and _holds_names(rows[below], rows[below + 1 :])
-    ):
-        return below
-    return first
+    if not (below and apart and filled[below] == score[below]):
+        return first
+    return below if _holds_names(rows[below], rows[below + 1 :]) else first
 
 
 def _joined(upper: Row, lower: Row) -> Row:

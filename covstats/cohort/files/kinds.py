@@ -20,6 +20,7 @@ from covstats.cohort.files.numbers import (
     extract_numbers,
     in_full,
     parse_numbers,
+    refuse_measurements,
     simple_numbers,
     usual_mark,
 )
@@ -180,6 +181,7 @@ def _whole_ids(cells: Cells) -> Cells:
 def _parsed(cells: Cells, options: Options, mark: str | None) -> Any:
     """A date, duration or number for each text, or None if they are categories."""
     if cells.stored:  # 250.0 is then a code, and only a date in the standard form is surely one
+        refuse_measurements(cells)
         return parse_dates(cells, options) if options.dates else iso_dates(cells.texts)
     if (times := parse_dates(cells, options)) is None:
         times = parse_durations(cells)

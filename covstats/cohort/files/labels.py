@@ -47,9 +47,8 @@ def labelled(
     if answers == [YES_NO.get(level_name(code).lower()) for code in found]:
         return Values("logical", text.logicals()).to_pandas(), ""
     # As booleans, which equal 0 and 1, these would answer to the wrong codes.
-    return text.recoded(
-        sorted(text.levels, key=lambda level: YES_NO[level.lower()])
-    ).to_pandas(), ""
+    no_first = sorted(text.levels, key=lambda level: YES_NO[level.lower()])
+    return text.recoded(no_first).to_pandas(), ""
 
 
 def _is_scale(found: Sequence[float], labels: Mapping[float, str]) -> bool:

@@ -25,6 +25,7 @@ _UNIT = r"(?: ?[%°$€£]\S*| \pL[^ ]*|[mµkdn]?[gLlm](?:/\S+)?)"
 _THOUSANDS_OR_DECIMALS = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
 _CODED = r"^[-+]?(?:0\d|\d{16})"  # as a number it would lose something
 _R_WHOLE = re.compile(r"[1-9](?:\.\d{1,4})?e\+(?:0[5-9]|1[0-4])")
+_MOST_CODES = 20
 _GLANCE = 1000  # distinct values are enough to show a column's decimal mark
 
 
@@ -87,6 +88,17 @@ def extract_numbers(cells: Cells, decimal: str | None, usual: str | None) -> Arr
     texts = pc.replace_substring_regex(pc.utf8_normalize(cells.texts, "NFKC"), r"^\D*$", "")
     found = cells.respelt(pc.struct_field(pc.extract_regex(texts, pattern), "number"))
     return found.spread(_convert(found, decimal, usual))
+
+
+def refuse_measurements(cells: Cells) -> None:
+    """Ages that a file stores as text must not pass for a factor with a level for each year."""
+    measured = cells.match(rf"{_BOUND}?-?\d{{1,4}}(?:[.,]\d+)?")
+    if measured.sum() > max(_MOST_CODES, len(measured) / 2) and not cells.match(r"0\d.*").any():
+        raise cells.fault(
+            measured,
+            f"as text. Read with numbers=[{cells.name!r}] if they are measurements, or with "
+            f"text=[{cells.name!r}] if they are codes",
+        )
 
 
 def in_full(key: str) -> str:
