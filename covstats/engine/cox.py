@@ -14,12 +14,13 @@ from covstats.engine.blocks import (
     Array,
     by_column,
     gram,
+    group_totals,
     linear_predictor,
     quadratic_form,
     sum_blocks,
     sum_rows,
 )
-from covstats.engine.matrix import MAX_CELLS, Matrix
+from covstats.engine.matrix import MAX_CELLS, DesignMatrix, Matrix, indicators
 from covstats.engine.newton import Likelihood, Maximum, Sums
 from covstats.engine.risk_sets import Compensator, RiskSets
 from covstats.engine.sandwich import Sampling
@@ -232,10 +233,15 @@ class PartialLikelihood(CoxLikelihood):
 
     def scores(self, beta: Array, emphasis: Array | float = 1) -> Array:
         """Score residuals, times the weights, with an `emphasis` for each step."""
-        return self._by_column(self._score_of_column(beta, emphasis), len(self.x))
+        fitted = Compensator(self.sets, self.risks(beta)[1])
+        return self._by_column(self._score_of_column(fitted, emphasis), len(self.x))
 
     def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
-        x, score, clusters = self.matrix, self._score_of_column(beta, 1), sampling.clusters
+        x, clusters = self.matrix, sampling.clusters
+        fitted = Compensator(self.sets, self.risks(beta)[1])
+        if x.coded_width and fitted.sets.ordinary:
+            return bread @ _coded_spread(x, fitted, sampling) @ bread
+        score = self._score_of_column(fitted, 1)
         if clusters is None:
             scores = self._by_column(score, len(x), None if x.coded_width else x.numbers)
             return sampling.spread(scores, bread)
@@ -256,8 +262,9 @@ class PartialLikelihood(CoxLikelihood):
 
         return influence
 
-    def _score_of_column(self, beta: Array, emphasis: Array | float) -> Callable[[Array], Array]:
-        fitted = Compensator(self.sets, self.risks(beta)[1])
+    def _score_of_column(
+        self, fitted: Compensator, emphasis: Array | float
+    ) -> Callable[[Array], Array]:
         score = self._scorer(fitted, emphasis)
         return lambda x: score(x, fitted.means(x))
 
@@ -319,3 +326,25 @@ class PartialLikelihood(CoxLikelihood):
             drifts -= self.scores(maximum.beta)[:, free] @ (explained * scale[:, None])
             variance = sampling.spread(drifts)
         return once.gradient, variance, twice.magnitude
+
+
+def _coded_spread(x: DesignMatrix, fitted: Compensator, sampling: Sampling) -> Array:
+    """The spread of the score residuals, `own - readers @ table`, without forming them."""
+    sets, clusters = fitted.sets, sampling.clusters
+
+    def tabulated(column: int) -> Array:
+        rows, values = x.entries(column)
+        moments = sets.to_steps(sets.at_risk(fitted.risk[rows] * values, rows))
+        return fitted.tabulated(moments / fitted.totals)
+
+    table = np.ascontiguousarray(by_column(tabulated, (2 * sets.size, x.shape[1]), len(x)))
+    own, readers = x.scaled(fitted.martingale(1)), fitted.readers()
+    scale = np.ones(len(x)) if sampling.frequencies is None else 1 / sampling.frequencies
+    if clusters is not None:
+        own = group_totals(own, clusters)
+        readers, scale = (indicators(clusters, len(own)).T @ readers).tocsr(), np.ones(len(own))
+
+    weighted = readers.multiply(scale[:, None]).T.tocsr()
+    crossed = table.T @ own.combined(weighted)
+    (squares,) = sum_rows(lambda rows: (gram(own[rows], scale[rows]),), own)
+    return squares - crossed - crossed.T + table.T @ (weighted @ readers @ table)

@@ -19,6 +19,8 @@ class SubdistributionSets(RiskSets):
     That weight is a factor of the row times a factor of the slot, so one more running sum serves.
     """
 
+    ordinary = False
+
     def __init__(self, time: Array, event: Array, competing: Array, weights: Array | None) -> None:
         super().__init__(time, event, weights=weights)
         self.rank = rank_times(time, None)[0]

@@ -148,6 +148,10 @@ class DesignMatrix:
             return DesignMatrix(numbers)
         return DesignMatrix(numbers, self._scaled_coded(factors), self.is_coded)
 
+    def combined(self, weights: Any) -> Array:
+        """`weights @ x` for sparse weights, of a matrix that has coded columns."""
+        return self._joined(weights @ self.numbers, (weights @ self.coded).toarray())
+
     def squared(self) -> DesignMatrix:
         coded = None if self.coded is None else self.coded.power(2)
         return DesignMatrix(np.square(self.numbers), coded, self.is_coded)

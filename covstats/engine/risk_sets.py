@@ -12,10 +12,13 @@ from __future__ import annotations
 
 import copy
 import functools
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from covstats.engine.blocks import Array
+from covstats.engine.matrix import indicators
 from covstats.engine.ranks import Intervals, Segments, dense_rank, rank_times
 
 
@@ -94,6 +97,11 @@ class RiskSets:
         shared.entry = None if self.entry is None else self.entry[alike]
         return shared
 
+    @property
+    def ordinary(self) -> bool:
+        """Whether a row's sum is a running sum at its exit, less that at its entry."""
+        return self.intervals is None
+
     def suited_to(self, risk: Array) -> RiskSets:
         """The same sets. Taking late entrants off a running sum needs risks of like size."""
         if self.entry is None or risk.min(initial=np.inf, where=risk > 0) > 1e-8 * risk.max():
@@ -160,6 +168,23 @@ class Compensator:
         died = self.sets.deaths[0]
         residuals[died] += self.sets.events[died] * observed
         return residuals
+
+    def tabulated(self, per_step: Array) -> Array:
+        """By slot, what `martingale` reads: the sums for events, then the running expectation."""
+        sets = self.sets
+        running = sets.segments.cumsum(sets.to_slots(self.hazard * per_step))
+        return np.append(sets.by_time(per_step), running)
+
+    def readers(self) -> Any:
+        """The sparse matrix that turns `tabulated` into `martingale`, for ordinary risk sets."""
+        sets, (died, slots, steps) = self.sets, self.sets.deaths
+        observed = sparse.csr_array(
+            (sets.events[died] / steps, (died, slots)), (len(self.risk), sets.size)
+        )
+        expected = indicators(sets.exit, sets.size, self.risk)
+        if sets.entry is not None:
+            expected -= indicators(sets.entry, sets.size, self.risk)
+        return sparse.hstack([observed, -expected], format="csr")
 
     def at_events(self, per_step: Array) -> Array:
         """For each row with an event, the mean of `per_step` over the steps of its time."""

@@ -99,6 +99,8 @@ SPECIFICATIONS = {
     "fine-gray": cs.fine_gray(f"Surv(t, cause) ~ {TERMS}", cause=1),
     "lasso": cs.lasso("y ~ x + site + ward", folds=3),
     "cox lasso": cs.lasso("Surv(t, y) ~ x + site + ward", folds=3),
+    "cox without separation": cs.cox("Surv(entry, t, cause > 0) ~ x + site", cluster="family"),
+    "cox weighted without separation": cs.cox("Surv(entry, t, cause > 0) ~ x + site", weights="w"),
 }
 
 
