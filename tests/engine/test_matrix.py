@@ -146,3 +146,24 @@ def test_levels_without_events_are_marked_whatever_the_weights_unit(code_factors
     code_factors()
     table = spec.fit_quietly(cohort).tidy()
     assert list(table["level"][table["estimate"].isna()]) == ["s5", "s7"]
+
+
+@pytest.mark.parametrize("name", ["logistic", "cox"])
+def test_robust_errors_survive_a_reference_level_without_events(code_factors, name):
+    frame = patients(2)
+    cohort = cs.Cohort(frame.assign(y=frame["y"] & (frame["site"] != "s0")))
+    spec = getattr(cs, name)(f"{'Surv(t, y)' if name == 'cox' else 'y'} ~ x + site", weights="w")
+    dense = spec.fit_quietly(cohort).tidy()
+    code_factors()
+    pd.testing.assert_frame_equal(spec.fit_quietly(cohort).tidy(), dense, rtol=1e-6)
+    assert list(dense.dropna()["term"]) == ["x"]
+
+
+@pytest.mark.parametrize("name", ["logistic", "cox"])
+def test_partitions_keep_codes_too(code_factors, name):
+    dask = pytest.importorskip("dask.dataframe")
+    spec = getattr(cs, name)(f"{'Surv(t, y)' if name == 'cox' else 'y'} ~ {TERMS}")
+    dense = spec.fit_quietly(cs.Cohort(patients(3))).tidy()
+    code_factors()
+    parts = cs.Cohort(dask.from_pandas(patients(3), npartitions=2))
+    pd.testing.assert_frame_equal(spec.fit_quietly(parts).tidy(), dense, rtol=1e-6)
