@@ -61,7 +61,7 @@ def read_folder(folder: Path, options: Options, name: str) -> Cohort:
         raise OptionError(f"{given[0]} does not apply to a folder of Parquet files.")
     schema, pieces, keys = _survey(folder)
     names = [n for n in schema.names if not n.startswith(("__index_level", "__null_dask"))]
-    options.check_columns(names)
+    options = options.for_columns(names)
     meanings, faults = _meanings(schema, pieces, names, keys, options)
 
     def load(wanted: set[str]) -> Partitions[Cohort]:

@@ -96,20 +96,14 @@ def read(
     one_file = isinstance(path, str | os.PathLike) and files == [Path(path).expanduser()]
     if source is None and (sheets or not one_file):
         source = "source"
-    grid = tables[0][1]
-    if source is not None:
-        paths = [
-            (*file.absolute().parts, *filter(None, grid.sheet.split("/") if sheets else ()))
-            for file, grid in tables
-        ]
-        grid = combined([grid for _, grid in tables], source_names(paths))
+    grid = tables[0][1] if source is None else _one_above_another(tables, sheets)
     if not len(grid.rows):
         raise FileError(f"Cannot read {files[0].name}: it has no rows of data.")
     if source in grid.names:
         raise OptionError(
             f"There is already a column {source!r}. Name another, as in source='file'."
         )
-    options.check_columns(grid.names)
+    options = options.for_columns(grid.names)
     columns, faults = {} if source is None else {source: grid.sources}, {}
     for column, (values, fault) in zip(grid.names, interpret(grid, options), strict=True):
         columns[column] = values
@@ -124,13 +118,13 @@ def read(
         conventions=Options(decimal=decimal, dates=dates, swapped=swapped),
         preparation=missing_codes(grid.names, options),
     )  # fmt: skip
-    if id is None:
+    if options.id is None:
         return cohort
-    if source is not None and source != id and not shared_ids:
-        cohort = with_own_ids(
-            cohort.identify(id), source, cohort.column(source).cat.codes, shared_ids
-        )
-    return cohort.identify(id)
+    cohort = cohort.identify(options.id)
+    if source is None or source == id or shared_ids:
+        return cohort
+    cohort = with_own_ids(cohort, source, cohort.column(source).cat.codes, shared_ids)
+    return cohort.identify(options.id)  # which raises the fault of an id in two tables
 
 
 def find_files(path: Location | Iterable[Location]) -> list[Path]:
@@ -193,6 +187,14 @@ def _tables(contents: Contents, file: Path, options: Options) -> Iterable[Grid]:
     if data.startswith(workbook.SIGNATURES):
         return map(trimmed, workbook.read_workbook(data, options))
     return [trimmed(read_delimited(data, options))]
+
+
+def _one_above_another(tables: Sequence[tuple[Path, Grid]], sheets: bool) -> Grid:
+    paths = [
+        (*file.absolute().parts, *(grid.sheet.split("/") if sheets and grid.sheet else ()))
+        for file, grid in tables
+    ]
+    return combined([grid for _, grid in tables], source_names(paths))
 
 
 def _sources(files: Sequence[Path], grids: Sequence[Grid]) -> Iterator[str]:

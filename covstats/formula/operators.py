@@ -113,14 +113,14 @@ def _names_levels(operands: list[Values]) -> bool:
 
 def _ranks(a: Values, b: Values) -> tuple[Array, Array]:
     """What `<` compares: text only as ordered levels, dates or numbers, never by its spelling."""
-    if "number" in (a.kind, b.kind):
-        return a.numbers(), b.numbers()
-    if order := next((v.levels for v in (a, b) if v.ordered), None):
+    order = next((v.levels for v in (a, b) if v.ordered), None)
+    if order and a.kind == b.kind:
         for v in (a, b):
             unknown = np.array([level not in order for level in v.levels])
             v.refuse_levels(unknown, f"is not among the levels {examples(order)}")
         return a.recoded(order).data, b.recoded(order).data
-    if all(level[4:5] == "-" for v in (a, b) for level in v.levels[:1]):
+    starts = [level for v in (a, b) for level in v.levels[:1]]
+    if starts and all(level[:4].isdecimal() and level[4:5] == "-" for level in starts):
         a, b = dates.on_one_clock(a, b)
         return a.data, b.data
     return a.numbers(), b.numbers()

@@ -121,6 +121,13 @@ def test_missing_codes(read, listed):
     assert listed(read(text, missing=[99]), "age") == [None, 60]
 
 
+def test_options_find_their_columns_in_another_case(read, listed):
+    cohort = read("ID,AGE,Crp\n1,999,<1\n", id="id", missing={"age": 999}, numbers="CRP")
+    assert (cohort.id, listed(cohort, "AGE"), listed(cohort, "Crp")) == ("ID", [None], [1])
+    with pytest.raises(cs.OptionError, match="not a column"):
+        read("AGE,Age\n1,2\n", text="age")
+
+
 def test_text_keeps_namibia(read_column, listed):
     assert listed(read_column(["NA", "ZA", ""], text="x")) == ["NA", "ZA", None]
 
@@ -213,7 +220,9 @@ def test_offsets_from_utc(read_column, listed):
 
 
 def test_serial_numbers_become_dates_on_request(read_column, listed):
-    cohort = read_column(["43904"]).derive(x="date('1899-12-30') + x")
+    with pytest.raises(cs.DataError, match="serial numbers") as refusal:
+        read_column(["43904"]).include("x > '2020-03-01'")
+    cohort = read_column(["43904"]).derive(x=str(refusal.value).split("write ")[1].split(";")[0])
     assert listed(cohort) == [pd.Timestamp(2020, 3, 14)]
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import fnmatch
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from covstats.errors import FileError, OptionError, check_choice, examples, suggestion
+from covstats.formula.names import Columns
 
 EVERY_OTHER = "."
 HEAD_ROWS = 100
@@ -57,13 +58,24 @@ class Options:
     def codes(self, column: str) -> list[Any]:
         return self.missing.get(column, self.missing.get(EVERY_OTHER, []))
 
-    def check_columns(self, names: Sequence[str]) -> None:
-        """A misspelt name would leave its codes to pass for measurements."""
-        named = {"missing": self.missing.keys() - {EVERY_OTHER}}
-        for option, columns in (named | {"text": self.text, "numbers": self.numbers}).items():
-            if unknown := sorted(set(columns) - set(names), key=str):
-                hint = suggestion(unknown[0], names)
-                raise OptionError(f"{option} names {unknown[0]!r}, which is not a column. {hint}")
+    def for_columns(self, names: Sequence[str]) -> Options:
+        """With each column spelt as the file spells it, which may be in another letter case."""
+
+        def spelt(option: str, name: str) -> str:
+            own = Columns(names).find(str(name))
+            if own in names or option == "id" or (option, name) == ("missing", EVERY_OTHER):
+                return own
+            # A misspelt name would leave its codes to pass for measurements.
+            hint = suggestion(name, names)
+            raise OptionError(f"{option} names {name!r}, which is not a column. {hint}")
+
+        return replace(
+            self,
+            id=self.id and spelt("id", self.id),
+            missing={spelt("missing", name): codes for name, codes in self.missing.items()},
+            text=[spelt("text", name) for name in self.text],
+            numbers=[spelt("numbers", name) for name in self.numbers],
+        )
 
 
 def chosen(wanted: Any, names: Sequence[str], usual: Sequence[str] | None = None) -> list[str]:

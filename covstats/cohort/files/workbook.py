@@ -76,7 +76,8 @@ def _grid(sheet: Any, merged: Iterable[Any], xml: zipfile.ZipFile | None, option
         if row < len(rows) and column < len(names):
             rows[row][column] = UNSAVED
     # numbers= takes the 55 from the text ">55%", and so must from the 0.55 that is shown as 55%.
-    taken = {i for i, name in enumerate(names) if " ".join(name.split()) in options.numbers}
+    wanted = [str(name).casefold().split() for name in options.numbers]
+    taken = {i for i, name in enumerate(names) if name.casefold().split() in wanted}
     faults = {}
     if xml and taken:
         for row, column in xlsx.percentages(xml, sheet.name):
