@@ -33,7 +33,7 @@ def contest(endpoint, tests, always, coding, train, quick):
     for name, (learner, settings) in TREES.items():
         trees = screened(model(formula, learner, quick, **settings))
         for way, selected in {
-            "by importance": trees.select("importance", learner=trees.learner),
+            "by importance": trees.select("importance", learner=trees.analysis.learner),
             "the logistic model's": trees.select("aic", keep=spare),
         }.items():
             search = selected.tune(trials=1 if quick else 12, folds=folds)

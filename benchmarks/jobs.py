@@ -118,7 +118,9 @@ def imputation_error(frame):
     """The root mean squared error of the imputed numbers."""
     names = [name for name in frame if name.startswith("x")]
     fit = cs.logistic("death ~ " + " + ".join(names)).impute("forest").fit(frame)
-    errors = fit.rows.cohort.frame[names[:24]].to_numpy() - frame.filter(like="true_").to_numpy()
+    errors = (
+        fit.model.rows.cohort.frame[names[:24]].to_numpy() - frame.filter(like="true_").to_numpy()
+    )
     return np.sqrt(np.mean(errors[frame[names[:24]].isna()] ** 2))
 
 

@@ -205,7 +205,7 @@ def finite_in(r: Answer) -> Any:
 def has_finite_estimate(case: Case) -> Any:
     """By definition: no direction in which the likelihood never falls moves the coefficient."""
     spec, cohort = case.specification(), cs.Cohort(case.frame)
-    rows, cohort = spec.prepare(spec.parse(cohort), cohort)
+    rows, cohort = spec.prepare(spec.analysis.parse(cohort), cohort)
     x, outcome = rows.matrix(), rows.outcome
     event = outcome.value > 0
     if case.model in ("logistic", "poisson"):

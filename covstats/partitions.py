@@ -19,6 +19,7 @@ from covstats.quiet import diverted
 Item = TypeVar("Item", covariant=True)
 Answer = TypeVar("Answer")
 
+NEEDS_ALL_ROWS = "This needs all the rows in memory, so it"
 _MERGED_AT_ONCE = 8
 
 
@@ -76,30 +77,11 @@ class Whole(Partitions[Item]):
         return _made((*self.steps, summarise), self.sources[0])
 
 
-def refuse(what: str = "This needs all the rows in memory, so it") -> NoReturn:
+def refuse(what: str = NEEDS_ALL_ROWS) -> NoReturn:
     raise OptionError(
         f"{what} does not run on a partitioned cohort. Narrow the cohort with include() and "
         "keep() until it fits in memory, and then call collect() on it."
     )
-
-
-@dataclass(frozen=True, eq=False)
-class Unheld:
-    """Stands where an array of all rows would, and refuses whatever would read it."""
-
-    shape: tuple[int, ...] = ()
-    parts: Any = None  # the partitions that hold it
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        refuse()
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        refuse()
-
-    __array__ = __getitem__ = __len__ = __index__ = __eq__ = __ne__ = __gt__ = __le__ = _refuse
-    __matmul__ = __mul__ = __sub__ = __rsub__ = _refuse
 
 
 def load_dask() -> Any:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from covstats.errors import OptionError
@@ -67,13 +67,28 @@ Finding = Literal[
 ]
 
 
+Sentence = tuple[MethodTopic, str]
+
+
 @dataclass(frozen=True)
-class Method:
+class Fact(ABC):
+    """One thing that was done, as plain data. It is put into words only on request."""
+
+    model: str = field(default="", kw_only=True)  # its model's name, in a comparison of several
+
+    @abstractmethod
+    def sentences(self) -> Iterable[Sentence]: ...
+
+
+@dataclass(frozen=True)
+class Method(Fact):
     """A sentence or two of the methods section: plain prose, in the past tense."""
 
     topic: MethodTopic
     text: str
-    model: str = ""  # its model's name, in a comparison of several
+
+    def sentences(self) -> Iterable[Sentence]:
+        return [(self.topic, self.text)]
 
 
 @dataclass(frozen=True)
@@ -107,22 +122,36 @@ class Sample:
 class Record:
     """How a result was made."""
 
-    methods: tuple[Method, ...] = ()
+    facts: tuple[Fact, ...] = ()
     samples: tuple[Sample, ...] = ()
     libraries: tuple[str, ...] = ()  # distributions, besides covstats, that gave its numbers
 
     def __add__(self, other: Record) -> Record:
         return Record(
-            tuple(dict.fromkeys(self.methods + other.methods)),
+            tuple(dict.fromkeys(self.facts + other.facts)),
             tuple(dict.fromkeys(self.samples + other.samples)),
             tuple(dict.fromkeys(self.libraries + other.libraries)),
         )
 
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        """The facts in words."""
+        said = (Method(*one, model=fact.model) for fact in self.facts for one in fact.sentences())
+        return tuple(dict.fromkeys(said))
+
     def of_model(self, name: str) -> Record:
         """The record of one model among several, so that a report can say whose each step was."""
         cohorts = ("source", "eligibility", "preparation", "partition")
-        named = (m if m.topic in cohorts else replace(m, model=name) for m in self.methods)
-        return replace(self, methods=tuple(named))
+        named = (f if _topics(f) <= {*cohorts} else replace(f, model=name) for f in self.facts)
+        return replace(self, facts=tuple(named))
+
+    def without(self, *topics: MethodTopic) -> Record:
+        """The record less the facts that are only about these topics."""
+        return replace(self, facts=tuple(f for f in self.facts if not _topics(f) <= {*topics}))
+
+
+def _topics(fact: Fact) -> set[MethodTopic]:
+    return {topic for topic, _ in fact.sentences()}
 
 
 @dataclass(frozen=True)
@@ -175,7 +204,7 @@ class Summary(Result):
 
     numbers: pd.DataFrame
     layout: Table
-    made: Record
+    history: Record
     shows: tuple[Finding, ...] = ()
     draw: Callable[[], Figure] | None = None
 
@@ -186,7 +215,7 @@ class Summary(Result):
         return self.layout
 
     def record(self) -> Record:
-        return self.made
+        return self.history
 
     def plot(self) -> Figure:
         return self.draw() if self.draw else super().plot()

@@ -7,8 +7,11 @@ import re
 from pathlib import Path
 
 import covstats as cs
+from covstats.api.fluent import Fit, Specification
+from covstats.api.prediction_verbs import PredictionVerbs
+from covstats.api.regression_verbs import RegressionVerbs
 from covstats.cohort.base import BaseCohort
-from covstats.models.base.specification import Specification
+from covstats.core.model import Model
 from covstats.render import Table
 from covstats.render.figure import Figure
 from covstats.result import Result
@@ -53,7 +56,7 @@ def takes_cohort(member):
 def family(base):
     yield base
     for child in sorted(base.__subclasses__(), key=lambda child: child.__name__):
-        if child.__module__.startswith("covstats."):
+        if child.__module__.startswith("covstats.") and child is not Model:
             yield from family(child)
 
 
@@ -72,10 +75,12 @@ def page():
     pages = [path for path in DOCS.glob("*.md") if path.stem not in ("api", "architecture")]
     manual = "".join(path.read_text(encoding="utf-8") for path in pages)
     mentioned = set(re.findall(r"[.`]([a-z]\w+)[(`]", manual) + re.findall(r"\w\.(\w+)", manual))
-    kinds = [cs.Cohort, *family(Specification), *family(Result), Table, Figure, cs.Report]
-    for kind in dict.fromkeys(kinds):
-        parents = [base.__name__ for base in kind.__bases__ if base in kinds]
-        own = vars(kind) | vars(BaseCohort) if kind is cs.Cohort else vars(kind)
+    parts = {cs.Cohort: [BaseCohort], Fit: [PredictionVerbs, RegressionVerbs]}
+    kinds = [cs.Cohort, Specification, Result, Fit, *family(Result), Table, Figure, cs.Report]
+    kinds = [kind for kind in dict.fromkeys(kinds) if kind not in parts[Fit]]
+    for kind in kinds:
+        parents = [base.__name__ for base in kind.__mro__[1:] if base in kinds]
+        own = {k: v for part in (kind, *parts.get(kind, ())) for k, v in vars(part).items()}
         members = [
             (name, member)
             for name, member in own.items()

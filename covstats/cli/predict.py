@@ -47,7 +47,6 @@ def run(args: argparse.Namespace) -> None:
         )
     cohort = files.read_cohort(args, fit.columns)
     table = _predictions(fit, cohort, args.time)
-    _check_preparation(fit, cohort)
     if unscored := int(table.iloc[:, 0].isna().sum()):
         warn(f"{unscored:,} of {len(table):,} rows lack what the model needs, and are left empty.")
     names = cohort.column(cohort.id).astype(object).map(_inert) if cohort.id else cohort.index + 1
@@ -60,21 +59,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _predictions(fit: Any, cohort: cs.Cohort, time: float | None) -> pd.DataFrame:
-    if hasattr(fit, "probabilities"):  # an ordinal outcome has a column for each category
+    if fit.model.categories:
         return fit.probabilities(cohort)
     risk = fit.predict(cohort, time)
     if fit.threshold is None:
         return risk.to_frame()
     return risk.to_frame().assign(flag=(risk >= fit.threshold).astype("Int8").mask(risk.isna()))
-
-
-def _check_preparation(fit: Any, cohort: cs.Cohort) -> None:
-    """A column that was changed under its own name looks the same before and after."""
-    from covstats.models.base.provenance import reminder, sources
-
-    in_place = (step for step in fit.preparation if step.column in sources(step))
-    if lacking := [step for step in in_place if step not in cohort.history]:
-        warn(f"{reminder(lacking)} These predictions assume that the file has it already.")
 
 
 def _inert(value: Any) -> Any:

@@ -11,7 +11,7 @@ import covstats as cs
 from covstats.cli import files
 
 if TYPE_CHECKING:
-    from covstats.models.regressions.regression_fit import RegressionFit
+    from covstats.api.fluent import Fit
     from covstats.result import Result
 
 _MAX_CURVES = 6
@@ -46,19 +46,19 @@ def run(args: argparse.Namespace) -> None:
     print(report.add(cohort.flow(), *_results(fit, cohort, args.by)).save(args.output))
 
 
-def _results(fit: RegressionFit, cohort: cs.Cohort, by: str | None) -> Iterator[Result]:
+def _results(fit: Fit, cohort: cs.Cohort, by: str | None) -> Iterator[Result]:
+    from covstats.api.regression_verbs import as_regression
     from covstats.formula import Name, columns_in, is_call
     from covstats.formula.syntax import Call
-    from covstats.models.survival.cox import CoxFit
 
-    formula = fit.formula
+    formula, model = fit.formula, as_regression(fit.model, "A report").each[0]
     event = formula.outcome
     if fit.is_survival and isinstance(event, Call):
         event = event.children[-1]
     # Splines, logarithms and the like are described by the columns that they transform.
     described = [
         part
-        for node, variable in zip(formula.variables, fit.design.variables, strict=True)
+        for node, variable in zip(formula.variables, model.design.variables, strict=True)
         for part in (
             [node] if variable.levels or is_call(node, "I") else map(Name, columns_in(node))
         )
@@ -66,13 +66,15 @@ def _results(fit: RegressionFit, cohort: cs.Cohort, by: str | None) -> Iterator[
     if described:
         yield cs.table_one(" + ".join(map(str, described)), cohort, by=by or str(event))
     yield fit
-    if not isinstance(fit, CoxFit):
+    if not fit.is_survival:
         yield fit.evaluate(cohort)
         return
-    groups = (v.name for v in fit.design.variables if v.binary or 1 < len(v.levels) <= _MAX_CURVES)
+    groups = (
+        v.name for v in model.design.variables if v.binary or 1 < len(v.levels) <= _MAX_CURVES
+    )
     curves = cs.kaplan_meier(f"{formula.outcome} ~ {by or next(groups, '1')}").fit(cohort)
     yield from (curves, curves.follow_up())
-    if fit.maximum.estimable.any():
+    if model.maximum.estimable.any():
         yield fit.concordance()
-        if len(set(fit.baseline.time)) > 1:
+        if len(set(model.baseline.time)) > 1:
             yield fit.proportional_hazards()

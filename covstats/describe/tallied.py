@@ -24,12 +24,12 @@ from covstats.engine.tally import Tally, cell_of, grid_of
 from covstats.errors import DataError
 from covstats.formula import Node, Values, Variable, columns_in, learn
 from covstats.formula.variable import describe, is_categorical, raw_values, typed
-from covstats.partitions import Partitions, Unheld
+from covstats.partitions import Partitions
 from covstats.prose import in_sentence
 from covstats.result import Exclusion
 
-_UNHELD: Any = Unheld()
-_ROWS = (_UNHELD, Patients(None, 0), _UNHELD, RowDesign(Patients(None, 0)))
+_NO_ROWS = np.empty(0, np.intp)  # they lie in the partitions
+_ROWS = (_NO_ROWS, Patients(None, 0), _NO_ROWS, RowDesign(Patients(None, 0)))
 
 
 def read_specimen(node: Node, cohort: Cohort, categorical: bool) -> tuple[Variable, Values]:

@@ -289,28 +289,10 @@ class PartialLikelihood(CoxLikelihood):
         x = self.matrix
         return by_column(lambda j: task(x.column(j)), (length, x.shape[1]), len(x), out)
 
-    def trend_tests(
-        self, maximum: Maximum, clock: Array, groups: list[Array], sampling: Sampling
-    ) -> list[float]:
-        """Score tests that the coefficients in each group drift with `clock`, a value per slot."""
-        scores, variance, magnitude = self._trend(maximum, clock, sampling)
-
-        def test(columns: Array) -> float:
-            unit = 1 / np.sqrt(magnitude[columns])
-            score, among = scores[columns] * unit, variance[np.ix_(columns, columns)]
-            return float(score @ np.linalg.pinv(among * unit * unit[:, None], 1e-12, True) @ score)
-
-        return [test(columns) for columns in groups]
-
     def trend_scores(
         self, maximum: Maximum, clock: Array, sampling: Sampling
     ) -> tuple[Array, Array]:
         """The score for each coefficient's drift with `clock`, a value a slot, and the variance."""
-        return self._trend(maximum, clock, sampling)[:2]
-
-    def _trend(
-        self, maximum: Maximum, clock: Array, sampling: Sampling
-    ) -> tuple[Array, Array, Array]:
         clock = clock - clock[self.sets.event_slots].min()
         if not clock[self.sets.event_slots].any():
             raise FitError("All events fall at one time, so no effect can be seen to change.")
@@ -321,11 +303,11 @@ class PartialLikelihood(CoxLikelihood):
         shared = once.information[free] * scale[:, None]
         explained = np.linalg.solve(fitted, shared)
         variance = twice.information - shared.T @ explained
-        if sampling.robust:
+        if maximum.robust:
             drifts = self.scores(maximum.beta, clock[self.sets.step_slot])
             drifts -= self.scores(maximum.beta)[:, free] @ (explained * scale[:, None])
             variance = sampling.spread(drifts)
-        return once.gradient, variance, twice.magnitude
+        return once.gradient, variance
 
 
 def _coded_spread(x: DesignMatrix, fitted: Compensator, sampling: Sampling) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from covstats.engine.newton import (
     Likelihood,
     Maximum,
     NoConvergence,
+    RandomEffects,
     Sums,
     newton_raphson,
     well_conditioned,
@@ -20,16 +21,7 @@ from covstats.parallel import single_threaded_blas
 _MAX_VARIANCE = 1e3
 
 
-@dataclass(frozen=True, eq=False)
-class Frailties:
-    """Each site's effect on the log hazard, and the variance of such effects."""
-
-    variance: float
-    effects: Array
-    errors: Array
-
-
-def with_frailties(likelihood: Likelihood, plain: Maximum) -> tuple[Maximum, Frailties]:
+def with_frailties(likelihood: Likelihood, plain: Maximum) -> Maximum:
     """Move on from `plain`, the fit without sites, whose indicators are the last columns."""
     width, variance = len(plain.beta), 0.0
     sites = np.arange(likelihood.shape[1]) >= width
@@ -39,7 +31,7 @@ def with_frailties(likelihood: Likelihood, plain: Maximum) -> tuple[Maximum, Fra
         for _ in range(100):
             before, variance = variance, _variance(sums, beta, fixed, sites)
             if not variance:
-                return plain, Frailties(0.0, *np.zeros((2, sites.sum())))
+                return replace(plain, random=RandomEffects(0.0, *np.zeros((2, sites.sum()))))
             found = _newton_raphson(likelihood, beta, sums, fixed | sites, sites / variance)
             beta = found.beta
             if abs(variance - before) < 1e-8 * variance:
@@ -50,8 +42,8 @@ def with_frailties(likelihood: Likelihood, plain: Maximum) -> tuple[Maximum, Fra
     found = found if basis is None else found.transformed(basis)
     beta, covariance = found.beta, found.covariance[:width, :width]
     growth = covariance * np.outer(plain.unbounded, plain.unbounded)
-    frailties = Frailties(variance, beta[sites], np.sqrt(np.diag(found.covariance)[sites]))
-    return Maximum(beta[:width], covariance, found.loglik, plain.aliased, growth), frailties
+    random = RandomEffects(variance, beta[sites], np.sqrt(np.diag(found.covariance)[sites]))
+    return Maximum(beta[:width], covariance, found.loglik, plain.aliased, growth, random=random)
 
 
 def _newton_raphson(

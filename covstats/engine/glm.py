@@ -21,7 +21,7 @@ from covstats.engine.newton import Likelihood, Sums
 
 
 @dataclass(frozen=True)
-class Family:
+class Distribution:
     link: Callable[[Array], Array]
     mean: Callable[[Array], Array]
     # From the linear predictor and the outcome: each row's log-likelihood, mean and variance.
@@ -46,16 +46,16 @@ def _gaussian(eta: Array, y: Array) -> tuple[Array, Array, Array]:
     return -((y - eta) ** 2) / 2, eta, np.ones(len(eta))
 
 
-BINOMIAL = Family(special.logit, special.expit, _binomial)
-POISSON = Family(np.log, np.exp, _poisson)
-GAUSSIAN = Family(np.asarray, np.asarray, _gaussian)  # with a variance of 1
+BINOMIAL = Distribution(special.logit, special.expit, _binomial)
+POISSON = Distribution(np.log, np.exp, _poisson)
+GAUSSIAN = Distribution(np.asarray, np.asarray, _gaussian)  # with a variance of 1
 
 
 @dataclass(frozen=True, eq=False)
 class GLM(Likelihood):
     x: Matrix
     y: Array
-    family: Family = BINOMIAL
+    family: Distribution = BINOMIAL
     weights: Array | None = None
     offset: Array | None = None
 
@@ -101,7 +101,7 @@ class GLM(Likelihood):
         return intercept_start(self, self.family)
 
 
-def intercept_start(likelihood: Likelihood, family: Family) -> Array:
+def intercept_start(likelihood: Likelihood, family: Distribution) -> Array:
     """Zeros, but for an intercept that fits the mean. The likelihood's parts are GLMs."""
     beta = np.zeros(likelihood.shape[1])
     if len(beta):

@@ -105,6 +105,10 @@ class Likelihood(ABC):
         """Each row's part of the gradient."""
         return self.matrix.scaled(self.residuals(beta)).dense()
 
+    def leverage(self, beta: Array, inverse: Array) -> Array | None:
+        """Each row's hat value, where the rows' terms are independent and share one predictor."""
+        return None
+
     def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
         """The sandwich: the spread of the scores times the `bread`, or inverse information.
 
@@ -120,6 +124,15 @@ class Likelihood(ABC):
 
 
 @dataclass(frozen=True, eq=False)
+class RandomEffects:
+    """Each site's effect on the linear predictor, and the variance of such effects."""
+
+    variance: float
+    effects: Array
+    errors: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Maximum:
     """Aliased coefficients are 0 with no variance. Unbounded ones are where the search stopped."""
 
@@ -130,6 +143,7 @@ class Maximum:
     growth: Array  # the part of the covariance that was still growing; zero for a finite maximum
     naive: Array | None = None  # the inverse information, where `covariance` is something else
     robust: bool = False
+    random: RandomEffects | None = None
 
     @property
     def inverse_information(self) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from covstats.engine.blocks import Array
 from covstats.engine.cox import CoxLikelihood, PartialLikelihood, RiskSums
-from covstats.engine.glm import Family, intercept_start
+from covstats.engine.glm import Distribution, intercept_start
 from covstats.engine.newton import Likelihood, Sums
 from covstats.engine.risk_sets import RiskSets
 from covstats.partitions import Partitions, add, refuse
@@ -55,7 +55,7 @@ class Partitioned(Likelihood):
 
 @dataclass(frozen=True, eq=False)
 class PartitionedGLM(Partitioned):
-    family: Family
+    family: Distribution
 
     def null_start(self) -> Array:
         return intercept_start(self, self.family)

@@ -1,9 +1,18 @@
 """Refits with some coefficients held: likelihood-ratio tests and profile-likelihood intervals."""
 
 import numpy as np
+from scipy import special
 
 from covstats.engine.blocks import Array
-from covstats.engine.newton import Maximum, NoConvergence, Objective, Sums, newton_raphson
+from covstats.engine.intervals import critical_value
+from covstats.engine.newton import (
+    Likelihood,
+    Maximum,
+    NoConvergence,
+    Objective,
+    Sums,
+    newton_raphson,
+)
 from covstats.parallel import single_threaded_blas
 
 
@@ -71,7 +80,7 @@ class Profile:
             )
 
 
-def reparameterised(objective: Objective, matrix: Array) -> Objective:
+def _reparameterised(objective: Objective, matrix: Array) -> Objective:
     """The objective in terms of coefficients that `matrix` turns into its own."""
 
     def sums(beta: Array, curvature: bool) -> Sums:
@@ -82,3 +91,27 @@ def reparameterised(objective: Objective, matrix: Array) -> Objective:
         return Sums(loglik, matrix.T @ gradient, information, magnitude)
 
     return sums
+
+
+def profile_limits(
+    likelihood: Likelihood, maximum: Maximum, uncentring: Array, confidence: float, tests: bool
+) -> dict[str, Array]:
+    """The limits of `uncentring` times the coefficients, with any likelihood-ratio `tests`."""
+    z, units = critical_value(confidence), np.eye(len(uncentring))
+    centred, estimates = Profile(likelihood.sums, maximum), maximum.transformed(uncentring)
+    moved = (uncentring != units).any(axis=1)  # centring changes only intercepts and thresholds
+    if moved.any():
+        uncentred = Profile(_reparameterised(likelihood.sums, np.linalg.inv(uncentring)), estimates)
+    low, high, ratio = np.full((3, len(units)), np.nan)
+    null_start = likelihood.null_start()
+    for column in np.flatnonzero(estimates.estimable).tolist():
+        profile = uncentred if moved[column] else centred
+        low[column], high[column] = profile.limit(column, -z), profile.limit(column, z)
+        if tests:
+            without = profile.loglik_without(units[column] == 1, null_start)
+            ratio[column] = max(2 * (maximum.loglik - without), 0)
+    found = {"conf_low": low, "conf_high": high}
+    if tests:
+        found["statistic"] = np.sign(estimates.beta) * np.sqrt(ratio)
+        found["p_value"] = special.chdtrc(1, ratio)
+    return found

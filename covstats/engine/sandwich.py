@@ -17,6 +17,15 @@ class Sampling:
     weights: Array | None = None  # sampling or inverse-probability weights
     frequencies: Array | None = None  # each row stands for this many identical rows
     clusters: Array | None = None  # numbered from 0
+    patients: Array | None = None  # given only if some have several rows
+
+    def take(self, rows: Array) -> "Sampling":
+        parts = self.weights, self.frequencies, self.clusters, self.patients
+        return Sampling(*(None if part is None else part[rows] for part in parts))
+
+    def copies(self, rows: int) -> Array:
+        """How many identical rows each row is."""
+        return np.ones(rows) if self.frequencies is None else self.frequencies
 
     @property
     def mass(self) -> Array | None:

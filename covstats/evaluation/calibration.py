@@ -11,7 +11,7 @@ from scipy import special
 from covstats.engine.blocks import Array
 from covstats.engine.cox import PartialLikelihood
 from covstats.engine.fine_gray import SubdistributionLikelihood
-from covstats.engine.glm import BINOMIAL, GAUSSIAN, GLM, POISSON, Family
+from covstats.engine.glm import BINOMIAL, GAUSSIAN, GLM, POISSON, Distribution
 from covstats.engine.intervals import critical_value, exact_interval
 from covstats.engine.newton import Likelihood, Maximum, maximise
 from covstats.engine.ordinal import ProportionalOdds
@@ -119,7 +119,7 @@ def smooth(p: Predictions) -> pd.DataFrame:
     return pd.DataFrame(columns=_COLUMNS, dtype=float)
 
 
-def _on_link_scale(p: Predictions) -> tuple[Family, Array, Array]:
+def _on_link_scale(p: Predictions) -> tuple[Distribution, Array, Array]:
     """The family of a regression of the outcome on the predictions, and those two as it needs."""
     if p.kind == "count":
         return POISSON, p.observed, np.log(p.score.clip(1e-300))

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from covstats.cohort.resampling import Resample
 from covstats.engine.blocks import Array
 from covstats.errors import DataError
 from covstats.evaluation.metrics import METRICS, Finding
 from covstats.evaluation.performance import Performance
 from covstats.evaluation.predictions import Predictions
-from covstats.evaluation.resampling import Resample
 from covstats.evaluation.scored_cohort import study_arrays
 from covstats.evaluation.validation import Attempt, Refit, Validation
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from covstats.cohort.resampling import Resample
 from covstats.engine.blocks import Array
 from covstats.evaluation import metrics
 from covstats.evaluation.metrics import METRICS, Finding
-from covstats.evaluation.resampling import Resample
 from covstats.evaluation.validation import Attempt, Refit, Validation
 
 _MEMORISED = 0.05  # so far above its out-of-bag value, a corrected AUC is not to be trusted

@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from covstats.evaluation import metrics, resampling
+from covstats.cohort import resampling
+from covstats.evaluation import metrics
 from covstats.evaluation.metrics import METRICS, Finding
 from covstats.evaluation.predictions import Predictions
 from covstats.evaluation.scored_cohort import Part, ScoredCohort

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from covstats.cohort.resampling import Resample, Runs
 from covstats.engine.blocks import Array
 from covstats.errors import OptionError
 from covstats.evaluation import captions, metrics, performance_tables
 from covstats.evaluation.metrics import METRICS, Finding
 from covstats.evaluation.predictions import Predictions
-from covstats.evaluation.resampling import Resample, Runs
 from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.formula.variable import Rows
 from covstats.prose import in_sentence

@@ -114,6 +114,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log2": _unary(np.log2),
     "plogis": _unary(special.expit),
     "qlogis": _unary(special.logit),
+    "pnorm": _unary(special.ndtr),
+    "qnorm": _unary(special.ndtri),
     "round": _round,
     "sign": _unary(np.sign),
     "sin": _unary(np.sin),

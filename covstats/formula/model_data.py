@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
 
 import numpy as np
 
 from covstats.engine.blocks import Array
 from covstats.engine.matrix import DesignMatrix
 from covstats.engine.newton import middle_values
+from covstats.engine.sandwich import Sampling
 from covstats.errors import DataError, FormulaError, examples
+from covstats.facts import Weighting
 from covstats.formula.design import Design, code_terms
 from covstats.formula.expression import Source
-from covstats.formula.outcome import Coding, Outcome, read_outcome
+from covstats.formula.outcome import Outcome, read_outcome
 from covstats.formula.rows import DesignRows, complete_rows, lacking
 from covstats.formula.syntax import Name, Node, is_call
 from covstats.formula.terms import Formula
@@ -23,6 +25,7 @@ from covstats.formula.variable import Variable, describe, label_of_gap, observe
 from covstats.partitions import Partitions, Whole
 
 MAX_LEVELS = 2_000
+OutcomeReader = Callable[[Node, Any], Outcome]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,32 @@ class ModelData(DesignRows):
     formula: Formula
     outcome: Outcome  # of the complete rows
     missing: Mapping[str, int]  # by label, the rows that lack it
-    extras: Mapping[str, Values]  # such as weights, of the complete rows
+    cohort: Any  # what `rows` index
+    sampling: Sampling = field(default_factory=Sampling)  # of the complete rows
+    weighting: Weighting = field(default_factory=Weighting)
+    sites: Values | None = None  # of the complete rows, where each site has a random effect
+
+    @property
+    def mass(self) -> Array:
+        """Each row's weight or frequency, which is 1 if it has neither."""
+        return np.ones(self.n) if self.sampling.mass is None else self.sampling.mass
+
+    @property
+    def first_episodes(self) -> Array:
+        """Of a patient's rows of follow-up, the earliest; and every row of any other data."""
+        return self._one_each(1)
+
+    @property
+    def last_episodes(self) -> Array:
+        return self._one_each(-1)
+
+    @property
+    def follow_up(self) -> ModelData:
+        """Rows that have every time, event and stratum."""
+        return self
+
+    def in_memory(self, purpose: str = "") -> ModelData:
+        return self
 
     @property
     def events(self) -> float:
@@ -51,35 +79,48 @@ class ModelData(DesignRows):
         return x.centred(centres), centres
 
     def with_terms(self, names: Sequence[str]) -> ModelData:
-        """A smaller model on the same rows, with the same levels and knots."""
-        pairs = zip(self.formula.terms, self.design.terms, strict=True)
-        kept = [(nodes, term.variables) for nodes, term in pairs if term.name in names]
-        has_constant = self.formula.intercept or self.outcome.time is not None
-        terms = code_terms([variables for _, variables in kept], has_constant)
-        formula = replace(self.formula, terms=tuple(nodes for nodes, _ in kept))
-        return replace(self, formula=formula, design=replace(self.design, terms=terms))
+        return narrowed(self, names)
+
+    def _one_each(self, order: int) -> Array:
+        patients, chosen = self.sampling.patients, np.zeros(self.n, bool)
+        if patients is None or self.outcome.entry is None:
+            return ~chosen
+        rows = np.argsort(order * self.outcome.entry, kind="stable")
+        chosen[rows[np.unique(patients[rows], return_index=True)[1]]] = True
+        return chosen
+
+
+def narrowed(data: Any, names: Sequence[str]) -> Any:
+    """The data of a smaller model on the same rows, with the same levels and knots."""
+    pairs = zip(data.formula.terms, data.design.terms, strict=True)
+    kept = [(nodes, term.variables) for nodes, term in pairs if term.name in names]
+    has_constant = data.formula.intercept or data.outcome.time is not None
+    terms = code_terms([variables for _, variables in kept], has_constant)
+    formula = replace(data.formula, terms=tuple(nodes for nodes, _ in kept))
+    return replace(data, formula=formula, design=replace(data.design, terms=terms))
 
 
 def model_data(
     formula: Formula,
     source: Source,
-    coding: Coding = "event",
+    read: OutcomeReader = read_outcome,
     *,
-    extras: Mapping[str, Values] | None = None,
+    gaps: Mapping[str, Array] | None = None,
     categorical: bool = False,
 ) -> ModelData:
-    """Learn the design, and keep the rows that have the outcome, every variable and every extra.
+    """Learn the design, and keep the rows that have the outcome and every variable.
 
     As in R, means and knots come from all observed values, and levels from the complete rows.
-    With `categorical`, numbers are taken as groups, as survival curves need.
+    `gaps` marks further rows to leave out, by what they lack. With `categorical`, numbers are
+    taken as groups, as survival curves need.
     """
-    outcome = read_outcome(outcome_of(formula), source, coding)
+    outcome = read(outcome_of(formula), source)
     observed = {node: observe(node, source, categorical) for node in formula.variables}
     observed |= {node: observe(node, source, categorical=True) for node in formula.strata}
     observed |= {node: _observe_offset(node, source) for node in formula.offsets}
-    extras = extras or {}
 
-    masks = lacking({str(node): values for node, (_, values) in observed.items()} | dict(extras))
+    masks = lacking({str(node): values for node, (_, values) in observed.items()})
+    masks |= {label: mask for label, mask in (gaps or {}).items() if mask.any()}
     labels = {str(node): label_of_gap(node, source) for node in observed if str(node) in masks}
     missing = {labels.get(name, name): int(mask.sum()) for name, mask in masks.items()}
     if (unknown := outcome.missing).any():
@@ -93,8 +134,7 @@ def model_data(
     variables = {node: variable for node, (variable, _) in described.items()}
     design = design_of(formula, variables, source, len(outcome.value), categorical)
     by_name = {variable.name: values for variable, values in described.values()}
-    extras = {name: replace(values, data=values.data[rows]) for name, values in extras.items()}
-    return ModelData(design, by_name, rows, len(source), formula, outcome, missing, extras)
+    return ModelData(design, by_name, rows, len(source), formula, outcome, missing, source)
 
 
 def outcome_of(formula: Formula) -> Node:

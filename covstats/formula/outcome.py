@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -50,6 +51,12 @@ class Outcome:
     def events(self) -> Array:
         """Each row's events, of any cause."""
         return self.value != 0 if self.levels else self.value
+
+    def recoded(self, levels: Sequence[str]) -> Outcome:
+        """Categories under another list of levels. One that is not among them becomes missing."""
+        codes = [levels.index(level) if level in levels else np.nan for level in self.levels]
+        value = np.append(codes, np.nan)[np.nan_to_num(self.value, nan=-1).astype(np.intp)]
+        return replace(self, value=value, levels=tuple(levels))
 
     def take(self, rows: Rows) -> Outcome:
         parts = self.time, self.entry, self.competing

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
 
 import numpy as np
 
 from covstats.engine.blocks import Array
+from covstats.engine.sandwich import Sampling
 from covstats.engine.tally import Combinations, Numbers
 from covstats.errors import DataError
+from covstats.facts import Weighting
 from covstats.formula.bases import is_curve
+from covstats.formula.design import Design
 from covstats.formula.expression import Source
 from covstats.formula.learning import learn
-from covstats.formula.model_data import ModelData, design_of, outcome_of, refuse_incomplete
-from covstats.formula.outcome import Coding, Outcome, read_outcome
+from covstats.formula.model_data import (
+    ModelData,
+    OutcomeReader,
+    design_of,
+    narrowed,
+    outcome_of,
+    refuse_incomplete,
+)
+from covstats.formula.outcome import Outcome
 from covstats.formula.rows import complete_rows, lacking
 from covstats.formula.specimen import MOST_LEVELS, merged, specimen
 from covstats.formula.syntax import Node, columns_in, is_call
@@ -32,85 +42,64 @@ from covstats.formula.variable import (
     raw_values,
     typed,
 )
-from covstats.partitions import Partitions, Unheld, add
-
-_UNHELD: Any = Unheld()
+from covstats.partitions import NEEDS_ALL_ROWS, Partitions, add, refuse
 
 
 @dataclass(frozen=True, eq=False)
-class PartitionedData(ModelData):
-    """The design and the counts. Whatever would hold a value for each row refuses to be read."""
+class PartitionedData:
+    """The design and the counts of rows that lie in partitions, each of which is a `ModelData`."""
 
+    design: Design
+    formula: Formula
+    outcome: Outcome  # its names, with no rows
+    missing: Mapping[str, int]
     cohort: Any
-    coding: Coding
-    learnt_outcome: Node
+    read: Callable[[Any], Outcome]  # a partition's outcome
+    outcome_columns: Sequence[str]
     incomplete: tuple[Variable, ...]  # these decide which rows are used, even in a smaller model
-    used: int
-    outcome_total: float
-
-    @property
-    def n(self) -> int:
-        return self.used
-
-    @property
-    def events(self) -> float:
-        return self.outcome_total
+    n: int
+    total: int
+    events: float
+    sampling: Sampling = field(default_factory=Sampling)
+    weighting: Weighting = field(default_factory=Weighting)
 
     @property
     def parts(self) -> Partitions[ModelData]:
-        """The ordinary data of each partition that has a complete row."""
-        design, formula, outcome, coding = (
-            self.design,
-            self.formula,
-            self.learnt_outcome,
-            self.coding,
-        )
+        """The data of each partition that has a complete row."""
+        design, formula, read = self.design, self.formula, self.read
         needed = dict.fromkeys([*design.variables, *design.strata, *design.offsets])
         needed |= dict.fromkeys(self.incomplete)
 
         def data_of(part: Source) -> ModelData | None:
-            values = {variable.name: variable.coded(part) for variable in needed}
-            found = read_outcome(outcome, part, coding)
+            values, found = {v.name: v.coded(part) for v in needed}, read(part)
             rows = _complete(values, found)
-            data = ModelData(design, values, rows, len(part), formula, found.take(rows), {}, {})
+            data = ModelData(design, values, rows, len(part), formula, found.take(rows), {}, part)
             return data if data.n else None
 
-        return self.cohort.parts(columns_in(outcome, *(v.expression for v in needed))).map(data_of)
+        columns = [*self.outcome_columns, *columns_in(*(v.expression for v in needed))]
+        return self.cohort.parts(columns).map(data_of)
 
-    def matrix(self) -> Array:
-        return _UNHELD[:]
+    def in_memory(self, purpose: str = NEEDS_ALL_ROWS) -> NoReturn:
+        refuse(purpose)
 
-    def centre(self) -> tuple[Any, Array]:
+    def with_terms(self, names: Sequence[str]) -> PartitionedData:
+        return narrowed(self, names)
+
+    def centres(self) -> Array:
         each = np.sort(self.parts.each(lambda data: data.centre()[1]), axis=0)
-        return self.centred(each[(len(each) - 1) // 2]), each[(len(each) - 1) // 2]
+        return each[(len(each) - 1) // 2]
 
-    def centred(self, centres: Array) -> Any:
-        """A stand-in, whose parts are each partition's data with its matrix."""
-        parts = self.parts.map(lambda data: (data, data.centred(centres)))
-        return Unheld((self.n, self.design.width), parts)
-
-    @functools.cached_property
-    def counts_by_level(self) -> Mapping[str, Array]:
-        """For each factor and yes/no variable: the patients, and their outcomes' sum, by level."""
-        sizes = {v.name: len(v.levels) or 2 for v in self.design.variables if v.levels or v.binary}
-
-        def count(data: ModelData) -> dict[str, Array]:
-            codes = ((name, data.values[name].data[data.rows].astype(np.intp)) for name in sizes)
-            return {
-                name: np.array(
-                    [np.bincount(own, w, sizes[name]) for w in (None, data.outcome.value)]
-                )
-                for name, own in codes
-            }
-
-        return self.parts.total(count)
+    @property
+    def follow_up(self) -> ModelData:
+        """Rows that have every time, event and stratum."""
+        return self.distinct_follow_ups[0]
 
     @functools.cached_property
-    def follow_up(self) -> tuple[ModelData, Combinations]:
+    def distinct_follow_ups(self) -> tuple[ModelData, Combinations]:
         return self.tallied(self.design.strata)
 
     def tallied(self, factors: Sequence[Variable]) -> tuple[ModelData, Combinations]:
-        """A row for each distinct follow-up within the factors, and the count of each."""
+        """A row for each distinct follow-up within the factors, with its frequency."""
         table = self.parts.total(lambda data: Combinations.of(follow_up_keys(data, factors)))
         *codes, entry, time, event = table.columns
         values = {
@@ -120,8 +109,10 @@ class PartitionedData(ModelData):
         entry = None if self.outcome.entry is None else entry
         outcome = replace(self.outcome, value=event, time=time, entry=entry)
         rows, total = np.arange(len(time)), len(time) + self.total - self.n
-        data = ModelData(self.design, values, rows, total, self.formula, outcome, self.missing, {})
-        return data, table
+        data = ModelData(
+            self.design, values, rows, total, self.formula, outcome, self.missing, self.cohort
+        )
+        return replace(data, sampling=Sampling(frequencies=table.counts)), table
 
 
 def follow_up_keys(data: ModelData, factors: Sequence[Variable]) -> list[Array]:
@@ -131,7 +122,7 @@ def follow_up_keys(data: ModelData, factors: Sequence[Variable]) -> list[Array]:
 
 
 def partitioned_data(
-    formula: Formula, source: Source, coding: Coding, categorical: bool
+    formula: Formula, source: Source, read_outcome: OutcomeReader, categorical: bool
 ) -> PartitionedData:
     """`model_data`, from one pass for the levels and counts, and a few for each spline."""
     outcome = learn(outcome_of(formula), source)
@@ -143,7 +134,7 @@ def partitioned_data(
 
     def read(part: Source) -> tuple[dict[Any, Values], Outcome, Rows]:
         values = {node: raw_values(expression, part) for node, expression in learnt.items()}
-        found = read_outcome(outcome, part, coding)
+        found = read_outcome(outcome, part)
         return values, found, _complete(values, found)
 
     def survey(item: tuple[dict[Any, Values], Outcome, Rows]) -> tuple[Any, ...]:
@@ -153,7 +144,7 @@ def partitioned_data(
         )
         value = found.value[rows]
         specimens = {node: specimen(own, grouped[node], rows) for node, own in values.items()}
-        return specimens, (len(value), value.sum(), gaps, [(value.any(), unheld(found))])
+        return specimens, (len(value), value.sum(), gaps, [(value.any(), found.take(np.arange(0)))])
 
     parts = source.parts(columns_in(outcome, *learnt.values())).map(read)
     if not len(source):
@@ -178,26 +169,17 @@ def partitioned_data(
     named = max(outcomes, key=lambda pair: pair[0])[1]  # as a partition with events spells it
     return PartitionedData(
         design=design_of(formula, variables, source, used, categorical),
-        values=_UNHELD,
-        rows=_UNHELD,
         total=len(source),
         formula=formula,
         outcome=as_written(named, formula.outcome, source),
         missing=missing,
-        extras={},
         cohort=source,
-        coding=coding,
-        learnt_outcome=outcome,
+        read=functools.partial(read_outcome, outcome),
+        outcome_columns=columns_in(outcome),
         incomplete=tuple(variables[n] for n, count in zip(nodes, gaps[1:], strict=True) if count),
-        used=used,
-        outcome_total=float(events),
+        n=used,
+        events=float(events),
     )
-
-
-def unheld(outcome: Outcome) -> Outcome:
-    """An outcome's names, without its rows."""
-    rows = (name for name in ("value", "time", "entry") if getattr(outcome, name) is not None)
-    return replace(outcome, **dict.fromkeys(rows, _UNHELD))
 
 
 def as_written(outcome: Outcome, node: Any, source: Source) -> Outcome:

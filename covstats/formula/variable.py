@@ -236,6 +236,18 @@ def read_variable(node: Node, source: Source, categorical: bool = False) -> tupl
     return describe(node, *observe(node, source, categorical), source)
 
 
+def ordered_levels(node: Node, source: Source) -> tuple[str, ...] | None:
+    """The levels from lowest to highest, whichever is the reference.
+
+    None for plain text, whose alphabetical order would put "high" before "low".
+    """
+    values = settled(evaluate(learn(node, source), source))
+    stated = values.kind != "text" or values.ordered or is_call(node, "cut")
+    if isinstance(node, Call) and node.function in _FACTORS and not stated:
+        stated = len(node.children) > 1 or ordered_levels(node.children[0], source) is not None
+    return values.as_text().levels if stated else None
+
+
 def label_of(node: Node, source: Source) -> str:
     """The column's label, or the expression with labels in place of names."""
     if isinstance(node, Name):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covstats.cohort.resampling import Resample
 from covstats.engine.blocks import Array
 from covstats.errors import OptionError
-from covstats.evaluation.resampling import Resample
 from covstats.learners.learner import Learner
 from covstats.learners.training import Rows, Trained, train
 

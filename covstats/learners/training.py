@@ -21,6 +21,8 @@ from covstats.parallel import cores, on_threads, single_threaded_blas
 TREE_ROWS = 50_000  # more rows than this in one tree of a forest cost memory and add little
 MOST_TIMES = 200  # a survival forest stores a curve over every distinct time in every node
 
+# The libraries' classifiers whose log odds are a line in the columns.
+_LINEAR = ("LogisticClassifier", "LogisticRegression", "LinearDiscriminantAnalysis", "LinearSVC")
 _BLOCK = 16_384
 _SPARSE_BELOW = 0.25  # the share of cells that are not zero
 
@@ -71,6 +73,16 @@ class Trained:
             return self.in_blocks(lambda block: estimator.predict_proba(block)[:, 1], x)
         decide = getattr(estimator, "decision_function", estimator.predict)
         return special.expit(self.in_blocks(decide, x))
+
+    def line(self) -> tuple[float, Array] | None:
+        """A linear classifier's constant and coefficients, for the design's own columns."""
+        estimator = self.learner.estimator
+        if type(estimator).__name__ not in _LINEAR:
+            return None
+        beta, constant = estimator.coef_[0], float(np.ravel(estimator.intercept_)[0])
+        if self.centres is None:
+            return constant, beta
+        return constant - (beta / self.scales) @ self.centres, beta / self.scales
 
     def in_blocks(self, predict: Callable[[Array], Array], x: Array) -> Array:
         """Blocks of rows share the cores. A forest's own threads would add up in any order."""

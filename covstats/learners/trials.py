@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covstats.engine.blocks import Array
+from covstats.evaluation.inner_score import discrimination
 from covstats.learners.learner import Learner
 from covstats.learners.quiet import quietly
 from covstats.learners.training import Rows, Trained, fit, ready
 from covstats.parallel import run_jobs
 from covstats.quiet import silenced
-from covstats.steps.discrimination import discrimination
 
 with silenced():  # of a notebook without ipywidgets
     import optuna

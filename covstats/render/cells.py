@@ -105,3 +105,9 @@ class PValue:
 
 
 Cell = str | Number | Count | Events | Estimate | MeanSD | PValue
+
+
+def significant(value: float, digits: int = 3) -> Number:
+    """A number with so many significant digits, however small it is."""
+    size = math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
+    return Number(value, max(digits - 1 - size, 0))

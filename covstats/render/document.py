@@ -12,7 +12,7 @@ from typing import Any
 from covstats import atomic
 from covstats.errors import FileError, examples
 from covstats.render.document_content import Block, Captioned, DocumentContent
-from covstats.render.formats import under_quarto
+from covstats.render.style import under_quarto
 from covstats.render.table_content import TableContent
 
 _FORMATS = {

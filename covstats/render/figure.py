@@ -25,8 +25,7 @@ from wcwidth import wcswidth
 from covstats import atomic
 from covstats.errors import FileError, examples, warn
 from covstats.quiet import diverted, silenced
-from covstats.render.formats import under_quarto
-from covstats.render.style import Style, printable
+from covstats.render.style import Style, printable, under_quarto
 
 # Okabe and Ito's palette, which stays distinct with colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

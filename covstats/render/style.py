@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -212,3 +213,8 @@ _JOURNALS = {
         sentence="{measure}, {value} ({level}% CI, {limits})",
     ),
 }
+
+
+def under_quarto() -> bool:
+    """Quarto sets this variable for the kernels that it starts."""
+    return "QUARTO_FIG_FORMAT" in os.environ

@@ -39,7 +39,7 @@ def for_prediction(record: Record) -> Record:
     """Readers of a prediction study are also told what was not done."""
     topics = {method.topic for method in record.methods}
     if "model" in topics and "imbalance" not in topics:
-        return replace(record, methods=(*record.methods, NO_IMBALANCE_METHOD))
+        return record + Record((NO_IMBALANCE_METHOD,))
     return record
 
 

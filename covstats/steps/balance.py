@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from covstats.cohort import Cohort
+from covstats.cohort.resampling import with_fixed_levels
 from covstats.engine.blocks import Array
 from covstats.errors import FitError, OptionError, check_choice, check_count, check_seed
-from covstats.evaluation.resampling import with_fixed_levels
 from covstats.formula import Formula, model_data
 from covstats.result import Method
 from covstats.steps.smote import with_synthetic_rows
@@ -79,24 +79,22 @@ class Balance:
         return Method("imbalance", _METHODS[self.method].format(f"{self.ratio:g}:1", self.count))
 
     def training_set(
-        self, formula: Formula, cohort: Cohort, classes: Classes, weights: str | None, bag: int
-    ) -> tuple[Cohort, str | None]:
-        """The rows to train on, and the column of their weights, given the analyst's own.
-
-        Incomplete rows stay, so that the model still counts them as lost.
-        """
+        self, formula: Formula, cohort: Cohort, classes: Classes, bag: int = 0
+    ) -> Cohort:
+        """The rows to train on. Incomplete ones stay, so that the model counts them as lost."""
         rare, common, _ = classes
         excess = max(len(common) / (self.ratio * len(rare)), 1)
         if self.method == "weights":
             weight = np.ones(len(cohort))
             weight[rare] = excess
             weight *= (len(rare) + len(common)) / (excess * len(rare) + len(common))
-            own = cohort.values(weights).numbers() if weights else 1
-            return cohort.with_columns({_WEIGHT: weight * own}), _WEIGHT
+            if (own := cohort.weights()) is not None:
+                weight *= own
+            return cohort.with_columns({_WEIGHT: weight}).with_study(weights=_WEIGHT)
         cohort, random = with_fixed_levels(cohort, formula), np.random.default_rng([self.seed, bag])
         if self.method == "smote":
             count = round((excess - 1) * len(rare))
-            return with_synthetic_rows(formula, cohort, rare, count, random), weights
+            return with_synthetic_rows(formula, cohort, rare, count, random)
         stays = np.ones(len(cohort), bool)
         stays[random.permutation(common)[round(len(common) / excess) :]] = False
-        return cohort.take(stays), weights
+        return cohort.take(stays)

@@ -90,6 +90,12 @@ class Imputer(Learnt):
     typical: tuple[float, ...]  # each column's median or mode
     forest: ForestImputer | None
 
+    fills_gaps = True
+
+    @property
+    def needs_whole_cohort(self) -> bool:
+        return self.step.refit
+
     @property
     def needs(self) -> list[str]:
         return [column.name for column in self.columns if self.forest]

@@ -26,10 +26,7 @@ class Plan:
     threshold: Threshold | None = None
 
     def __bool__(self) -> bool:
-        return any(vars(self).values())
-
-    def __repr__(self) -> str:
-        return f"Plan({', '.join(f'{k}={part}' for k, part in vars(self).items() if part)})"
+        return self != Plan()
 
     def adding(self, step: Step) -> Plan:
         """A second imputer takes the place of the first, which would leave it nothing to do."""

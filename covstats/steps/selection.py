@@ -1,4 +1,4 @@
-"""Choosing whole variables. The methods that fit a model are in models/risk/selectors.py."""
+"""Choosing whole variables. The methods that fit a model are in procedures/selectors.py."""
 
 from __future__ import annotations
 
@@ -69,7 +69,6 @@ class DropMissing(Step):
 @dataclass(frozen=True, kw_only=True)
 class Selector(Step):
     keep: tuple[str, ...] = ()
-    weights: str | None = None  # the model's own
 
     sees_outcome = True
 
@@ -136,7 +135,7 @@ class Screen(Selector):
             rules.append(f"P < {self.p:g} {f'adjusted by {how}' if how else 'unadjusted'}")
         if self.missing:
             rules.append(f"under {100 * self.missing:g}% missing")
-        tests = "unweighted univariable tests" if self.weights else "univariable tests"
+        tests = "unweighted univariable tests" if cohort.study.weights else "univariable tests"
         how = f"{tests} against {against} on observed values ({', '.join(rules) or 'no limit'})"
         return set(terms_of(formula, {*best, *kept})), how
 

@@ -29,6 +29,13 @@ class Learnt:
     method: Method
     note: str = ""  # what the reader of a table of coefficients must know
 
+    fills_gaps: ClassVar[bool] = False
+
+    @property
+    def needs_whole_cohort(self) -> bool:
+        """Whether `replay` learns from the new rows, and so cannot take them in parts."""
+        return False
+
     @property
     def needs(self) -> list[str]:
         """The columns that `replay` cannot do without."""

@@ -68,25 +68,29 @@ def test_csv_is_not_passed_off_as_a_workbook(predict, cohort):
     assert "name it out.csv" in predict(cs.logistic("death ~ age").fit(cohort), "-o", "out.xlsx")[2]
 
 
-def test_a_derived_column_is_explained_and_can_be_supplied(predict, cohort):
+@pytest.mark.parametrize(
+    "options", [(), ("--derive", "decades=age / 10", "--derive", "old=decades > 6")]
+)
+def test_a_derived_column_is_derived_again_or_can_be_supplied(predict, cohort, options):
     derived = cohort.derive(decades="age / 10", old="decades > 6", unused="age + 1")
     fit = cs.logistic("death ~ old + sex").fit(derived)
-    status, _, err = predict(fit)
-    assert status == 2 and "unused" not in err
-    assert "decades was derived as age / 10. old was derived as decades > 6." in err
-    status, table, err = predict(fit, "--derive", "decades=age / 10", "--derive", "old=decades > 6")
+    status, table, err = predict(fit, *options)
     assert (status, err) == (0, "")
     np.testing.assert_allclose(table["risk"], fit.predict(derived))
 
 
-def test_a_column_that_was_changed_in_place_is_pointed_out(predict, cohort):
-    fit = cs.logistic("death ~ age").fit(cohort.derive(age="age / 10"))
-    assert "age was derived as age / 10" in predict(fit)[2]
-    assert predict(fit, "--derive", "age=age / 10")[2] == ""
-
-
-def test_a_recoded_column_is_explained(predict, cohort):
-    fit = cs.logistic("death ~ sex").fit(cohort.recode({"sex": {"Male": "M"}}))
+def test_a_column_that_was_changed_in_place_is_refused_until_it_is_explained(predict, cohort):
+    derived = cohort.derive(age="age / 10")
+    fit = cs.logistic("death ~ age").fit(derived)
     status, _, err = predict(fit)
-    assert status == 2 and "sex was recoded" in err
-    assert predict(fit, "--recode", "sex=Male=M")[::2] == (0, "")
+    assert status == 2 and "--derive 'age=age / 10'" in err
+    np.testing.assert_allclose(
+        predict(fit, "--derive", "age=age / 10")[1]["risk"], fit.predict(derived)
+    )
+
+
+@pytest.mark.parametrize("options", [(), ("--recode", "sex=Male=M")])
+def test_a_recoding_is_repeated(predict, cohort, options):
+    recoded = cohort.recode({"sex": {"Male": "M"}})
+    fit = cs.logistic("death ~ sex").fit(recoded)
+    np.testing.assert_allclose(predict(fit, *options)[1]["risk"], fit.predict(recoded))

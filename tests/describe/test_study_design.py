@@ -6,9 +6,9 @@ import pytest
 from scipy import special, stats
 
 import covstats as cs
+from covstats.cohort.resampling import Resample
 from covstats.cohort.study import StudyDesign
 from covstats.engine import clustered, mantel_haenszel
-from covstats.evaluation.resampling import Resample
 from covstats.render import Count
 
 CALLS = {

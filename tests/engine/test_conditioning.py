@@ -11,6 +11,7 @@ from covstats.engine.cox import PartialLikelihood
 from covstats.engine.newton import maximise
 from covstats.engine.ranks import Intervals
 from covstats.formula import splines
+from covstats.procedures import pipeline
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +97,7 @@ def test_true_aliasing_and_separation_are_still_marked(data, model, terms, marke
     single = (data["age"] + data["b"]).astype("float32").astype(float)
     spared = 1 * ((data["y"] == 0) & ((data.index % 9 == 0) | (data["against"] > 1e6)))
     spec = model(f"{'y' if model is cs.logistic else 'Surv(t, y)'} ~ {terms}")
-    table = spec.fit_quietly(cs.Cohort(data.assign(single=single, spared=spared))).tidy()
+    table = pipeline.fit(spec.analysis, cs.Cohort(data.assign(single=single, spared=spared))).tidy()
     assert list(table["term"][table["estimate"].isna()]) == marked
 
 

@@ -12,6 +12,7 @@ from covstats.engine.fine_gray import SubdistributionLikelihood
 from covstats.formula import rows
 from covstats.formula.model_data import model_data
 from covstats.formula.terms import parse_formula
+from covstats.procedures import pipeline
 
 
 def patients(seed, n=500):
@@ -105,11 +106,12 @@ SPECIFICATIONS = {
 
 
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(SPECIFICATIONS)))
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_every_model_has_the_same_estimates_and_marks(code_factors, name, seed):
     cohort = cs.Cohort(patients(seed))
-    dense = SPECIFICATIONS[name].fit_quietly(cohort).tidy()
+    dense = SPECIFICATIONS[name].fit(cohort).tidy()
     code_factors()
-    coded = SPECIFICATIONS[name].fit_quietly(cohort).tidy()
+    coded = SPECIFICATIONS[name].fit(cohort).tidy()
     assert dense["estimate"].notna().sum() > 2
     pd.testing.assert_frame_equal(coded, dense, rtol=1e-6, atol=1e-9)
 
@@ -144,7 +146,7 @@ def test_levels_without_events_are_marked_whatever_the_weights_unit(code_factors
     cohort = cs.Cohort(frame.assign(w=frame["w"] * unit, y=frame["y"] & (frame["site"] != "s5")))
     spec = getattr(cs, name)(f"{'Surv(t, y)' if name == 'cox' else 'y'} ~ x + site", weights="w")
     code_factors()
-    table = spec.fit_quietly(cohort).tidy()
+    table = pipeline.fit(spec.analysis, cohort).tidy()
     assert list(table["level"][table["estimate"].isna()]) == ["s5", "s7"]
 
 
@@ -153,9 +155,9 @@ def test_robust_errors_survive_a_reference_level_without_events(code_factors, na
     frame = patients(2)
     cohort = cs.Cohort(frame.assign(y=frame["y"] & (frame["site"] != "s0")))
     spec = getattr(cs, name)(f"{'Surv(t, y)' if name == 'cox' else 'y'} ~ x + site", weights="w")
-    dense = spec.fit_quietly(cohort).tidy()
+    dense = pipeline.fit(spec.analysis, cohort).tidy()
     code_factors()
-    pd.testing.assert_frame_equal(spec.fit_quietly(cohort).tidy(), dense, rtol=1e-6)
+    pd.testing.assert_frame_equal(pipeline.fit(spec.analysis, cohort).tidy(), dense, rtol=1e-6)
     assert list(dense.dropna()["term"]) == ["x"]
 
 
@@ -163,7 +165,7 @@ def test_robust_errors_survive_a_reference_level_without_events(code_factors, na
 def test_partitions_keep_codes_too(code_factors, name):
     dask = pytest.importorskip("dask.dataframe")
     spec = getattr(cs, name)(f"{'Surv(t, y)' if name == 'cox' else 'y'} ~ {TERMS}")
-    dense = spec.fit_quietly(cs.Cohort(patients(3))).tidy()
+    dense = pipeline.fit(spec.analysis, cs.Cohort(patients(3))).tidy()
     code_factors()
     parts = cs.Cohort(dask.from_pandas(patients(3), npartitions=2))
-    pd.testing.assert_frame_equal(spec.fit_quietly(parts).tidy(), dense, rtol=1e-6)
+    pd.testing.assert_frame_equal(pipeline.fit(spec.analysis, parts).tidy(), dense, rtol=1e-6)

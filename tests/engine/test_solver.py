@@ -39,8 +39,9 @@ def test_cox_agrees_with_statsmodels(large):
     assert_allclose(ours["std_error"], theirs.bse, rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_separation_and_aliasing_are_found_in_a_large_cohort(large):
-    fit = cs.logistic("y ~ x + only + I(2 * x) + rare").fit_quietly(cs.Cohort(large))
+    fit = cs.logistic("y ~ x + only + I(2 * x) + rare").fit(cs.Cohort(large))
     assert list(fit.tidy()["estimate"].isna()) == [False, False, True, True, False]
 
 

@@ -3,8 +3,8 @@ import pytest
 from pytest import approx
 
 import covstats as cs
+from covstats.cohort import resampling
 from covstats.engine.meta_analysis import pool
-from covstats.evaluation import resampling
 from covstats.formula import parse_formula
 
 
@@ -28,7 +28,7 @@ def test_a_bootstraps_copies_stay_together_in_inner_folds(traps):
     formula, origin = parse_formula("y ~ .", sample), sample.column("row").to_numpy()
     assert len(sample) == 120 > len(set(origin))
     assert formula == parse_formula("y ~ .", cohort)
-    for fold in resampling.stratified_folds(sample, formula, 5):
+    for fold in resampling.stratified_folds(sample, sample.values("y").numbers(), 5):
         assert not set(origin[fold.train]) & set(origin[fold.test])
 
 

@@ -1,23 +1,11 @@
 """The three schemes of validation, for each kind of outcome that is not a plain event."""
 
-import functools
-
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
 
 import covstats as cs
-from covstats.evaluation import metrics, resampling
-from covstats.evaluation.cross_validation import CrossValidation
-from covstats.evaluation.optimism import Optimism
-from covstats.evaluation.performance import Performance
-from covstats.evaluation.scored_cohort import ScoredCohort
-from covstats.evaluation.scores import beside_outcome
-from covstats.evaluation.site_validation import SiteValidation
-from covstats.evaluation.validation import tracked
-from covstats.formula import Outcome
-from covstats.result import Record
 
 SPECS = {
     "number": cs.linear("number ~ x + z"),
@@ -42,36 +30,11 @@ def cohort():
     return cs.Cohort(pd.DataFrame({"x": x, "z": z, "site": np.arange(400) % 4, **rows}))
 
 
-def predictions(kind, fit, cohort):
-    rows = {name: column.to_numpy(float) for name, column in cohort.frame.items()}
-    if kind == "competing":
-        cause = rows["cause"]
-        outcome = Outcome("Death", "", 1.0 * (cause == 1), rows["t"], competing=cause == 2)
-        return beside_outcome(outcome, fit.predict(cohort, 1).to_numpy(), 1, None, kind)
-    outcome = Outcome(kind, "", rows[kind], levels=(*"0123",) if kind == "category" else ())
-    score = fit.probabilities(cohort) if kind == "category" else fit.predict(cohort)
-    return beside_outcome(outcome, score.to_numpy(), None, None, kind)
-
-
 def validated(kind, scheme, cohort):
-    def refit(resample, rows):
-        fit = SPECS[kind].fit(resample.training(cohort))
-        return predictions(kind, fit, cohort).take(rows), ()
-
-    final = ScoredCohort.of("Model", cohort, predictions(kind, SPECS[kind].fit(cohort), cohort))
-    resamples = {
-        CrossValidation: resampling.folds(cohort.patients(), None, 4),
-        Optimism: resampling.bootstraps(cohort.patients(), 8),
-        SiteValidation: resampling.sites(cohort, "site"),
-    }[scheme]
-    names = metrics.chosen(None, [final.predictions])
-    runs = resampling.run(
-        functools.partial(scheme.attempt, refit, names, tracked(final)), resamples
-    )
-    return scheme(final, names, runs, "resampling", Record(), {}, True)
+    return SPECS[kind].validate(cohort, time=1 if kind == "competing" else None, **scheme)
 
 
-@pytest.mark.parametrize("scheme", [CrossValidation, Optimism, SiteValidation])
+@pytest.mark.parametrize("scheme", [{"folds": 4}, {"bootstrap": 8}, {"site": "site"}])
 @pytest.mark.parametrize("kind", SPECS)
 def test_a_small_true_model_validates_near_its_apparent_performance(cohort, kind, scheme):
     validation = validated(kind, scheme, cohort)
@@ -81,7 +44,7 @@ def test_a_small_true_model_validates_near_its_apparent_performance(cohort, kind
     if kind != "competing":  # whose slope stops at the horizon
         assert list(found["apparent"].filter(like="calibration")) == approx([0, 1], abs=1e-6)
     assert all(exhibit.content is not None for exhibit in validation.exhibits())
-    assert "resampling" in validation.record().methods[0].text
+    assert "validation" in {method.topic for method in validation.record().methods}
 
 
 def test_leaving_one_out_gives_the_press_statistic(cohort):
@@ -90,16 +53,14 @@ def test_leaving_one_out_gives_the_press_statistic(cohort):
     x, y = np.c_[np.ones(30), few.frame[["x", "z"]]], few.frame["number"].to_numpy()
     hat = x @ np.linalg.pinv(x)
     press = (((y - hat @ y) / (1 - np.diag(hat))) ** 2).mean()
-    found = validated("number", SiteValidation, few).tidy().set_index("metric")["estimate"]
+    found = validated("number", {"site": "site"}, few).tidy().set_index("metric")["estimate"]
     assert [found["rmse"] ** 2, found["r_squared"]] == approx([press, 1 - press / y.var()])
 
 
 def test_a_difference_in_squared_error_is_a_paired_test(cohort):
     fits = {"Full": SPECS["number"].fit(cohort), "Noise": cs.linear("number ~ z").fit(cohort)}
-    both = [
-        ScoredCohort.of(k, cohort, predictions("number", fit, cohort)) for k, fit in fits.items()
-    ]
-    row = Performance.of(both, Record()).differences("mae").tidy().iloc[0]
+    performance = cs.compare(fits, cohort)
+    row, both = performance.differences("mae").tidy().iloc[0], performance.scored_cohorts
     full, noise = (abs(own.predictions.observed - own.predictions.score) for own in both)
     assert [row["estimate"], row["std_error"]] == approx(
         [(full - noise).mean(), (full - noise).std() / 20]
@@ -109,5 +70,5 @@ def test_a_difference_in_squared_error_is_a_paired_test(cohort):
 def test_folds_keep_the_whole_cohorts_weights(cohort):
     weights = cohort.frame["site"].to_numpy(float)  # of which one site's are zero
     weighted = cohort.with_columns({"w": weights}).with_study(weights="w")
-    p = validated("number", SiteValidation, weighted).judged
+    p = validated("number", {"site": "site"}, weighted).judged
     assert p.sampling == approx(np.repeat([1, 2, 3], 100) / 1.5)

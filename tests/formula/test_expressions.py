@@ -226,10 +226,11 @@ TEXTS = (
 
 @settings(max_examples=600, derandomize=True, deadline=None, database=None)
 @given(TEXTS)
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_any_text_gives_an_answer_or_our_error(cohort, text):
     for attempt in (
         lambda: len(cohort.derive(answer=text)) == 4,
-        lambda: cs.logistic(f"flag ~ {text}").fit_quietly(cohort).n <= 3,
+        lambda: cs.logistic(f"flag ~ {text}").fit(cohort).n <= 3,
         lambda: str(parse(str(parse(text)))) == str(parse(text)),
     ):
         try:

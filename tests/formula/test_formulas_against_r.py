@@ -15,14 +15,6 @@ R = json.loads((Path(__file__).parents[1] / "reference" / "formulas.json").read_
 FITS = [(model, formula) for model, fits in R["fits"].items() for formula in fits]
 
 
-def pending(model, formula):
-    """Models do not yet word their methods from `Variable.form`, which these curves need."""
-    waits = pytest.mark.xfail(
-        bool(re.search(r"(ns|bs|poly)\(", formula)), raises=TypeError, reason="", strict=False
-    )
-    return pytest.param(*model, formula, marks=waits)
-
-
 @pytest.fixture(scope="module")
 def cohort():
     return cs.Cohort(pd.DataFrame(R["data"]))
@@ -34,9 +26,10 @@ def as_we_spell(name):
     return re.sub(r"%/%|/", r" \g<0> ", name)
 
 
-@pytest.mark.parametrize(("model", "formula"), [pending([m], f) for m, f in FITS])
+@pytest.mark.parametrize(("model", "formula"), FITS)
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_fits(cohort, model, formula):
-    fit, expected = getattr(cs, model)(formula).fit_quietly(cohort), R["fits"][model][formula]
+    fit, expected = getattr(cs, model)(formula).fit(cohort), R["fits"][model][formula]
     table = fit.tidy()
     assert list(table["term"]) == [as_we_spell(name) for name in expected["term"]]
     assert_allclose(table["estimate"], expected["estimate"], rtol=1e-6, atol=1e-15)  # one is 0
@@ -45,9 +38,10 @@ def test_fits(cohort, model, formula):
         assert_allclose(fit.predict(pd.DataFrame(R["new"])), expected["prediction"], 1e-6, 1e-12)
 
 
-@pytest.mark.parametrize("formula", [pending([], f) for f in R["fits"]["logistic"]])
+@pytest.mark.parametrize("formula", R["fits"]["logistic"])
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_a_saved_model_predicts_one_patient_as_it_did_among_all(cohort, formula, tmp_path):
-    fit = cs.logistic(formula).fit_quietly(cohort)
+    fit = cs.logistic(formula).fit(cohort)
     fit.save(tmp_path / "model.covstats")
     alone = cs.load(tmp_path / "model.covstats").predict(cohort.frame.iloc[[7]])
     assert_allclose(alone, np.asarray(fit.predict(cohort))[7], rtol=1e-12)
@@ -55,10 +49,11 @@ def test_a_saved_model_predicts_one_patient_as_it_did_among_all(cohort, formula,
 
 @pytest.mark.parametrize(
     "formula",
-    [pending([], f) for f in R["fits"]["logistic"] if not re.search("ordered|~ offset", f)],
+    [f for f in R["fits"]["logistic"] if "~ offset" not in f],
 )
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_the_equation_gives_the_linear_predictor(cohort, formula):
-    fit = cs.logistic(formula).fit_quietly(cohort)
+    fit = cs.logistic(formula).fit(cohort)
     terms = fit.equation().tidy().itertuples(index=False)
     written = sum(weight * cohort.values(f"1 * {term}").numbers() for term, weight in terms)
     assert_allclose(written, fit.linear_predictor(cohort), atol=1e-4)  # knots have 7 digits

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import covstats as cs
-from covstats.models.risk import tuning
+from covstats.families import learner_folds as tuning
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_the_capped_sample_holds_whole_patients_and_favours_the_rare_outcome():
     ids = np.arange(4000) // 2
     cohort = cs.Cohort(pd.DataFrame({"id": ids, "x": ids, "y": ids % 50 == 0}), id="id")
     spec = cs.model("y ~ x").tune(rows=200)
-    sample = tuning._sample(spec.parse(cohort), cohort, spec.steps.search).frame
+    sample = tuning._sample(spec.analysis.parse(cohort), cohort, spec.analysis.plan.search).frame
     assert len(sample) == 200 and sample.y.sum() == 80
     assert set(sample.id.value_counts()) == {2}
 
@@ -87,5 +87,5 @@ def test_a_bad_space_is_refused_at_once(space):
 def test_adaboost_is_the_same_on_a_sparse_matrix():
     cohort = cs.datasets.international_study(1_000).cohort
     spec = cs.model("death ~ age + rash + cancer + dementia + stroke + asthma", "adaboost")
-    dense = replace(spec, learner=replace(spec.learner, sparse=False))
+    dense = cs.model(spec.formula, replace(spec.analysis.learner, sparse=False))
     assert spec.fit(cohort).predict(cohort).equals(dense.fit(cohort).predict(cohort))

@@ -34,8 +34,9 @@ def agrees_in_coefficients(fit, expected):
 
 
 @pytest.mark.parametrize("formula", R["logistic"])
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_logistic(cohort, formula):
-    fit = cs.logistic(formula).fit_quietly(cohort)
+    fit = cs.logistic(formula).fit(cohort)
     agrees_in_coefficients(fit, R["logistic"][formula])
     names = [name.replace("TRUE", "Yes") for name in R["logistic"][formula]["term"]]
     if "1e7" not in formula and "/ sd" not in formula:  # R respaces and respells these
@@ -44,8 +45,9 @@ def test_logistic(cohort, formula):
 
 @pytest.mark.parametrize("ties", ["efron", "breslow"])
 @pytest.mark.parametrize("formula", R["cox"]["efron"])
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_cox(cohort, formula, ties):
-    fit, expected = cs.cox(formula, ties=ties).fit_quietly(cohort), R["cox"][ties][formula]
+    fit, expected = cs.cox(formula, ties=ties).fit(cohort), R["cox"][ties][formula]
     agrees_in_coefficients(fit, expected)
     agrees(fit.concordance().tidy().loc[0, ["estimate", "std_error"]], expected["concordance"])
 
@@ -60,7 +62,7 @@ def test_cox_checks_and_survival(cohort, formula, ties):
     agrees(fit.survival(patients, [0.5, 2, 2.5]).tidy()[LIMITS], curves.reshape(-1, 3))
     agrees(fit.predict(patients, time=2.5), 1 - curves[:, 2, 0])
     agrees(fit.predict_interval(patients, time=2.5), 1 - curves[:, 2, [0, 2, 1]])
-    residuals = fit.likelihood().schoenfeld(fit.maximum.beta)
+    residuals = fit.model.likelihood().schoenfeld(fit.model.maximum.beta)
     assert_allclose(np.sort(residuals[:, 0]), expected["schoenfeld"], rtol=1e-6, atol=1e-12)
 
 
@@ -92,8 +94,9 @@ def test_nested_models(cohort):
     agrees(test.loc[0, ["statistic", "df"]], [R["term_tests"]["spline"], 1])
 
 
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_separation_leaves_the_other_estimates_at_their_limit(cohort):
-    table = cs.logistic("y ~ age + rare").fit_quietly(cohort).tidy()
+    table = cs.logistic("y ~ age + rare").fit(cohort).tidy()
     agrees(table.loc[:1, ["estimate", "std_error"]], R["separated"])
 
 

@@ -96,14 +96,6 @@ def test_weights_and_frequencies_count_as_repeated_rows(traps):
         assert performance.apparent
 
 
-@pytest.mark.parametrize(
-    "spec", [cs.linear("bmi ~ age"), cs.fine_gray("Surv(t, cause) ~ age", cause=1)]
-)
-def test_other_outcomes_are_refused(traps, spec):
-    with pytest.raises(cs.OptionError, match="Evaluation needs a risk model"):
-        spec.fit(traps).evaluate(traps)
-
-
 def test_recalibration_brings_intercept_and_slope_to_their_ideals(traps):
     fit, new = LOGISTIC.fit(traps[:60]), traps[60:]
     before = estimates(fit.evaluate(new))

@@ -152,7 +152,7 @@ def test_diagnostics(traps, r):
         cs.conditional_logistic("y ~ bm + trt + strata(site)"),
         cs.cox("Surv(t, e) ~ bm + trt", firth=True),
     ],
-    ids=lambda spec: spec.title,
+    ids=lambda spec: spec.analysis.family.title,
 )
 def test_every_regression_has_every_verb(traps, spec):
     fit = spec.fit(traps.assign(bmi=traps["bmi"] + traps["age"]))

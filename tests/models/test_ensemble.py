@@ -29,10 +29,10 @@ def test_shared_steps_give_each_member_what_it_would_get_alone(data):
 
     members = [cs.logistic(FORMULA), cs.model(FORMULA, "lda")]
     fit = steps(cs.ensemble(members)).fit(data)
-    assert len(fit.learnt) == 2 and fit.predict(data).notna().all()
+    assert len(fit.model.learnt) == 2 and fit.predict(data).notna().all()
     for member, alone in zip(fit.members, members, strict=True):
         np.testing.assert_allclose(member.predict(data), steps(alone).fit(data).predict(data))
-        assert member.specification.steps == steps(alone).steps
+        assert member.specification.analysis.plan == steps(alone).analysis.plan
 
 
 def test_learnt_weights_are_not_fooled_by_a_model_that_memorises(data):
@@ -84,7 +84,7 @@ def test_changing_the_test_rows_changes_nothing_learnt(data, whole):
     other = everything().fit(cs.Cohort(frame).split("age %in% c(50, 55, 60, 65, 70)")[0])
     assert (other.selected, other.threshold) == (fit.selected, fit.threshold)
     assert other.predict(test).equals(fit.predict(test))
-    assert fit.training is train
+    assert fit.model.training is train
 
 
 def test_a_patients_risk_does_not_depend_on_the_others(whole):

@@ -88,6 +88,7 @@ def test_the_widest_effect_spans_a_hundred_points(traps):
     assert points(fit.nomogram(), "stage", "C") == pytest.approx(100 * (c - min(0, b, c)) / widest)
 
 
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_refusals(traps):
     with pytest.raises(cs.OptionError, match="For any other model"):
         cs.model("y ~ age", "naive_bayes").fit(traps).equation()
@@ -96,4 +97,4 @@ def test_refusals(traps):
     with pytest.raises(cs.OptionError, match="Follow-up ends"):
         cs.cox("Surv(t, e) ~ age").fit(traps).nomogram(times=500)
     with pytest.raises(cs.FitError, match="'rare' is infinite"):
-        cs.logistic("y ~ age + rare").fit_quietly(cs.Cohort(traps)).equation()
+        cs.logistic("y ~ age + rare").fit(cs.Cohort(traps)).equation()

@@ -185,7 +185,10 @@ def test_one_table_of_ratios_gain_and_shap(traps):
         (lambda fit, d: fit.explain(d.assign(age=np.nan)), "None of the 120"),
         (lambda fit, d: fit.explain().dependence("agee"), "Did you mean 'age'"),
         (lambda fit, d: fit.explain().patient(999), "does not name one"),
-        (lambda fit, d: replace(fit, cohort=None).explain(d[:1]), "at least 20 rows"),
+        (
+            lambda fit, d: replace(fit, model=fit.model.without_rows()).explain(d[:1]),
+            "at least 20 rows",
+        ),
         (lambda fit, d: cs.importance([fit]), "Name fits"),
     ],
 )

@@ -62,7 +62,7 @@ def test_the_minimum_rule(traps, from_r):
     fit = cs.lasso(f"y ~ {RIGHT}", penalty="min", seed=0).fit(traps)
     assert fit.penalty == pytest.approx(from_r("lasso")["validated"]["logistic"]["min"])
     fixed = cs.lasso(f"y ~ {RIGHT}", penalty=fit.penalty).fit(traps)
-    assert_allclose(fit.beta, fixed.beta, atol=1e-6)
+    assert_allclose(fit.model.beta, fixed.model.beta, atol=1e-6)
 
 
 def test_tidy_has_the_fixed_columns_and_invents_nothing(traps):
@@ -108,7 +108,7 @@ def test_codes_are_not_taken_for_measurements(outcome, traps):
 
 
 def test_number_marks_a_measurement(traps):
-    assert cs.lasso("number(cause) ~ age + bmi", penalty=0.01).fit(traps).kind == "linear"
+    assert cs.lasso("number(cause) ~ age + bmi", penalty=0.01).fit(traps).model.kind == "number"
 
 
 def test_a_copy_or_a_constant_is_named_and_takes_no_share(traps):
@@ -116,12 +116,13 @@ def test_a_copy_or_a_constant_is_named_and_takes_no_share(traps):
     with pytest.warns(cs.CovstatsWarning, match="'months', 'one'"):
         fit = cs.lasso("y ~ age + months + one + trt", penalty=0.02).fit(frame)
     alone = cs.lasso("y ~ age + trt", penalty=0.02).fit(frame)
-    assert_allclose(fit.beta, np.insert(alone.beta, 2, [0, 0]), atol=1e-7)
+    assert_allclose(fit.model.beta, np.insert(alone.model.beta, 2, [0, 0]), atol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_a_level_that_a_resample_lacks_can_still_be_predicted(traps):
     cohort = cs.Cohort(traps[traps["stage"] != "C"]).evolve(fixed_levels={"stage": tuple("ABC")})
-    fit = cs.lasso("y ~ age + stage").fit_quietly(cohort)
+    fit = cs.lasso("y ~ age + stage").fit(cohort)
     assert fit.predict(traps).notna().all()
 
 

@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covstats as cs
-from covstats.models.regressions.multiple_imputation import nelson_aalen
-from covstats.models.regressions.pooled import pool
+from covstats.api.fluent import Fit
+from covstats.procedures.imputed import nelson_aalen
+from covstats.procedures.pooling import PooledRegression
 
 POOLED = ["estimate", "std_error", "p_value", "conf_low", "conf_high", "df", "fmi"]
 
@@ -39,7 +40,7 @@ def test_pooling_against_mice(traps, from_r, model, outcome):
         completed = traps.copy()
         completed.loc[traps["bm"].isna(), "bm"] = imputed
         fits.append(getattr(cs, model)(f"{outcome} ~ bm + stage + trt").fit(completed))
-    fit = pool(fits, cs.Cohort(traps), "", "")
+    fit = Fit(PooledRegression.of([one.model for one in fits], cs.Cohort(traps)))
     assert_allclose(fit.tidy()[POOLED], r[model]["table"], rtol=1e-6)
     assert_allclose(fit.term_tests().tidy()["p_value"][1], r[model]["stage"], rtol=1e-6)
 
@@ -99,8 +100,8 @@ def test_only_gaps_are_filled_and_only_with_values_that_occur(gappy):
 def test_knots_and_centres_are_those_of_the_observed_values(gappy):
     for term in ("rcs(bm, 3)", "scale(bm)"):
         spec = cs.logistic(f"y ~ {term} + stage")
-        designs = {fit.design for fit in spec.impute_multiple(3).fit(gappy).fits}
-        assert designs == {spec.fit(gappy).design}
+        learnt = {fit.model.design.variables[0] for fit in spec.impute_multiple(3).fit(gappy).fits}
+        assert learnt == {cs.logistic(f"y ~ {term}").fit(gappy).model.design.variables[0]}
 
 
 def test_the_seed_decides_whatever_the_workers(gappy):
@@ -120,11 +121,10 @@ def test_complete_data_give_the_plain_estimates(traps):
 def test_rows_without_an_outcome_are_counted_and_not_imputed(gappy):
     gappy["y"] = gappy["y"].mask(gappy.index < 7)
     fit = cs.logistic("y ~ bm").impute_multiple(2).fit(gappy)
-    assert (fit.n, fit.sample.lost[0].rows) == (113, 7)
+    assert (fit.n, fit.model.sample.lost[0].rows) == (113, 7)
     told = [method.text for method in fit.record().methods if method.topic == "missing_data"]
-    assert len(told) == 1
-    assert "left out 7 rows" in told[0]
-    assert "Complete cases" not in told[0]
+    assert " ".join(told).count("left out 7 rows") == 1
+    assert "Complete cases" not in " ".join(told)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_rows_without_an_outcome_are_counted_and_not_imputed(gappy):
         cs.fine_gray("Surv(t, cause) ~ bm + trt"),
         cs.parametric("Surv(t, e) ~ bm + trt"),
     ],
-    ids=lambda spec: spec.title,
+    ids=lambda spec: spec.analysis.family.title,
 )
 def test_any_regression_is_pooled(gappy, spec):
     fit = spec.impute_multiple(2, iterations=2).fit(gappy)
@@ -186,13 +186,11 @@ def test_tables_predictions_and_the_complete_cases_beside_them(gappy, traps):
     ("analysis", "message"),
     [
         (lambda s, d: s.impute_multiple(1), "from 2 to"),
-        (lambda s, d: s.impute("median").impute_multiple(), "other steps"),
+        (lambda s, d: s.impute("median").impute_multiple(), "cannot go with steps"),
         (lambda s, d: s.impute_multiple(auxiliary=["bmx"]).fit(d), "Did you mean"),
         (lambda s, d: s.impute_multiple(auxiliary=["y"]).fit(d), "used anyway"),
         (lambda s, d: s.impute_multiple().fit(d.assign(bm=d["bm"][:3])), "too few"),
         (lambda s, d: s.impute_multiple(2).fit(d).aic, "not valid"),
-        (lambda s, d: s.impute_multiple(2).fit(d).likelihood(), "each imputation"),
-        (lambda s, d: cs.logistic("y ~ bm", frequencies="w").impute_multiple(), "one row for each"),
     ],
 )
 def test_refusals(traps, analysis, message):

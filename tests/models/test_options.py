@@ -78,7 +78,7 @@ def test_importance_refuses_a_time_that_it_would_not_use(traps):
 def test_the_equation_repeats_a_column_that_was_rescaled_for_its_power(traps, family):
     large = traps.assign(x=1e6 * (100 - traps["age"]) ** -0.5)
     fit = cs.logistic("y ~ x").transform(family, "centre", "scale").fit(large)
-    assert fit.learnt[0].curves[0].unit != 1
+    assert fit.model.learnt[0].curves[0].unit != 1
     by_hand = cs.Cohort(large).derive(lp=fit.equation().expression).frame["lp"]
     np.testing.assert_allclose(by_hand, fit.linear_predictor(large), atol=1e-4)
 
@@ -122,4 +122,4 @@ def test_inner_folds_keep_a_cluster_together(traps):
         cs.logistic("y ~ age + trt", cluster="patient").calibrate().fit(data)
         for data in (visits, cs.Cohort(visits, id="patient"))
     )
-    assert by_cluster.calibration == by_id.calibration
+    assert by_cluster.model.calibration == by_id.model.calibration

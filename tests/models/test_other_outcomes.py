@@ -75,9 +75,10 @@ def test_firth_gives_a_separated_variable_its_known_interval(data):
     assert_allclose(row[["estimate", *LIMITS]].astype(float), [21.926, 2.1125, 3011.9], 3e-5)
 
 
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_firth_adds_a_half_to_each_cell():
     cells = pd.DataFrame({"y": [1, 1, 0], "x": [1, 0, 0], "k": [1, 3, 40]})
-    fit = cs.logistic("y ~ x + I(2 * x)", firth=True, frequencies="k").fit_quietly(cs.Cohort(cells))
+    fit = cs.logistic("y ~ x + I(2 * x)", firth=True, frequencies="k").fit(cs.Cohort(cells))
     assert_allclose(fit.tidy()["estimate"][1:], [np.log(1.5 * 40.5 / 0.5 / 3.5), np.nan])
 
 
@@ -127,7 +128,7 @@ def test_a_matching_factor_is_named_and_left_out(data):
         cs.ordinal("cause ~ age + never"),
         cs.conditional_logistic("e ~ age + never + strata(site)"),
     ],
-    ids=lambda spec: spec.title,
+    ids=lambda spec: spec.analysis.family.title,
 )
 def test_separation_is_named(data, spec):
     with pytest.warns(cs.CovstatsWarning, match="infinite: neverYes"):
@@ -166,7 +167,7 @@ def test_a_reference_level_does_not_reorder_an_ordinal_outcome(data):
     spec = cs.ordinal(GRADE)
     assert_frame_equal(spec.fit(cs.Cohort(data).reference(grade=3)).tidy(), spec.fit(data).tidy())
     stated = cs.ordinal("factor(stage, levels = c('C', 'A', 'B')) ~ age").fit(data)
-    assert stated.categories == ("C", "A", "B")
+    assert stated.model.categories == ("C", "A", "B")
 
 
 @pytest.mark.parametrize(

@@ -169,10 +169,9 @@ def test_separation_is_named_and_never_a_huge_ratio(traps):
         ("Surv(t, e) ~ age + I(e == 0 & site < 3)", ["Yes"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_every_kind_of_separation(traps, formula, infinite):
-    table = (
-        (cs.cox if "Surv" in formula else cs.logistic)(formula).fit_quietly(cs.Cohort(traps)).tidy()
-    )
+    table = (cs.cox if "Surv" in formula else cs.logistic)(formula).fit(cs.Cohort(traps)).tidy()
     lost = table[table["estimate"].isna()]
     assert [
         level or term for level, term in zip(lost["level"], lost["term"], strict=True)

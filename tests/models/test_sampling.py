@@ -115,13 +115,13 @@ def test_a_table_of_a_billion_patients():
         cs.ordinal("cause ~ stage + age"),
         cs.cox("Surv(entry, t, e) ~ I(bm > 27) + trt + strata(stage)"),
     ],
-    ids=lambda spec: spec.title,
+    ids=lambda spec: spec.analysis.family.title,
 )
 def test_crude_fits_of_a_large_cohort_are_those_of_its_rows(traps, spec):
     fit = spec.fit(traps.sample(13_000, replace=True, random_state=0))
-    assert fit.crude_fits[0].rows.n < 500
-    for term, crude in zip(fit.selected, fit.crude_fits, strict=True):
-        direct = spec.fit_rows(fit.rows.with_terms([term]), fit.training)
+    assert fit.model.crude[0].rows.n < 500
+    for term, crude in zip(fit.selected, fit.model.crude, strict=True):
+        direct = fit.model.refitted(lambda one, term=term: one.rows.with_terms([term]))
         assert_frame_equal(crude.tidy(), direct.tidy(), rtol=1e-7)
 
 
@@ -164,8 +164,7 @@ def test_episodes_of_one_follow_up_need_no_clusters(traps):
     whole = cs.cox(HAZARD).fit(traps)
     assert_frame_equal(fit.tidy(), whole.tidy())
     assert_frame_equal(fit.concordance().tidy(), whole.concordance().tidy())
-    with pytest.raises(cs.OptionError, match="episodes"):
-        fit.standardise("trt", time=3)
+    assert_frame_equal(*(one.standardise("trt", time=3).tidy() for one in (fit, whole)))
 
 
 def test_robust_fits_use_wald_tests_and_refuse_likelihood_ratios(traps, r):

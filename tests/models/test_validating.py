@@ -7,9 +7,10 @@ from sklearn.metrics import roc_auc_score
 
 import covstats as cs
 from covstats import parallel
+from covstats.cohort import resampling
 from covstats.engine.meta_analysis import pool
-from covstats.evaluation import resampling
-from covstats.models.assessment.reweighting import Reweighting
+from covstats.procedures.reweighting import Reweighting
+from covstats.procedures.scoring import predictions
 
 LOGISTIC = cs.logistic("y ~ age + trt + bmi + stage")
 
@@ -29,10 +30,14 @@ def test_screened_noise_looks_good_until_it_is_validated():
     assert validation.selection().tidy()["selected"].sum() == 50
 
 
+def short_cut(fit, rows):
+    return Reweighting.of(fit.model, predictions(fit.model, cs.Cohort(rows), None), refit=None)
+
+
 def test_cross_validation_equals_a_loop_with_each_folds_own_threshold(traps):
     spec, cohort = LOGISTIC.threshold("youden"), cs.Cohort(traps)
     aucs, risk, flagged = [], np.empty(120), np.empty(120, bool)
-    for fold in resampling.stratified_folds(cohort, spec.parse(cohort), 4):
+    for fold in resampling.stratified_folds(cohort, traps["y"].to_numpy(), 4):
         fit, test = spec.fit(traps.iloc[fold.train]), traps.iloc[fold.test]
         risk[fold.test] = fit.predict(test)
         flagged[fold.test] = risk[fold.test] >= fit.threshold
@@ -66,9 +71,9 @@ def test_the_optimism_bootstrap_agrees_with_rms(traps, from_r):
 @pytest.mark.filterwarnings("ignore:.*memorise")
 def test_the_short_cut_equals_refitting(traps, monkeypatch, spec):
     fit = spec.fit(traps)
-    assert Reweighting.serves(fit, fit.evaluate(traps).scored_cohorts[0])
+    assert short_cut(fit, traps)
     quick = spec.validate(traps, bootstrap=10).tidy()
-    monkeypatch.setattr(Reweighting, "serves", lambda *_: False)
+    monkeypatch.setattr(Reweighting, "of", lambda *_: None)
     pd.testing.assert_frame_equal(quick, spec.validate(traps, bootstrap=10).tidy(), atol=1e-6)
 
 
@@ -83,7 +88,7 @@ def test_the_short_cut_equals_refitting(traps, monkeypatch, spec):
 )
 def test_the_short_cut_is_not_taken_where_more_is_learnt(traps, spec):
     fit = spec.fit(traps)
-    assert not Reweighting.serves(fit, fit.evaluate(traps).scored_cohorts[0])
+    assert not short_cut(fit, traps)
 
 
 def test_a_learner_cannot_profit_from_a_patients_other_rows():

@@ -36,17 +36,17 @@ SPECS = {
 def test_mean_risk_matches_prevalence(name, method):
     fit = SPECS[name]().balance(method, **METHODS[method]).fit(TRAIN)
     assert fit.predict(NEW).mean() == pytest.approx(TRAIN.y.mean(), abs=0.015)
-    assert (fit.n, fit.events, len(fit.training)) == (1000, TRAIN.y.sum(), 1000)
+    assert (fit.n, fit.events, len(fit.model.training)) == (1000, TRAIN.y.sum(), 1000)
     if name != "ensemble":
         assert fit.score(NEW).mean() > 2 * TRAIN.y.mean()
 
 
 def training_set(method, ratio):
     cohort = cs.Cohort(TRAIN)
-    formula = cs.logistic(FORMULA).parse(cohort)
+    formula = cs.logistic(FORMULA).analysis.parse(cohort)
     balance, classes = Balance(method, ratio, None, 1), Classes.of(formula, cohort)
-    cohort, weights = balance.training_set(formula, cohort, classes, None, 0)
-    return cohort.frame, weights
+    cohort = balance.training_set(formula, cohort, classes)
+    return cohort.frame, cohort.study.weights
 
 
 @pytest.mark.parametrize("method", ["weights", "undersample", "smote"])
@@ -120,7 +120,6 @@ def test_a_threshold_in_the_models_own_output():
         lambda spec: spec.transform(),
         lambda spec: spec.tune(),
         lambda spec: cs.cox("Surv(t, e) ~ a").balance("weights"),
-        lambda spec: cs.logistic(FORMULA, frequencies="flag").impute().fit(TRAIN),
     ],
 )
 def test_bad_options_are_refused(mistake):

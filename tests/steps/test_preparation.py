@@ -15,7 +15,7 @@ def test_median_imputation_equals_filling_by_hand(traps):
     by_hand = cs.logistic("y ~ age + log(bm)").fit(traps.fillna({"bm": traps.bm.median()}))
     np.testing.assert_allclose(fit.tidy().estimate, by_hand.tidy().estimate)
     assert fit.n == 120
-    assert fit.training.frame.bm.isna().sum() == 24
+    assert fit.model.training.frame.bm.isna().sum() == 24
     assert "24 values" in texts(fit) and "No value was missing" not in texts(fit)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 import covstats as cs
-from covstats.models.saving.envelope import VERSION
+from covstats.saving.envelope import VERSION
 
 FOLDER = Path(__file__).parent
 BINARY, SURVIVAL = "death ~ age + sex + diabetes", "Surv(days, death) ~ age + sex + diabetes"
@@ -57,7 +57,7 @@ KINDS = {
     .threshold("youden")
     .fit,
     "selectors": cs.logistic(BINARY)
-    .select("importance", top=3, learner=cs.model(BINARY, "adaboost", **FEW).learner)
+    .select("importance", top=3, learner=cs.model(BINARY, "adaboost", **FEW).analysis.learner)
     .select("lasso", penalty=0.001)
     .select("auc", folds=2)
     .fit,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from covstats.models.saving import envelope
+from covstats.saving import envelope
 
 MODELS = Path(__file__).parents[2] / "data" / "models"
 MAKE = runpy.run_path(str(MODELS / "make.py"))
@@ -58,7 +58,7 @@ def forged(version1, path):
     def forge(kind, change):
         model = json.loads((version1 / f"{kind}.covstats").read_bytes())["model"]
         change(model)
-        path.write_bytes(envelope.sealed(model))
+        path.write_bytes(envelope.sealed(model, version=1))
         return path
 
     return forge

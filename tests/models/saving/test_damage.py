@@ -13,7 +13,7 @@ import pytest
 import skops.io
 
 import covstats as cs
-from covstats.models.saving import envelope
+from covstats.saving import envelope
 
 ROUNDS = int(os.environ.get("COVSTATS_FUZZ", "8"))  # for each kind of model
 ODD = [None, True, 0, -1, 2, 7, 10**9, 10**30, 0.5, -1e308, "", "nan", "os.system", [], [[]], {}]
@@ -108,7 +108,7 @@ def test_forged_values_raise_only_our_errors(kind, version1, forged, rows):
         (lambda text: b'{"learner": {}}', "not a model file"),
         (lambda text: text[:900], "cut short"),
         (lambda text: text.replace(b'"threshold": 0.3', b'"threshold": 0.4'), "checksum"),
-        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace(b'"version": 1', b'"version": 99'), "version 99.*Upgrade"),
         (lambda text: b'{"format": "covstats model", "model":' + b"[" * 100_000, "nesting"),
     ],
 )
@@ -163,7 +163,7 @@ def test_limits_are_met_without_allocating(forged):
     [
         (lambda model: model.update(type="builtins.print"), "unknown here"),
         (lambda model: model.update(cohort=None), "unknown here"),
-        (lambda model: model.update(threshold="high"), "threshold of its logistic fit"),
+        (lambda model: model.update(threshold="high"), "threshold of its regression fit"),
     ],
 )
 def test_only_listed_kinds_and_fields_are_built(change, message, forged):

@@ -5,7 +5,7 @@ from sklearn.naive_bayes import BernoulliNB
 from sklearn.svm import SVC
 
 import covstats as cs
-from covstats.models.saving.soundness import parts_of
+from covstats.saving.estimator_checks import parts_of
 
 
 @pytest.fixture
@@ -87,13 +87,12 @@ def test_the_methods_keep_what_made_the_models_columns(patients, path):
     loaded = cs.load(cs.logistic("death ~ band").fit(cohort).save(path))
     (grouping,) = [m.text for m in loaded.record().methods if "We grouped" in m.text]
     assert grouping.startswith("We grouped age")
-    with pytest.raises(cs.CovstatsError, match=r"no column 'band'.*We grouped age"):
-        loaded.predict(patients)
+    assert loaded.predict(patients).equals(loaded.predict(cohort))
 
 
 def test_steps_forget_the_columns_that_selection_dropped(patients, path):
     spec = cs.logistic("death ~ age + bmi").impute().transform("scale")
     loaded = cs.load(spec.select("lasso", penalty=0.1).fit(patients).save(path))
-    imputer, transformer, _ = loaded.learnt
+    imputer, transformer, _ = loaded.model.learnt
     assert loaded.columns == [column.name for column in imputer.columns] == ["age"]
     assert [curve.column.name for curve in transformer.curves] == ["age"]

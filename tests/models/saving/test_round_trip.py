@@ -13,16 +13,17 @@ from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import covstats as cs
-from covstats.models.base.fit import Fit
-from covstats.models.base.specification import Specification
-from covstats.models.saving import kinds, soundness
+from covstats.cohort.operations import Operation
+from covstats.core.model import Analysis, Model
+from covstats.result import Fact
+from covstats.saving import estimator_checks, tags
 from covstats.steps.step import Learnt, Step
 
 
 def test_a_loaded_fit_is_the_fit_without_its_rows(kind, fitted, predictions, patients, rows, path):
     fit = fitted(kind)
     loaded = cs.load(fit.save(path, keep_rows=kind in ("knn", "svm")))
-    assert type(loaded) is type(fit)
+    assert type(loaded.model) is type(fit.model)
     assert predictions(kind, loaded, rows).equals(predictions(kind, fit, rows))
     pd.testing.assert_frame_equal(loaded.tidy(), fit.tidy(), check_exact=True)
     assert (loaded.n, loaded.events, loaded.threshold) == (fit.n, fit.events, fit.threshold)
@@ -32,7 +33,9 @@ def test_a_loaded_fit_is_the_fit_without_its_rows(kind, fitted, predictions, pat
 
     assert not any(name in path.read_text() for name in ("admitted", "hypertension", "smoking"))
     if kind not in ("knn", "svm"):
-        arrays = (part for part in soundness.parts_of(loaded) if isinstance(part, np.ndarray))
+        arrays = (
+            part for part in estimator_checks.parts_of(loaded) if isinstance(part, np.ndarray)
+        )
         assert not [array.shape for array in arrays if {len(patients), fit.n} & set(array.shape)]
 
 
@@ -62,16 +65,19 @@ def test_the_format_covers_every_model_step_and_field():
     def leaves(base):
         return {leaf for one in base.__subclasses__() for leaf in leaves(one)} or {base}
 
-    ours = {one for base in (Fit, Specification, Step, Learnt) for one in leaves(base)}
-    assert not {one for one in ours if one.__module__.startswith("covstats")} - set(kinds.TAGS)
+    ours = {
+        one for base in (Model, Analysis, Step, Learnt, Operation, Fact) for one in leaves(base)
+    }
+    assert not {one for one in ours if one.__module__.startswith("covstats")} - set(tags.TAGS)
     fields = {
         field.name
-        for kind in kinds.TAGS
+        for kind in tags.TAGS
         for field in dataclasses.fields(kind)
-        if field.name not in kinds.fields_of(kind).values()
+        if field.name not in tags.fields_of(kind).values()
     }
     in_the_text = {"cluster", "frailty", "package", "symbol"}  # of the specification's formula
-    assert fields == {"cohort", "data", "kept", "own", *in_the_text}
+    of_the_rows, fixed = {"cohort", "data", "id", "resampled"}, {"link", "ancillary", "own"}
+    assert fields == of_the_rows | fixed | in_the_text
 
 
 @pytest.mark.parametrize("name", ["firth", "cox", "lasso", "steps"])

@@ -1,0 +1,1 @@
+"""The fluent specifications and fits that users call. They only delegate."""

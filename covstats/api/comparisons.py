@@ -1,0 +1,126 @@
+"""The calls that take several models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, overload
+
+from covstats.api.fluent import Fit, Specification
+from covstats.api.regression_verbs import as_regression
+from covstats.effects import term_tests
+from covstats.effects.side_by_side import SideBySide
+from covstats.errors import OptionError
+from covstats.evaluation.performance import Performance
+from covstats.explanation.importance import Importance, Importances
+from covstats.procedures import comparison
+from covstats.procedures.validating import Scheme
+from covstats.result import Summary
+
+
+@overload
+def compare(
+    models: Mapping[str, Specification],
+    data: Any,
+    *,
+    folds: int | None = None,
+    repeats: int = 1,
+    bootstrap: int | None = None,
+    site: str | None = None,
+    time: float | None = None,
+    metrics: str | Sequence[str] | None = None,
+    seed: int = 1,
+) -> comparison.Contest: ...
+
+
+@overload
+def compare(
+    models: Mapping[str, Fit],
+    data: Any,
+    *,
+    bootstrap: int | None = None,
+    threshold: float | None = None,
+    time: float | None = None,
+    by: str | Sequence[str] | None = None,
+    metrics: str | Sequence[str] | None = None,
+    seed: int = 1,
+) -> Performance: ...
+
+
+def compare(
+    models: Mapping[str, Any],
+    data: Any,
+    *,
+    folds: int | None = None,
+    repeats: int = 1,
+    bootstrap: int | None = None,
+    site: str | None = None,
+    threshold: float | None = None,
+    time: float | None = None,
+    by: str | Sequence[str] | None = None,
+    metrics: str | Sequence[str] | None = None,
+    seed: int = 1,
+) -> comparison.Contest | Performance:
+    """Compare named models on the same rows.
+
+    Fits are evaluated together, with the options of `fit.evaluate`. Specifications are validated
+    on the same resamples, with the options of `spec.validate`, and the first of the `metrics`
+    picks the best.
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise OptionError(
+            "Name the models, as in cs.compare({'Small': small, 'Full': full}, data)."
+        )
+    models = {str(name): model for name, model in models.items()}
+    scheme = Scheme(folds, repeats, bootstrap, site, seed)
+    if all(isinstance(model, Specification) for model in models.values()):
+        if threshold is not None or by is not None:
+            raise OptionError("threshold= and by= are for fits. A specification has .threshold().")
+        analyses = {name: spec.analysis for name, spec in models.items()}
+        found = comparison.contest(analyses, data, scheme, time, metrics)
+        return replace(found, fits={name: Fit(model) for name, model in found.fits.items()})
+    if not all(isinstance(model, Fit) for model in models.values()):
+        raise OptionError("The models must be all specifications, or all fits.")
+    if (folds, repeats, site) != (None, 1, None):
+        raise OptionError("Only specifications, before .fit(), can be refitted in folds or sites.")
+    options = {"by": by, "names": metrics, "bootstrap": bootstrap, "seed": seed}
+    fitted = {name: fit.model for name, fit in models.items()}
+    return comparison.compare_fits(fitted, data, time, threshold, **options)
+
+
+def side_by_side(fits: Mapping[str, Fit] | Sequence[Fit]) -> SideBySide:
+    """Regressions side by side, under the names given or numbered. Each keeps its own rows."""
+    if isinstance(fits, Sequence):
+        fits = {f"Model {number}": fit for number, fit in enumerate(fits, 1)}
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
+        raise OptionError('Give fitted regressions, as in side_by_side({"Age": a, "Full": b}).')
+    return SideBySide(
+        {name: as_regression(fit.model, "side_by_side()") for name, fit in fits.items()}
+    )
+
+
+def likelihood_ratio(first: Fit, second: Fit) -> Summary:
+    """Test a regression against one that is nested in it and was fitted on the same rows."""
+    if not (isinstance(first, Fit) and isinstance(second, Fit)):
+        raise OptionError("Give two fitted regressions, as in likelihood_ratio(basic, full).")
+    one, other = (as_regression(fit.model, "likelihood_ratio()") for fit in (first, second))
+    return term_tests.likelihood_ratio(one, other)
+
+
+def importance(
+    models: Mapping[str, Fit | Importance], data: Any = None, *, time: float | None = None
+) -> Importances:
+    """The leading predictors of several models in one table, and a bubble plot from `.plot()`.
+
+    Name each fit, or its `.explain()` or `.importance()`. A fit is measured in its default way.
+    """
+    given = list(models.values()) if isinstance(models, Mapping) else []
+    if not given or not all(isinstance(one, Fit | Importance) for one in given):
+        raise OptionError('Name fits or their explanations, as in cs.importance({"LASSO": fit}).')
+
+    def ranking(one: Fit | Importance) -> Importance:
+        if isinstance(one, Importance):
+            return one
+        return one.importance(data, time=time if one.is_survival else None)
+
+    return Importances({str(name): ranking(one) for name, one in models.items()})

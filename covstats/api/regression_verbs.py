@@ -1,0 +1,197 @@
+"""The verbs of a fit that rest on a regression's coefficients and their covariance."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from covstats.api.prediction_verbs import PredictionVerbs
+from covstats.core.model import PREDICTS, Model, times_of
+from covstats.core.regression_model import RegressionModel
+from covstats.effects import (
+    contrasts,
+    diagnostics,
+    dose_response,
+    hazard_checks,
+    site_effects,
+    standardisation,
+    subgroups,
+    survival_curves,
+    term_tests,
+)
+from covstats.effects.prediction_intervals import prediction_limits
+from covstats.errors import OptionError
+from covstats.render import Style, Table
+from covstats.result import Summary
+
+if TYPE_CHECKING:
+    from covstats.render.figure import Figure
+
+
+def as_regression(model: Model, purpose: str) -> RegressionModel:
+    if not isinstance(model, RegressionModel):
+        raise OptionError(
+            f"{purpose} needs a regression's coefficients and their covariance. "
+            f"{model.without_covariance}"
+        )
+    return model
+
+
+class RegressionVerbs(PredictionVerbs):
+    @property
+    def missing(self) -> dict[str, int]:
+        """For each variable of a regression, the rows that lacked it."""
+        return as_regression(self.model, "missing").missing
+
+    @property
+    def robust(self) -> bool:
+        """Whether standard errors are sandwich estimates."""
+        return as_regression(self.model, "robust").robust
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, which a pooled fit lacks."""
+        one, *imputations = as_regression(self.model, "loglik").each
+        return np.nan if imputations else one.maximum.loglik
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion, as in R."""
+        return term_tests.aic(as_regression(self.model, "AIC"))
+
+    @property
+    def scale(self) -> float:
+        """The spread of log time in a parametric model. The Weibull shape is its inverse."""
+        table = as_regression(self.model, "scale").tidy().set_index("term")
+        if "Log(scale)" not in table.index:
+            raise OptionError("Only a model from cs.parametric has a scale.")
+        return float(np.exp(table["estimate"]["Log(scale)"]))
+
+    @property
+    def variance(self) -> float:
+        """Of the sites' effects on the log hazard, in a model with a frailty."""
+        return site_effects.variance(as_regression(self.model, "variance"))
+
+    def table(self, crude: bool = False) -> Table:
+        """The model for a paper. `crude` adds each variable of a regression alone."""
+        return as_regression(self.model, "crude=True").table(crude) if crude else super().table()
+
+    def forest(self, crude: bool = False) -> Figure:
+        """A regression's table as a forest plot."""
+        return as_regression(self.model, "forest()").forest(crude)
+
+    def inline(self, term: str, style: Style | str | None = None) -> str:
+        """One estimate for running text, such as "OR 1.32 (95% CI 1.23 to 1.42)"."""
+        return contrasts.inline(as_regression(self.model, "inline()"), term, Style.of(style))
+
+    def term_tests(self) -> Summary:
+        """Test each term, given all terms that do not contain it.
+
+        By likelihood ratio; by Wald's test with robust errors or imputations; by F if linear.
+        """
+        return term_tests.term_tests(as_regression(self.model, "term_tests()"))
+
+    def predict_interval(self, data: Any, time: float | None = None) -> pd.DataFrame:
+        """`predict` with its confidence interval: the columns conf_low and conf_high follow it.
+
+        An outcome in categories gives a row for each patient and `category`.
+        """
+        model = as_regression(self.model, "predict_interval()")
+        model.check_time(time)
+        cohort, columns = model.prepare(data), [PREDICTS[model.kind], "conf_low", "conf_high"]
+        limits = prediction_limits(model, cohort, times_of(time))
+        index = cohort.index.repeat(limits.shape[1])
+        found = pd.DataFrame(model.calibrated(limits.reshape(-1, 3)), index, columns)
+        if model.categories:
+            found.insert(0, "category", np.tile(model.categories, len(cohort)))
+        return found
+
+    def standardise(
+        self, exposure: str, at: Sequence[Any] | None = None, *, time: float | None = None
+    ) -> Summary:
+        """Average predictions with everyone at each level, and their differences and ratios.
+
+        `at` gives the values to compare, the reference first; a numeric exposure needs it. A
+        survival model needs the `time` by which risks are averaged.
+        """
+        model = as_regression(self.model, "standardise()")
+        return standardisation.standardise(model, exposure, at, time)
+
+    def contrast(
+        self, values: Mapping[str, Any], versus: Mapping[str, Any] | None = None
+    ) -> Summary:
+        """One patient against another, as in `contrast({"age": 70}, versus={"age": 50})`.
+
+        Without `versus`, a weighted sum of coefficients: `contrast({"stageC": 1, "stageB": -1})`.
+        """
+        return contrasts.contrast(as_regression(self.model, "contrast()"), values, versus)
+
+    def trend(self, factor: str, scores: contrasts.Scores | None = None) -> Summary:
+        """Test for trend, with a factor's levels scored 1, 2, 3, ... in their order.
+
+        `scores` lists the levels from lowest to highest, or gives each its number.
+        """
+        return contrasts.trend(as_regression(self.model, "trend()"), factor, scores)
+
+    def dose_response(
+        self,
+        column: str,
+        reference: float | None = None,
+        *,
+        at: Sequence[float] | None = None,
+        given: Mapping[str, Any] | None = None,
+    ) -> dose_response.DoseResponse:
+        """The effect along a spline against `reference` (the median), with a test of linearity.
+
+        `at` chooses the table's values. `given` fixes the variables that `column` interacts with.
+        """
+        model = as_regression(self.model, "dose_response()")
+        return dose_response.dose_response(model, column, reference, at, given)
+
+    def subgroups(self, exposure: str, by: str | Sequence[str]) -> Summary:
+        """An exposure's effect in subgroups like "sex" or "age >= 65", with interaction tests."""
+        return subgroups.subgroups(as_regression(self.model, "subgroups()"), exposure, by)
+
+    def survival(self, data: Any, times: Sequence[float] | None = None) -> Summary:
+        """The predicted survival curve of each row, with its band. R's `survfit`."""
+        model = as_regression(self.model, "survival()")
+        return survival_curves.predicted_curves(model, model.prepare(data), times)
+
+    def adjusted_survival(
+        self,
+        exposure: str,
+        at: Sequence[Any] | None = None,
+        *,
+        times: Sequence[float] | None = None,
+    ) -> Summary:
+        """Survival curves with everyone at each level in turn, averaged over the patients."""
+        model = as_regression(self.model, "adjusted_survival()")
+        return survival_curves.adjusted_curves(model, exposure, at, times)
+
+    def concordance(self) -> Summary:
+        """Harrell's C on the rows that were fitted, within strata, with its standard error."""
+        return hazard_checks.concordance(as_regression(self.model, "concordance()"))
+
+    def proportional_hazards(self, transform: hazard_checks.TimeScale = "km") -> Summary:
+        """R's `cox.zph`: a score test for each term, and Schoenfeld residuals from `.plot()`."""
+        model = as_regression(self.model, "proportional_hazards()")
+        return hazard_checks.proportional_hazards(model, transform)
+
+    def sites(self) -> Summary:
+        """Each site's log hazard ratio against a typical site, shrunk by how little it tells."""
+        return site_effects.sites(as_regression(self.model, "sites()"))
+
+    def vif(self) -> Summary:
+        """Each term's generalised variance inflation factor, as in R's car."""
+        return diagnostics.vif(as_regression(self.model, "vif()"))
+
+    def influence(self) -> Summary:
+        """Each row's Cook's distance, and how far it moves each coefficient."""
+        return diagnostics.influence(as_regression(self.model, "influence()"))
+
+    def residuals(self, against: str | None = None) -> Summary:
+        """Observed less expected, smoothed against the linear predictor or any numeric column."""
+        return diagnostics.residuals(as_regression(self.model, "residuals()"), against)

@@ -1,0 +1,214 @@
+"""The calls that specify a regression."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from covstats.api.fluent import Specification
+from covstats.cohort.study import StudyDesign
+from covstats.core.family import Family, Intervals
+from covstats.core.model import TIMED, check_outcome
+from covstats.core.regression import Regression
+from covstats.errors import OptionError, check_choice
+from covstats.families.conditional_logistic import ConditionalLogistic
+from covstats.families.cox import Cox, Frailty, Ties
+from covstats.families.fine_gray import FineGray
+from covstats.families.glm import Linear, Logistic, Poisson, RiskRatio
+from covstats.families.ordinal import Ordinal
+from covstats.families.parametric import LogNormal, Weibull
+from covstats.formula import level_name
+from covstats.formula.causes import Cause, Censored, censored_levels
+
+
+def regression(
+    formula: str,
+    family: Family,
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+) -> Specification:
+    """A regression of your own `covstats.extending.Family`. The options are as in `logistic`."""
+    if not isinstance(family, Family):
+        raise OptionError(f"family takes an instance of covstats.extending.Family, not {family!r}.")
+    return _specify("regression", formula, family, weights, frequencies, cluster)
+
+
+def logistic(
+    formula: str,
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    firth: bool = False,
+    intervals: Intervals | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Odds ratios for an outcome that is 0/1, true/false, yes/no or a condition. R's `glm`.
+
+    Sampling or inverse-probability `weights`, and a `cluster` column, give robust errors.
+    `frequencies` count identical rows. `firth` is for sparse data, as in R's `logistf`.
+    """
+    family = Logistic(firth=firth, intervals=intervals, confidence=confidence)
+    return _specify("logistic", formula, family, weights, frequencies, cluster)
+
+
+def risk_ratio(
+    formula: str,
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Risk ratios for a yes/no outcome, by Poisson regression with robust errors (Zou, 2004)."""
+    family = RiskRatio(confidence=confidence)
+    return _specify("risk_ratio", formula, family, weights, frequencies, cluster)
+
+
+def conditional_logistic(
+    formula: str,
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    intervals: Intervals | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Odds ratios within matched sets, as in `case ~ smoking + strata(pair)`. R's `clogit`.
+
+    The likelihood is exact for any number of cases in a set. `weights` and `cluster` apply to
+    whole sets; otherwise the options are as in `logistic`.
+    """
+    family = ConditionalLogistic(intervals=intervals, confidence=confidence)
+    return _specify("conditional_logistic", formula, family, weights, frequencies, cluster)
+
+
+def poisson(
+    formula: str,
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    robust: bool = False,
+    intervals: Intervals | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Rate ratios for a count, with person-time as `offset(log(years))`. R's `glm`.
+
+    `robust` errors allow for counts that vary more than Poisson's law says. `weights`,
+    `frequencies` and `cluster` are as in `logistic`.
+    """
+    family = Poisson(robust=bool(robust), intervals=intervals, confidence=confidence)
+    return _specify("poisson", formula, family, weights, frequencies, cluster)
+
+
+def linear(
+    formula: str,
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Mean differences for a numeric outcome, by least squares. R's `lm`.
+
+    `weights`, `frequencies` and `cluster` are as in `logistic`.
+    """
+    family = Linear(confidence=confidence)
+    return _specify("linear", formula, family, weights, frequencies, cluster)
+
+
+def ordinal(
+    formula: str,
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    intervals: Intervals | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Odds ratios for being in a higher category of an ordered outcome. R's `polr`.
+
+    `weights`, `frequencies` and `cluster` are as in `logistic`.
+    """
+    family = Ordinal(intervals=intervals, confidence=confidence)
+    return _specify("ordinal", formula, family, weights, frequencies, cluster)
+
+
+def cox(
+    formula: str,
+    *,
+    ties: Ties = "efron",
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    frailty: str | None = None,
+    firth: bool = False,
+    intervals: Intervals | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Hazard ratios for `Surv(time, event)` or `Surv(start, stop, event)`. R's `coxph`.
+
+    `weights`, `frequencies`, `cluster` and `firth` are as in `logistic`. `frailty` names a
+    column, such as the site, each of whose values gets a Gaussian random effect.
+    """
+    options: dict[str, Any] = {"firth": firth, "intervals": intervals, "confidence": confidence}
+    family = (
+        Cox(ties=ties, **options)
+        if frailty is None
+        else Frailty(frailty=frailty, ties=ties, **options)
+    )
+    return _specify("cox", formula, family, weights, frequencies, cluster)
+
+
+def fine_gray(
+    formula: str,
+    cause: Cause = 1,
+    *,
+    censored: Censored = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Subdistribution hazard ratios for one `cause` in `Surv(time, cause)`. R's `cmprsk::crr`.
+
+    Among numbers, 0 is censored. For text, name the `censored` level or levels. `predict` gives
+    the cause's cumulative incidence. The other options are as in `logistic`.
+    """
+    family = FineGray(
+        cause=level_name(cause), censored=censored_levels(censored), confidence=confidence
+    )
+    return _specify("fine_gray", formula, family, weights, frequencies, cluster)
+
+
+def parametric(
+    formula: str,
+    distribution: Literal["weibull", "lognormal"] = "weibull",
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Time ratios from an accelerated failure time model of `Surv(time, event)`. R's `survreg`.
+
+    A ratio above 1 means a later event. The other options are as in `logistic`.
+    """
+    check_choice("distribution", distribution, ("weibull", "lognormal"))
+    family = (Weibull if distribution == "weibull" else LogNormal)(confidence=confidence)
+    return _specify("parametric", formula, family, weights, frequencies, cluster)
+
+
+def _specify(
+    call: str,
+    formula: str,
+    family: Family,
+    weights: str | None,
+    frequencies: str | None,
+    cluster: str | None,
+) -> Specification:
+    check_outcome(formula, survival=family.kind in TIMED, call=call)
+    study = StudyDesign(None, weights, frequencies, cluster)
+    return Specification(Regression(formula, family, study=study))

@@ -1,0 +1,83 @@
+"""The calls that specify a model for prediction, or load one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from covstats.api.fluent import Fit, Specification, as_names
+from covstats.cohort.study import StudyDesign
+from covstats.errors import FormulaError, OptionError, check_seed, examples
+from covstats.families.cox import Ties
+from covstats.families.lasso.penalised import Lasso
+from covstats.families.lasso.problem import LassoOptions, Rule
+from covstats.families.machine_learning import Learning
+from covstats.formula import is_call, sides
+from covstats.learners.catalogue import find_learner
+from covstats.procedures.ensemble import Ensemble
+
+
+def lasso(
+    formula: str,
+    *,
+    penalty: float | Rule | None = None,
+    alpha: float = 1.0,
+    keep: Sequence[str] | str = (),
+    folds: int = 10,
+    seed: int = 1,
+    weights: str | None = None,
+    ties: Ties = "breslow",
+) -> Specification:
+    """Penalised logistic, linear or Cox regression, as the outcome requires. R's `glmnet`.
+
+    `penalty` is glmnet's lambda, or the rule by which cross-validation chooses it: "1se" (the
+    default) or "min". `alpha` below 1 gives the elastic net. Terms in `keep` are not penalised.
+    """
+    if sides(formula)[0] is None:
+        raise FormulaError("cs.lasso needs a formula with an outcome, such as 'death ~ .'.")
+    penalty = "1se" if penalty is None else penalty
+    options = LassoOptions(penalty, alpha, as_names(keep), folds, seed, ties)
+    return Specification(Lasso(formula, options, study=StudyDesign(weights=weights)))
+
+
+def model(
+    formula: str, learner: Any = "logistic", *, seed: int = 1, **parameters: Any
+) -> Specification:
+    """A risk model for a yes/no or `Surv()` outcome.
+
+    `learner` is a name such as "xgboost", a scikit-learn or scikit-survival estimator, or a
+    `Learner`. Further keywords are the estimator's own parameters, such as `max_depth=4`.
+    """
+    outcome, _ = sides(formula)
+    if outcome is None:
+        raise FormulaError("cs.model needs a formula with an outcome, such as 'death ~ age'.")
+    check_seed(seed)
+    found = find_learner(learner, survival=is_call(outcome, "Surv"))
+    return Specification(Learning(formula, found.having(parameters), parameters, seed))
+
+
+def ensemble(
+    members: Sequence[Specification], weights: Sequence[float] | str | None = None
+) -> Specification:
+    """The weighted mean of several specifications' risks.
+
+    `weights` are equal by default. "learn" finds those with the least out-of-fold log loss.
+    """
+    if not (isinstance(members, list | tuple) and len(members) > 1):
+        raise OptionError("An ensemble takes a list of two or more specifications.")
+    if strays := [type(m).__name__ for m in members if not isinstance(m, Specification)]:
+        raise OptionError(
+            f"An ensemble takes specifications, before .fit(), not {examples(strays)}."
+        )
+    return Specification(Ensemble.of([member.analysis for member in members], weights))
+
+
+def load(path: str | Path, *, trust: Collection[str] = ()) -> Fit:
+    """The fit that `fit.save(path)` wrote. No code from the file is run.
+
+    `trust` names the further types, as in "package.module.Class", that a plug-in's model needs.
+    """
+    from covstats.saving import model_file
+
+    return Fit(model_file.load(path, trust))

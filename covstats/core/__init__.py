@@ -1,0 +1,1 @@
+"""What every model is made of, and what every verb is written against."""

@@ -1,0 +1,169 @@
+"""A regression's coefficients, laid out by variable and level for a table or a forest plot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covstats.core.family import Family
+from covstats.core.model_frame import curve_note
+from covstats.core.parameters import Parameters
+from covstats.formula import Design, DesignTerm
+from covstats.render import REFERENCE, Cell, Column, PValue, Row, Table
+
+Counts = Mapping[str, Sequence[Cell]]  # by variable: a cell for each level, or one for a number
+
+
+@dataclass(frozen=True)
+class Line:
+    term: DesignTerm
+    level: str | None = None  # None for the line that names the term
+    estimate: Cell = ""
+    p_value: Cell = ""
+    counts: Cell = ""
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        return self.term.name, self.level
+
+
+@dataclass(frozen=True)
+class Block:
+    """The columns that one equation, or one set of crude models, adds to a table."""
+
+    heading: str
+    family: Family
+    lines: Sequence[Line]
+    counts: bool = False
+
+    @property
+    def counts_header(self) -> str:
+        return "Events/n" if self.family.has_events else "n"
+
+
+def lay_out(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> Table:
+    """Blocks side by side. If only one has counts, they come first and stand for all."""
+    found = [{line.key: line for line in block.lines} for block in blocks]
+    counted = [lines for block, lines in zip(blocks, found, strict=True) if block.counts]
+    fields: list[tuple[Column, Mapping[Any, Line], str]] = []
+    if len(counted) == 1:
+        header = next(block.counts_header for block in blocks if block.counts)
+        fields.append((Column(header), counted[0], "counts"))
+    for block, lines in zip(blocks, found, strict=True):
+        if block.counts and len(counted) > 1:
+            fields.append((Column(block.counts_header, block.heading), lines, "counts"))
+        header = block.family.measure.header(block.family.confidence)
+        fields.append((Column(header, block.heading), lines, "estimate"))
+        fields.append((Column("P value", block.heading), lines, "p_value"))
+    by_term: dict[str, dict[Any, Line]] = {}
+    for lines in (*counted, *found):
+        for key, line in lines.items():
+            by_term.setdefault(line.term.name, {}).setdefault(key, line)
+    rows = [
+        Row(
+            [
+                line.term.label if line.level is None else line.level,
+                *(getattr(lines[key], field) if key in lines else "" for _, lines, field in fields),
+            ],
+            indent=line.level is not None,
+            heading=line.level is None and len(group) > 1,
+        )
+        for group in by_term.values()
+        for key, line in sorted(group.items(), key=lambda item: item[1].level is not None)
+    ]
+    columns = [Column("Variable"), *(column for column, _, _ in fields)]
+    return Table(title, columns, rows, list(dict.fromkeys(notes)))
+
+
+def lines_of(
+    family: Family, design: Design, parameters: Parameters, tidy: pd.DataFrame, counts: Counts
+) -> list[Line]:
+    """Of one equation, whose `parameters` and rows of `tidy` are in the order of the design."""
+    cells = family.measure.cells({name: tidy[name] for name in tidy.select_dtypes("number")})
+    lines: list[Line] = []
+    for term in design.terms:
+        span = design.spans[term.name]
+        own = counts.get(term.name, ())
+        if term.width == 1 and _needs_no_level(term):
+            estimate, p_value = cells[span.start]
+            lines.append(Line(term, None, estimate, p_value, own[-1] if own else ""))
+        else:
+            lines += _term_lines(family, term, parameters.take(span), cells[span], own)
+    return lines
+
+
+def reading_guide(design: Design) -> list[str]:
+    """The footnotes that say how to read the lines."""
+    variables = design.variables
+    guide = {
+        "Numbers are compared per unit.": any(
+            not (v.levels or v.binary or v.quartiles) for v in variables
+        ),
+        "A yes/no variable compares yes with no, and counts those with yes.": any(
+            v.yes_no for v in variables
+        ),
+        "A P value beside a heading tests the whole term.": any(t.width > 1 for t in design.terms),
+        "A variable that is also in an interaction is shown where its partner is at zero or at "
+        "its reference level.": any(len(term.variables) > 1 for term in design.terms),
+    }
+    curves = (
+        f"{curve_note(v)} Its effect is shown at its quartiles, with Wald intervals."
+        for v in variables
+        if v.quartiles
+    )
+    return [*filter(None, [" ".join(text for text, needed in guide.items() if needed)]), *curves]
+
+
+def column_labels(design: Design) -> list[str]:
+    """A name in words for each column of the design."""
+    labels = ["Intercept"] if design.intercept else []
+    for term in design.terms:
+        for levels in term.levels():
+            parts = (
+                f"{v.label}: {level}" if level and not (v.yes_no and not every) else v.label
+                for v, level, every in zip(term.variables, levels, term.every_level, strict=True)
+            )
+            labels.append(" × ".join(parts))
+    return labels
+
+
+def _needs_no_level(term: DesignTerm) -> bool:
+    codings = zip(term.variables, term.every_level, strict=True)
+    return all(not v.levels or (v.yes_no and not every) for v, every in codings)
+
+
+def _term_lines(
+    family: Family,
+    term: DesignTerm,
+    parameters: Parameters,
+    cells: Sequence[tuple[Cell, Cell]],
+    counts: Sequence[Cell],
+) -> Iterator[Line]:
+    variable, alone = term.variables[0], len(term.variables) == 1
+    overall = parameters.test().p_value if term.width > 1 else np.nan
+    total = counts[0] if counts and not variable.levels else ""
+    yield Line(term, None, "", "" if np.isnan(overall) else PValue(overall), total)
+    if alone and variable.quartiles:  # the median and upper quartile against the lower
+        basis = variable.basis(variable.quartiles)
+        effects = parameters.combine(basis[1:] - basis[0]).wald(family.confidence)
+        first, *others = (f"At {value:,.15g}" for value in variable.shown_at)
+        yield Line(term, first, REFERENCE)
+        for label, pair in zip(others, family.measure.cells(effects), strict=True):
+            yield Line(term, label, *pair)
+    elif alone and variable.polynomial and not term.every_level[0]:  # levels, rather than trends
+        contrasts = variable.contrasts(every_level=False)
+        effects = parameters.combine(contrasts[1:] - contrasts[0]).wald(family.confidence)
+        pairs = [(REFERENCE, ""), *family.measure.cells(effects)]
+        for code, (level, pair) in enumerate(zip(variable.levels, pairs, strict=True)):
+            yield Line(term, level, *pair, counts[code] if counts else "")
+    elif not any(v.quartiles for v in term.variables):  # a curve's own coefficients say nothing
+        skipped = int(alone and not term.every_level[0])
+        if skipped:
+            yield Line(term, variable.levels[0], REFERENCE, "", counts[0] if counts else "")
+        for code, (levels, pair) in enumerate(zip(term.levels(), cells, strict=True), skipped):
+            label = " × ".join(filter(None, levels))
+            yield Line(term, label, *pair, counts[code] if counts else "")

@@ -1,0 +1,203 @@
+"""A family of regressions: a likelihood, a response, and the few facts that verbs ask of it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from covstats.cohort import Cohort
+from covstats.core.measure import Measure
+from covstats.core.model_frame import ModelFrame, model_frame
+from covstats.core.parameters import Label
+from covstats.core.predictor import Response, Scale
+from covstats.engine.blocks import Array
+from covstats.engine.firth import Firth
+from covstats.engine.newton import Likelihood, Maximum, maximise
+from covstats.errors import FormulaError, OptionError, check_choice, check_share
+from covstats.formula import (
+    Formula,
+    ModelData,
+    Node,
+    Outcome,
+    OutcomeKind,
+    PartitionedData,
+    read_outcome,
+)
+from covstats.formula.outcome import Coding
+from covstats.partitions import refuse
+from covstats.prose import in_sentence
+
+Intervals = Literal["wald", "profile"]
+FAMILIES: dict[str, type[Family]] = {}  # by `name`, for model files
+_CODINGS: dict[OutcomeKind, Coding] = {
+    "category": "category",
+    "count": "number",
+    "number": "number",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family(ABC):
+    """Subclass this to add a kind of regression. Its fields are the options of the estimation.
+
+    The parameters are the design's coefficients, for one equation after another, and then any
+    ancillary ones, such as thresholds or a scale.
+    """
+
+    firth: bool = False
+    intervals: Intervals | None = None  # by default Wald's, and profile intervals with `firth`
+    confidence: float = 0.95
+
+    name: ClassVar[str]  # in a model file
+    title: ClassVar[str]
+    measure: ClassVar[Measure]
+    kind: ClassVar[OutcomeKind]
+    scale: ClassVar[Scale] = "other"  # "hazard" has the baseline hazard as its response
+    direction: ClassVar[int] = 1  # -1 if a higher linear predictor means a later event
+    has_intercept: ClassVar[bool] = True  # or thresholds, sets or a baseline hazard take its place
+    takes_strata: ClassVar[bool] = False
+    takes_frequencies: ClassVar[bool] = True  # the likelihood itself can weight rows by them
+    scales_sandwich: ClassVar[bool] = True  # for the number of clusters
+    refits_by_weights: ClassVar[bool] = False  # for the bootstrap: see `Reweighting`
+    profiled_parameters: ClassVar[int] = 0  # estimated outside the solver, and counted by the AIC
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FAMILIES[cls.name] = cls
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.firth, bool):
+            raise OptionError(f"firth must be True or False, not {self.firth!r}.")
+        if self.intervals is not None:
+            check_choice("intervals", self.intervals, ("wald", "profile"))
+        check_share("confidence", self.confidence)
+
+    @abstractmethod
+    def likelihood(self, data: ModelData, x: Any) -> Likelihood:
+        """The likelihood of rows in memory, whose centred design matrix is `x`."""
+
+    def response(self, ancillary: Array, categories: tuple[str, ...]) -> Response:
+        """What turns the linear predictor into predictions, given the ancillary estimates."""
+        raise OptionError(f"{self.title} gives no predictions. Use .linear_predictor(data).")
+
+    def equations(self, categories: tuple[str, ...]) -> tuple[str, ...]:
+        """The names of the linear predictors, if there are several."""
+        return ("",)
+
+    def ancillary(self, categories: tuple[str, ...]) -> list[Label]:
+        return []
+
+    def describe(self, data: ModelFrame) -> str:
+        """The model in a sentence or two, for the methods."""
+        return f"{self.measure.name}s were estimated by {in_sentence(self.title)}."
+
+    def notes(self, data: ModelFrame, maximum: Maximum) -> list[str]:
+        """For the foot of its tables."""
+        return []
+
+    def cautions(self, data: ModelFrame) -> list[str]:
+        return []
+
+    @property
+    def true_likelihood(self) -> bool:
+        """If not, errors are robust and tests are Wald's."""
+        return True
+
+    @property
+    def profiled(self) -> bool:
+        return self.intervals == "profile" or (self.firth and self.intervals is None)
+
+    @property
+    def has_events(self) -> bool:
+        return self.kind not in ("category", "number")
+
+    @property
+    def ratio(self) -> str:
+        """What the exponential of a coefficient is called, if anything."""
+        return self.measure.name if self.measure.is_ratio else ""
+
+    @property
+    def reserved(self) -> list[str]:
+        """The columns that its options name, which `.` leaves out."""
+        return []
+
+    def read_outcome(self, node: Node, cohort: Cohort) -> Outcome:
+        """The outcome in every row, complete or not."""
+        return read_outcome(node, cohort, _CODINGS.get(self.kind, "event"))
+
+    def rows(self, formula: Formula, cohort: Cohort) -> ModelFrame:
+        """The rows to fit, with their design."""
+        if formula.strata and not self.takes_strata:
+            raise FormulaError("strata() needs cs.cox or cs.conditional_logistic. Use factor().")
+        if not (formula.intercept or self.has_intercept or self.scale == "hazard"):
+            raise FormulaError("This model has no intercept to remove. Leave out the 0 or the - 1.")
+        data = model_frame(formula, cohort, self.read_outcome, repeat=not self.takes_frequencies)
+        intercept = formula.intercept and self.has_intercept
+        if intercept == data.design.intercept:
+            return data
+        return replace(data, design=replace(data.design, intercept=intercept))
+
+    def partitioned(self, data: PartitionedData, centres: Array) -> Likelihood:
+        """The likelihood of rows that lie in partitions."""
+        refuse("This model")
+
+    def solve(self, data: ModelFrame, likelihood: Likelihood) -> Maximum:
+        """The estimates, with the covariance that the study design needs.
+
+        To save memory, the likelihood's design matrix may be overwritten.
+        """
+        if self.true_likelihood and not data.sampling.robust:
+            return Firth(likelihood).maximum() if self.firth else self.maximise(likelihood)
+        self.check_robust("Patients have several rows, which needs robust errors")
+        maximum, sampling = self.maximise(likelihood), data.sampling
+        beta, bread = maximum.beta, maximum.inverse_information
+        spread = likelihood.parts.total(lambda part: part.robust_covariance(beta, bread, sampling))
+        return maximum.sandwiched(spread * self.small_sample_factor(data, maximum))
+
+    def maximise(self, likelihood: Likelihood) -> Maximum:
+        return maximise(likelihood)
+
+    def small_sample_factor(self, data: ModelFrame, maximum: Maximum) -> float:
+        """What a robust variance is multiplied by: G / (G - 1) for G clusters, as in `vcovCL`."""
+        count = data.sampling.cluster_count
+        return count / (count - 1) if count and self.scales_sandwich else 1
+
+    def residual_df(self, data: ModelFrame, maximum: Maximum) -> float:
+        """Of Student's t, for tests and intervals; infinite for the normal."""
+        return np.inf
+
+    def uncentring(self, centres: Array, intercept: bool, equations: int, size: int) -> Array:
+        """The matrix that turns the `size` parameters for centred columns into the design's."""
+        matrix, width = np.eye(size), len(centres)
+        for first in range(0, width * equations, width) if intercept else ():
+            matrix[first, first : first + width] -= centres
+        return matrix
+
+    def check_robust(self, reason: str) -> None:
+        if self.firth:
+            raise OptionError(
+                f"{reason}, and those are far too small in the sparse data that firth=True is "
+                "for. Pool rare levels instead, or fit one row for each patient."
+            )
+        if self.profiled:
+            raise OptionError(f'{reason}, which give no profile intervals. Use intervals="wald".')
+
+    @property
+    def interval_kind(self) -> str:
+        if self.profiled:
+            return "penalised profile-likelihood" if self.firth else "profile-likelihood"
+        return "t-based" if self.kind == "number" else "Wald"
+
+
+def likelihood_of(
+    family: Family, data: ModelFrame, centres: Array | None = None
+) -> tuple[Likelihood, Array]:
+    """The likelihood of the centred columns, and their centres, which are found if not given."""
+    if isinstance(data, PartitionedData):
+        centres = data.centres() if centres is None else centres
+        return family.partitioned(data, centres), centres
+    x, centres = data.centre() if centres is None else (data.centred(centres), centres)
+    return family.likelihood(data, x), centres

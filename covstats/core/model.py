@@ -1,0 +1,353 @@
+"""An analysis says what to fit, and holds no data. A model is what fitting it gives."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort import Cohort, as_cohort, preparation
+from covstats.cohort.study import StudyDesign
+from covstats.core.predictor import LinearPredictor, Response
+from covstats.engine.blocks import Array
+from covstats.errors import FormulaError, OptionError
+from covstats.facts import MissingValues
+from covstats.formula import (
+    Design,
+    Formula,
+    Name,
+    Node,
+    Outcome,
+    OutcomeKind,
+    columns_in,
+    is_call,
+    parse_formula,
+    read_outcome,
+    replay,
+    sides,
+    term_name,
+)
+from covstats.formula.model_data import outcome_of
+from covstats.learners.tuning import Search, Tuning
+from covstats.partitions import refuse
+from covstats.result import Fact, Record, Result, Sample
+from covstats.steps.calibration import Calibration
+from covstats.steps.plan import Plan
+from covstats.steps.step import Learnt, Step, replay_steps
+
+if TYPE_CHECKING:
+    from covstats.learners.training import Trained
+
+NO_ROWS = "This needs the patients' rows, which a model file does not hold."
+TIMED: tuple[OutcomeKind, ...] = ("survival", "competing")
+RISKS: tuple[OutcomeKind, ...] = ("binary", "survival")  # of one event, with none competing
+_AROUND = ("missing_data", "predictor_forms", "selection", "imbalance", "prediction", "threshold")
+# What one prediction is called.
+PREDICTS: dict[OutcomeKind, str] = {
+    "binary": "risk",
+    "survival": "risk",
+    "competing": "risk",
+    "matched": "risk",
+    "category": "probability",
+    "count": "count",
+    "number": "mean",
+}
+
+
+@dataclass(frozen=True)
+class Analysis(ABC):
+    """A formula, how to estimate it, and the steps around that."""
+
+    formula: str
+    study: StudyDesign = field(default=StudyDesign(), kw_only=True)  # laid over the cohort's own
+    plan: Plan = field(default=Plan(), kw_only=True)
+
+    @abstractmethod
+    def estimate(self, formula: Formula, cohort: Cohort) -> Model:
+        """The model alone, on rows that the steps have prepared."""
+
+    @property
+    def kind(self) -> OutcomeKind:
+        return "survival" if is_call(sides(self.formula)[0], "Surv") else "binary"
+
+    @property
+    def members(self) -> tuple[Analysis, ...]:
+        """Those of an ensemble."""
+        return ()
+
+    @property
+    def needs_calibration(self) -> bool:
+        """Whether the model's own output is a score rather than a risk."""
+        return False
+
+    def parse(self, cohort: Cohort) -> Formula:
+        """The formula with `.` spelt out, before any selection."""
+        return parse_formula(self.formula, cohort, self.apart(cohort))
+
+    def apart(self, cohort: Cohort) -> list[str]:
+        """The columns that its options read, which `.` leaves out."""
+        return self.study.columns(cohort)
+
+    def read_outcome(self, node: Node, cohort: Cohort) -> Outcome:
+        return read_outcome(node, cohort)
+
+    def forewarn(self, rows: int) -> None:  # noqa: B027
+        """Tell the analyst, before the wait, if this many rows will be slow."""
+
+    def planning(self, **parts: Any) -> Self:
+        return replace(self, plan=replace(self.plan, **parts))
+
+    def with_step(self, step: Step) -> Self:
+        return replace(self, plan=self.plan.adding(step))
+
+    def without_plan(self) -> Self:
+        return replace(self, plan=Plan())
+
+    def amended(self, change: Callable[[Analysis], Analysis]) -> Analysis:
+        """The analysis after a change that belongs to each model in it."""
+        return change(self)
+
+    def arranged(self, cohort: Cohort) -> Self:
+        """The same analysis, in the form that is quickest to fit to this cohort."""
+        return self
+
+    def searching(self, search: Search) -> Self | None:
+        """The analysis with a search for its parameters; None if it has none to tune."""
+        return None
+
+    def tuned(self, formula: Formula, cohort: Cohort) -> tuple[Self, Tuning | None]:
+        """The analysis with its search, if it has one, replaced by the best parameters."""
+        return self, None
+
+    def settled(self, model: Any) -> Self:
+        """The analysis with what was tuned for `model` now fixed."""
+        return self
+
+    def check_risk(self, purpose: str, kinds: Sequence[OutcomeKind] = RISKS) -> None:
+        if self.kind not in RISKS:
+            raise OptionError(
+                f"{purpose} needs a risk model: of a yes/no outcome in unmatched rows, or of "
+                "survival with one kind of event."
+            )
+        if self.kind not in kinds:
+            raise OptionError(
+                f"{purpose} needs a yes/no outcome, as in 'death ~ age', and cannot take Surv()."
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model(Result):
+    """Any fitted model. One that has a `linear` predictor and a `response` predicts from those."""
+
+    analysis: Analysis
+    formula: Formula  # with `.` spelt out, after any selection
+    sample: Sample
+    history: Record  # the cohort's, and what fitting added to it
+    outcome: str = "the outcome"  # its label, as it reads within a sentence
+    cautions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # for the foot of a table; unlike cautions, they are not warnings
+    cohort: Cohort | None = None  # the training rows; a model file does not hold them
+    preparation: preparation.Preparation = ()  # of the training cohort
+    learnt: tuple[Learnt, ...] = ()  # by the steps, in order
+    tuning: Tuning | None = None
+    calibration: Calibration | None = None
+    threshold: float | None = None  # a patient is flagged from this predicted risk
+    categories: tuple[str, ...] = ()  # of an outcome that has them, from lowest to highest
+
+    without_covariance: ClassVar[str]  # why a model that is not a regression has no inference
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """Such as "logistic regression" or "a random forest"."""
+
+    @property
+    def kind(self) -> OutcomeKind:
+        return self.analysis.kind
+
+    @property
+    def ratio(self) -> str:
+        """What the exponentials of the estimates in `tidy` are called, if anything."""
+        return ""
+
+    @property
+    def linear(self) -> LinearPredictor | None:
+        return None
+
+    @property
+    def response(self) -> Response:
+        raise OptionError(f"The predictions of {self.title} do not follow from one equation.")
+
+    @property
+    def estimator(self) -> tuple[Trained, Design] | None:
+        """A library's fitted estimator, with the design of its columns."""
+        return None
+
+    @property
+    def votes(self) -> Sequence[tuple[Model, float]]:
+        """The models whose weighted mean this is. They take rows that its steps have prepared."""
+        return ()
+
+    @property
+    def n(self) -> int:
+        return self.sample.n
+
+    @property
+    def events(self) -> int | None:
+        return self.sample.events
+
+    @property
+    def is_timed(self) -> bool:
+        return self.kind in TIMED
+
+    @property
+    def is_averaged(self) -> bool:
+        """Whether predictions are a mean over imputations, which `linear` only comes close to."""
+        return False
+
+    @property
+    def training(self) -> Cohort:
+        if self.cohort is None:
+            raise OptionError(NO_ROWS)
+        return self.cohort
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        """Of columns: the training cohort's, or without one those that the design knows."""
+        if self.cohort is not None:
+            return self.cohort.labels
+        designs = [self.linear.design] if self.linear else (self.estimator or ())[1:]
+        variables = (variable for design in designs for variable in design.variables)
+        return {v.inner.name: v.label for v in variables if isinstance(v.inner, Name)}
+
+    @property
+    def fitted_to(self) -> tuple[Cohort, ...]:
+        """The cohorts on which this model's performance is only apparent."""
+        return () if self.cohort is None else (self.cohort,)
+
+    @property
+    def selected(self) -> tuple[str, ...]:
+        return tuple(map(term_name, self.formula.terms))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that `output` reads."""
+        return self.formula.columns
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that a prediction needs: its inputs, and those that the steps read."""
+        read = [name for step in self.learnt for name in step.needs]
+        return list(dict.fromkeys([*self.inputs, *read]))
+
+    def record(self) -> Record:
+        return self.history
+
+    def telling(self, *facts: Fact) -> Record:
+        """The record of a result that follows from this model."""
+        return self.history + Record(facts)
+
+    def settled(self) -> Analysis:
+        """The analysis with the parameters that tuning found."""
+        return self.analysis.settled(self)
+
+    def after(self, learnt: tuple[Learnt, ...]) -> Self:
+        """The model, with steps that came before it."""
+        if not learnt:
+            return self
+        filled = any(step.fills_gaps for step in learnt) and not self.sample.lost
+        facts = (f for f in self.history.facts if not (filled and isinstance(f, MissingValues)))
+        history = replace(self.history, facts=(*(step.method for step in learnt), *facts))
+        notes = dict.fromkeys([*(step.note for step in learnt if step.note), *self.notes])
+        return replace(self, learnt=learnt + self.learnt, history=history, notes=tuple(notes))
+
+    def step_notes(self) -> list[str]:
+        """What was done around the model, for the foot of its table."""
+        return [method.text for method in self.history.methods if method.topic in _AROUND]
+
+    def without_rows(self) -> Self:
+        """All that predictions need, for a model file or for the partitions of a cohort."""
+        return replace(self, cohort=None)
+
+    def for_partitions(self) -> Self:
+        """What is sent to the partitions of a cohort that is already `as_trained`."""
+        if any(step.needs_whole_cohort for step in self.learnt):
+            refuse("Imputation with refit=True")
+        return replace(self.without_rows(), preparation=())
+
+    def read_outcome(self, cohort: Cohort) -> Outcome:
+        return self.analysis.read_outcome(outcome_of(self.formula), cohort)
+
+    def as_trained(self, data: Any, *, outcome: bool = False) -> Cohort:
+        """New rows, with the missing codes, recodings and derivations of the training cohort.
+
+        With `outcome` that is prepared too, and the model's weights and clusters are put on.
+        """
+        cohort, needed = as_cohort(data), self.columns
+        if outcome:
+            needed += [*columns_in(outcome_of(self.formula)), *self.analysis.study.columns(cohort)]
+        cohort = preparation.replay(self.preparation, cohort, needed)
+        return cohort.sampled(self.analysis.study, where_possible=True) if outcome else cohort
+
+    def prepare(self, data: Any) -> Cohort:
+        """The rows as the model sees them: as trained, and then imputed and transformed."""
+        return replay_steps(self.learnt, self.as_trained(data))
+
+    def output(self, cohort: Cohort, time: float | None) -> Array:
+        """A score for each row of a prepared cohort, or a row of them for its categories."""
+        response, linear = self.response, self.linear
+        assert linear is not None  # a model without one gives its own output
+        rows = replay(linear.design, cohort)
+        found = response.predict(linear.at(rows), response.target(rows, times_of(time)))
+        return rows.spread(self.bounded(found if self.kind == "category" else found[:, 0]))
+
+    def linear_predictor(self, cohort: Cohort) -> Array:
+        """In each prepared row, coefficients times predictors, with any intercept and offset."""
+        linear = self.linear
+        if linear is None or len(linear.beta) > 1:
+            raise OptionError(f"There is no one linear predictor in {self.title}. Use .predict().")
+        return linear(cohort) - (0 if linear.design.intercept else linear.constant)
+
+    def bounded(self, predictions: Array) -> Array:
+        """Not every link keeps a risk between 0 and 1 by itself."""
+        return predictions if self.kind in ("count", "number") else predictions.clip(0, 1)
+
+    def calibrated(self, score: Array) -> Array:
+        """The risks that scores stand for."""
+        return self.calibration.risk(score) if self.calibration else score
+
+    def predict(self, data: Any, time: float | None = None) -> Array:
+        self.check_time(time)
+        return self.calibrated(self.output(self.prepare(data), time))
+
+    def check_time(self, time: Any) -> None:
+        if not self.is_timed and time is not None:
+            raise OptionError("Only a survival model takes a time.")
+        if self.is_timed and not (pd.api.types.is_number(time) and time >= 0):
+            raise OptionError(
+                f"A survival model gives the risk by one time, as in time=30, not time={time!r}."
+            )
+
+
+def times_of(time: float | None) -> Array:
+    return np.array([] if time is None else [time], float)
+
+
+def checked_times(times: Sequence[float] | float) -> Array:
+    given = pd.to_numeric(np.atleast_1d(times).ravel(), errors="coerce").astype(float)
+    if not len(given) or not (given >= 0).all():
+        raise OptionError(f"times must be numbers that are not negative, unlike {times!r}.")
+    return given
+
+
+def check_outcome(formula: str, survival: bool, call: str) -> None:
+    """Refuse, before any data are seen, a formula whose outcome does not suit the model."""
+    outcome, _ = sides(formula)
+    if outcome is None or is_call(outcome, "Surv") != survival:
+        example = "Surv(days, death) ~ age" if survival else "death ~ age"
+        hint = " For Surv(), use cs.cox." if is_call(outcome, "Surv") else ""
+        raise FormulaError(f"cs.{call} needs a formula such as {example!r}.{hint}")

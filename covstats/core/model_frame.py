@@ -1,0 +1,207 @@
+"""The rows that an analysis uses, with what the cohort's study design says of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from covstats.cohort import Cohort
+from covstats.engine.blocks import Array
+from covstats.engine.ranks import dense_rank
+from covstats.engine.sandwich import Sampling
+from covstats.errors import DataError
+from covstats.facts import MissingValues, OutcomeDefinition, Weighting
+from covstats.formula import (
+    Formula,
+    ModelData,
+    PartitionedData,
+    Variable,
+    is_call,
+    learn,
+    model_data,
+    partitioned_data,
+    read_outcome,
+)
+from covstats.formula.bases import is_curve
+from covstats.formula.model_data import OutcomeReader
+from covstats.partitions import refuse
+from covstats.prose import in_sentence, listing
+from covstats.result import Exclusion, Fact, Sample, Sentence
+
+ModelFrame = ModelData | PartitionedData
+
+
+def model_frame(
+    formula: Formula,
+    cohort: Cohort,
+    read: OutcomeReader = read_outcome,
+    *,
+    categorical: bool = False,
+    repeat: bool = False,
+    needed: Mapping[str, str] = {},
+) -> ModelFrame:
+    """The complete rows. With `repeat`, frequencies are written out, a row for each patient.
+
+    `needed` gives, by what a note calls them, any further columns that a row must have.
+    """
+    study = cohort.study
+    if cohort.partitioned:
+        for option in study.sampling:
+            refuse(f"A model with {option}=")
+        return partitioned_data(formula, cohort, read, categorical)
+    if (counts := cohort.frequencies()) is not None:
+        if repeat or _learns_from_rows(formula, cohort):
+            cohort = cohort.repeated()
+        elif not counts.all():
+            cohort = cohort.take(counts > 0)
+    weights, counts, clusters = cohort.weights(), cohort.frequencies(), cohort.clusters()
+    gaps = {label: cohort.values(column).missing for label, column in needed.items()}
+    if weights is not None:
+        gaps["a positive weight"] = ~(weights > 0)
+    if clusters is not None:
+        gaps["the cluster"] = clusters < 0
+    data = model_data(formula, cohort, read, gaps=gaps, categorical=categorical)
+    if weights is not None:
+        weights = weights[data.rows] / weights[data.rows].mean()  # their scale means nothing
+    sampling = Sampling(
+        weights, None if counts is None else counts[data.rows], None, _patients(data)
+    )
+    weighting = Weighting(_named(study.weights, cohort), _named(study.frequencies, cohort))
+    data = replace(data, sampling=sampling, weighting=replace(weighting, robust=sampling.robust))
+    if clusters is not None:
+        return clustered(data, clusters[data.rows], _named(study.cluster, cohort))
+    if sampling.patients is not None and (weights is not None or not are_episodes(data)):
+        return clustered(data, sampling.patients, _named(cohort.id, cohort))
+    return data
+
+
+def clustered(data: ModelData, codes: Array | None, name: str = "") -> ModelData:
+    """The rows with these clusters, or with none."""
+    sampling = replace(data.sampling, clusters=None if codes is None else dense_rank(codes)[0])
+    if (count := sampling.cluster_count) == 1:
+        raise DataError(f"{name} has one value, so it gives no clusters.")
+    weighting = replace(data.weighting, cluster=name, clusters=count or 0, robust=sampling.robust)
+    return replace(data, sampling=sampling, weighting=weighting)
+
+
+def are_episodes(data: ModelData) -> bool:
+    """Whether each patient's rows are one follow-up cut up, with at most a final event.
+
+    A likelihood takes such rows for what they are, and needs no clusters.
+    """
+    outcome, patients = data.outcome, data.sampling.patients
+    if patients is None or outcome.entry is None:
+        return False
+    order = np.lexsort((outcome.entry, patients))
+    first, second = order[:-1], order[1:]
+    clash = (outcome.entry[second] < outcome.times[first]) | (outcome.value[first] != 0)
+    return not (clash & (patients[first] == patients[second])).any()
+
+
+def tally(data: ModelData, codes: Array, size: int) -> Array:
+    """Under each code: the patients, and their events. Episodes of one follow-up count once."""
+    frequencies, patients, events = (
+        data.sampling.frequencies,
+        data.sampling.patients,
+        data.outcome.events,
+    )
+    codes = codes.astype(np.intp, copy=False)
+    events = _totals(codes, events if frequencies is None else events * frequencies, size)
+    if patients is not None and data.outcome.entry is not None:
+        first = np.unique(patients * size + codes, return_index=True)[1]
+        codes, frequencies = codes[first], None if frequencies is None else frequencies[first]
+    return np.array([_totals(codes, frequencies, size), events])
+
+
+def sample_of(title: str, data: ModelFrame, has_events: bool = True) -> Sample:
+    """The patients used. With frequencies the flow starts afresh, from their total."""
+    cohort, counts = data.cohort, data.sampling.frequencies
+    used, events = data.n, data.events
+    if counts is not None:
+        used, events = int(counts.sum()), float(data.outcome.events @ counts)
+    if counts is not None and not cohort.partitioned:
+        cohort = cohort.evolve(loaded=int(cohort.frequencies().sum()), exclusions=())
+    return cohort.sample(
+        f"{title} of {in_sentence(data.outcome.label)}",
+        Exclusion("Missing values", cohort.sample().n - used),
+        events=int(events) if has_events else None,
+    )
+
+
+def missing_values(title: str, data: ModelFrame) -> MissingValues:
+    analysis = f"{title} of {in_sentence(data.outcome.label)}"
+    return MissingValues(analysis, data.total - data.n, tuple(data.missing.items()))
+
+
+def facts_of(title: str, data: ModelFrame, is_event: bool = True) -> tuple[Fact, ...]:
+    """The outcome and the missing values, which models of the same rows share."""
+    outcome = data.outcome
+    event = outcome.definition if is_event else ""
+    return (
+        OutcomeDefinition(outcome.label, event, outcome.time_label, outcome.entry is not None),
+        missing_values(title, data),
+    )
+
+
+@dataclass(frozen=True)
+class Predictors(Fact):
+    """The terms of a regression, and the form in which each variable entered it."""
+
+    analysis: str
+    terms: tuple[str, ...]  # their labels
+    variables: tuple[Variable, ...]
+
+    def sentences(self) -> Iterator[Sentence]:
+        terms = listing(map(in_sentence, self.terms)) or "no predictor"
+        yield "predictors", f"The {self.analysis} included {terms}."
+        if linear := [v.label for v in self.variables if not (v.levels or v.binary or v.quartiles)]:
+            yield "predictor_forms", f"The model was linear in {listing(map(in_sentence, linear))}."
+        for variable in self.variables:
+            if variable.quartiles:
+                yield "predictor_forms", curve_note(variable)
+            elif variable.levels and not variable.yes_no:
+                yield "predictor_forms", _levels_note(variable)
+
+
+def curve_note(variable: Variable) -> str:
+    return f"{variable.form} was used for {in_sentence(variable.label)}."
+
+
+def _levels_note(variable: Variable) -> str:
+    levels, kind = variable.levels, "bands" if is_call(variable.expression, "cut") else "levels"
+    named = f" ({', '.join(levels)})" if len(levels) <= 8 else ""
+    return (
+        f"For {in_sentence(variable.label)}, {len(levels):,} {kind}{named} were compared, with "
+        f"{levels[0]} as the reference."
+    )
+
+
+def _patients(data: ModelData) -> Array | None:
+    """Each row's patient, if the declared id repeats among the rows."""
+    cohort = data.cohort
+    if cohort.id is None or cohort.study.resampled or cohort.column(cohort.id).is_unique:
+        return None
+    patients = cohort.patients()[data.rows]
+    return patients if np.bincount(patients).max() > 1 else None
+
+
+def _named(option: str | None, cohort: Cohort) -> str:
+    return (
+        in_sentence(cohort.labels[option]) if option and option in cohort.labels else option or ""
+    )
+
+
+def _learns_from_rows(formula: Formula, cohort: Cohort) -> bool:
+    """Means, knots and quartiles are those of the patients, not of the table's rows."""
+    nodes = [*formula.variables, *formula.strata, *formula.offsets, formula.outcome]
+    return any(is_curve(n) or str(learn(n, cohort)) != str(n) for n in filter(None, nodes))
+
+
+def _totals(codes: Array, counts: Array | None, size: int) -> Array:
+    if size != 2:
+        return np.bincount(codes, counts, size).astype(float)
+    # Most variables are yes/no, and bincount is at its slowest with two bins.
+    second = float(codes.sum() if counts is None else codes @ counts)
+    return np.array([(len(codes) if counts is None else counts.sum()) - second, second])

@@ -1,0 +1,195 @@
+"""Estimates with their covariance. Intervals, Wald tests and Rubin's rules are defined here."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from covstats.engine import rubin
+from covstats.engine.blocks import Array
+from covstats.errors import FitError
+
+INTERVAL = ["estimate", "conf_low", "conf_high"]
+Numbers = dict[str, Array]  # the numeric columns of a tidy frame
+
+
+class Label(NamedTuple):
+    """What one parameter of a model is."""
+
+    term: str  # R's name for it
+    variable: str = ""
+    level: str = ""
+    role: Literal["coefficient", "ancillary"] = "ancillary"
+    equation: str = ""  # in a model with several linear predictors
+
+
+class Significance(NamedTuple):
+    statistic: float  # chi-squared, or F where the variance was itself estimated
+    df: int
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """A model's coefficients, or any effects that follow from them.
+
+    Leading axes, such as one for rows or times, hold sets that are never compared with each other.
+    """
+
+    values: Array
+    covariance: Array
+    df: float = np.inf  # of Student's t, were the data complete
+    labels: tuple[Label, ...] = ()
+    aliased: Array | bool = False  # determined by earlier parameters
+    unbounded: Array | bool = False  # infinite
+    between: Array | None = None  # the part of the covariance that missing values add
+    imputations: int = 1
+
+    def __len__(self) -> int:
+        return self.values.shape[-1]
+
+    @property
+    def estimable(self) -> Array:
+        return ~np.broadcast_to(self.aliased | self.unbounded, self.values.shape)
+
+    @property
+    def uses_f(self) -> bool:
+        return bool(np.isfinite(self.df))
+
+    def take(self, chosen: Array | slice) -> Parameters:
+        at = np.arange(len(self))[chosen]
+        among = ..., at[:, None], at
+        return replace(
+            self,
+            values=self.values[..., at],
+            covariance=self.covariance[among],
+            labels=self.labels and tuple(self.labels[j] for j in at),
+            aliased=np.broadcast_to(self.aliased, self.values.shape)[..., at],
+            unbounded=np.broadcast_to(self.unbounded, self.values.shape)[..., at],
+            between=None if self.between is None else self.between[among],
+        )
+
+    def combine(self, weights: Array, values: Array | None = None) -> Parameters:
+        """Each row of `weights` times the parameters.
+
+        For the delta method, give the `values` of a function and its Jacobian as the weights.
+        """
+        transposed = np.swapaxes(weights, -1, -2)
+        return replace(
+            self,
+            values=(weights @ self.values[..., None])[..., 0] if values is None else values,
+            covariance=weights @ self.covariance @ transposed,
+            labels=(),
+            aliased=_touches(weights, self.aliased),
+            unbounded=_touches(weights, self.unbounded),
+            between=None if self.between is None else weights @ self.between @ transposed,
+        )
+
+    def transformed(self, values: Array, slopes: Array) -> Parameters:
+        """A function of each parameter alone, from its values and derivatives."""
+        return self.combine(np.where(np.eye(len(self)), slopes[..., None], 0), values)
+
+    def wald(self, confidence: float) -> Numbers:
+        """Estimates, errors, tests and intervals. They are missing for what is not estimable."""
+        known = np.where(self.estimable, 1, np.nan)
+        estimate, error = self.values * known, np.sqrt(_diagonal(self.covariance).clip(0)) * known
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = estimate / error
+        share, tail = (1 + confidence) / 2, -np.abs(statistic)
+        if self.uses_f:
+            df = self._pooled_df()[0] if self.imputations > 1 else self.df
+            critical, p_value = special.stdtrit(df, share), 2 * special.stdtr(df, tail)
+        else:
+            critical, p_value = special.ndtri(share), 2 * special.ndtr(tail)
+        return {
+            "estimate": estimate,
+            "std_error": error,
+            "statistic": statistic,
+            "p_value": p_value,
+            "conf_low": estimate - critical * error,
+            "conf_high": estimate + critical * error,
+        }
+
+    def tidy(self, confidence: float) -> pd.DataFrame:
+        """One row for each labelled parameter."""
+        term, variable, level, _, equation = (
+            zip(*self.labels, strict=True) if len(self) else [()] * 5
+        )
+        names: dict[str, Any] = {"equation": equation} if any(equation) else {}
+        numbers = self.wald(confidence)
+        if self.imputations > 1:
+            numbers["df"], numbers["fmi"] = np.where(self.estimable, self._pooled_df(), np.nan)
+        names |= {"term": term, "variable": variable, "level": level}
+        return pd.DataFrame({key: list(column) for key, column in names.items()} | numbers)
+
+    def test(self) -> Significance:
+        """Wald's test that all are zero, which after imputation is the test D1."""
+        free = self.take(~np.broadcast_to(self.aliased, len(self)))
+        count, variances = len(free), _diagonal(free.covariance)
+        if not count or np.any(free.unbounded) or not (variances > 0).all():
+            return Significance(np.nan, count, np.nan)
+        scaled = free.transformed(free.values / np.sqrt(variances), 1 / np.sqrt(variances))
+        sizes, axes = np.linalg.eigh(scaled.covariance)
+        if sizes.min() < 1e-12:  # as with fewer clusters than coefficients
+            return Significance(np.nan, count, np.nan)
+        statistic, df = float(((scaled.values @ axes) ** 2 / sizes).sum()), self.df
+        if not self.uses_f:
+            return chi_squared(statistic, count)
+        if scaled.between is not None and count > 1:
+            within = scaled.covariance - scaled.between
+            statistic, df = rubin.d1(scaled.values, within, scaled.between, self.imputations, df)
+        elif scaled.between is not None:
+            df = float(scaled._pooled_df()[0][0])
+        return Significance(
+            statistic / count, count, float(special.fdtrc(count, df, statistic / count))
+        )
+
+    def _pooled_df(self) -> tuple[Array, Array]:
+        assert self.between is not None
+        added, total = _diagonal(self.between), _diagonal(self.covariance)
+        share = added / np.where(total > 0, total, np.inf)
+        return rubin.barnard_rubin(share, self.imputations, self.df)
+
+
+def pool(each: Sequence[Parameters], complete_df: float) -> Parameters:
+    """Rubin's rules, for the same parameters from each imputed cohort."""
+    first, count = each[0], len(each)
+    if any((one.labels, one.values.shape) != (first.labels, first.values.shape) for one in each):
+        raise FitError("The imputations give different levels or knots, so they cannot be pooled.")
+    values = np.array([one.values for one in each])
+    deviations = values - values.mean(axis=0)
+    between = np.einsum("m...i,m...j->...ij", deviations, deviations) / (count - 1)
+    between *= 1 + 1 / count
+    return Parameters(
+        values.mean(axis=0),
+        sum(one.covariance for one in each) / count + between,
+        complete_df,
+        first.labels,
+        functools.reduce(np.logical_or, (one.aliased for one in each)),
+        functools.reduce(np.logical_or, (one.unbounded for one in each)),
+        between,
+        count,
+    )
+
+
+def chi_squared(statistic: float, df: int) -> Significance:
+    return Significance(statistic, df, float(special.chdtrc(df, statistic)) if df else np.nan)
+
+
+def tidy_tests(terms: Sequence[str], tests: Sequence[Significance]) -> pd.DataFrame:
+    rows = [(term, *test) for term, test in zip(terms, tests, strict=True)]
+    return pd.DataFrame(rows, columns=["term", *Significance._fields])
+
+
+def _touches(weights: Array, mask: Array | bool) -> Array:
+    return ((weights != 0) & np.atleast_1d(mask)[..., None, :]).any(axis=-1)
+
+
+def _diagonal(matrix: Array) -> Array:
+    return np.diagonal(matrix, axis1=-2, axis2=-1)

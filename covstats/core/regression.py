@@ -1,0 +1,283 @@
+"""Fitting any family to one set of rows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort import Cohort
+from covstats.core.baseline import BaselineHazard
+from covstats.core.crude import crude_fits
+from covstats.core.family import Family, likelihood_of
+from covstats.core.model import NO_ROWS, Analysis
+from covstats.core.model_frame import (
+    ModelFrame,
+    Predictors,
+    facts_of,
+    missing_values,
+    sample_of,
+)
+from covstats.core.parameters import Label, Parameters
+from covstats.core.predictor import LinearPredictor, Response
+from covstats.core.regression_model import RegressionModel, separation_cautions
+from covstats.engine.blocks import Array
+from covstats.engine.firth import Firth
+from covstats.engine.newton import Likelihood, Maximum, NoConvergence
+from covstats.engine.profile_likelihood import profile_limits
+from covstats.errors import DataError, FitError, OptionError, examples
+from covstats.formula import Design, Formula, ModelData, Node, Outcome, OutcomeKind
+from covstats.prose import in_sentence, percent
+from covstats.result import Method, Record
+
+MAX_COLUMNS = 5_000
+
+
+@dataclass(frozen=True)
+class Regression(Analysis):
+    family: Family
+
+    def __post_init__(self) -> None:
+        if self.study.weights or self.study.cluster or not self.family.true_likelihood:
+            self.family.check_robust("This model or its weights or clusters need robust errors")
+
+    @property
+    def kind(self) -> OutcomeKind:
+        return self.family.kind
+
+    def apart(self, cohort: Cohort) -> list[str]:
+        return [*super().apart(cohort), *self.family.reserved]
+
+    def read_outcome(self, node: Node, cohort: Cohort) -> Outcome:
+        return self.family.read_outcome(node, cohort)
+
+    def estimate(self, formula: Formula, cohort: Cohort) -> RegressionModel:
+        return fit_regression(self, self.family, self.family.rows(formula, cohort))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SingleRegression(RegressionModel):
+    centres: Array  # subtracted from the design's columns, for accuracy
+    maximum: Maximum  # in terms of the centred columns
+    df: float = np.inf
+    data: ModelFrame | None = None
+    # What would need the rows, in a model that no longer has them.
+    kept_baseline: BaselineHazard | None = None
+    kept_coefficients: pd.DataFrame | None = None
+
+    @functools.cached_property
+    def parameters(self) -> Parameters:
+        labels = parameter_labels(self.family, self.design, self.categories)
+        found = self.maximum.transformed(self.uncentring)
+        return Parameters(
+            found.beta, found.covariance, self.df, labels, found.aliased, found.unbounded
+        )
+
+    @property
+    def uncentring(self) -> Array:
+        shape = self.design.intercept, len(self.equations), len(self.maximum.beta)
+        return self.family.uncentring(self.centres, *shape)
+
+    @functools.cached_property
+    def linear(self) -> LinearPredictor:
+        return linear_predictor_of(self, self.maximum.beta, self.centres)
+
+    @functools.cached_property
+    def response(self) -> Response:
+        if self.family.scale == "hazard":
+            return self.baseline
+        return self.family.response(self.maximum.beta[self.linear.beta.size :], self.categories)
+
+    @functools.cached_property
+    def baseline(self) -> BaselineHazard:
+        if self.kept_baseline:
+            return self.kept_baseline
+        return BaselineHazard.of(
+            self.likelihood().baseline(self.maximum.beta), self.frame.follow_up
+        )
+
+    @functools.cached_property
+    def baseline_slopes(self) -> Array:
+        """Sums over small risk sets would give patients away, so no model file holds them."""
+        slopes = self.likelihood().baseline_slopes(self.maximum.beta)
+        return np.vstack([slopes, np.zeros(self.design.width)])
+
+    @property
+    def each(self) -> Sequence[SingleRegression]:
+        return (self,)
+
+    def pooled(self, estimate: Callable[[SingleRegression], Parameters]) -> Parameters:
+        return estimate(self)
+
+    def refitted(self, change: Callable[[SingleRegression], ModelFrame]) -> SingleRegression:
+        return fit_regression(self.analysis, self.family, change(self))
+
+    @functools.cached_property
+    def crude(self) -> list[SingleRegression]:
+        fit = functools.partial(fit_regression, self.analysis, self.family)
+        return crude_fits(fit, self.frame, self.family.takes_frequencies)
+
+    @property
+    def frame(self) -> ModelFrame:
+        if self.data is None:
+            raise OptionError(NO_ROWS)
+        return self.data
+
+    @property
+    def rows(self) -> ModelData:
+        return self.frame.in_memory()
+
+    @property
+    def true_likelihood(self) -> bool:
+        """Whether likelihood ratios mean anything: not with weights, clusters or a frailty."""
+        return not self.maximum.robust and self.maximum.random is None
+
+    @property
+    def rank(self) -> int:
+        """The parameters that were estimated."""
+        return int((~self.maximum.aliased).sum())
+
+    def likelihood(self) -> Any:
+        """Rebuilt on request, so that a model keeps no design matrix. Random effects are held."""
+        found: Any = likelihood_of(self.family, self.frame, self.centres)[0]
+        if self.maximum.random is None or self.rows.sites is None:
+            return found
+        effects = self.maximum.random.effects[self.rows.sites.data]
+        return replace(found, offset=effects if found.offset is None else found.offset + effects)
+
+    def fitted_predictor(self) -> Array:
+        """In the fitted rows, the linear predictor of the centred columns and random effects."""
+        likelihood = self.likelihood()
+        return self.linear.of(likelihood.x, likelihood.offset)[:, 0]
+
+    def objective(self) -> Likelihood:
+        """What was maximised."""
+        return Firth(self.likelihood()) if self.family.firth else self.likelihood()
+
+    def influence(self) -> Array:
+        """To first order, how far each row moves each parameter of the centred columns."""
+        scores = self.likelihood().scores(self.maximum.beta)
+        return (self.maximum.inverse_information @ scores.T).T  # column-major, like the design
+
+    def tidy(self) -> pd.DataFrame:
+        return self._coefficients.copy()
+
+    @functools.cached_property
+    def _coefficients(self) -> pd.DataFrame:
+        if self.kept_coefficients is not None:
+            return self.kept_coefficients
+        table, family = super().tidy(), self.family
+        if not family.profiled:
+            return table
+        found = self.objective(), self.maximum, self.uncentring
+        return table.assign(**profile_limits(*found, family.confidence, tests=family.firth))
+
+    def without_rows(self) -> Self:
+        baseline = self.baseline if self.family.scale == "hazard" else None
+        coefficients = self._coefficients if self.family.profiled else None
+        return replace(
+            self, cohort=None, data=None, kept_baseline=baseline, kept_coefficients=coefficients
+        )
+
+
+def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> SingleRegression:
+    """Fit to rows that are already chosen and coded."""
+    check_width(data)
+    design, outcome = data.design, data.outcome
+    if family.has_events and not data.events:
+        raise FitError(f"None of the {data.n:,} rows has the event ({outcome.definition}).")
+    if family.kind == "binary" and data.events == data.n:
+        raise FitError(f"All {data.n:,} rows have the event ({outcome.definition}).")
+    likelihood, centres = likelihood_of(family, data)
+    try:
+        maximum = family.solve(data, likelihood)
+    except NoConvergence as error:
+        names = examples(design.columns[j].name for j in error.suspects if j < design.width)
+        raise FitError(f"{error} Look at {names}." if names else str(error)) from None
+    title, weighting = in_sentence(family.title), replace(data.weighting, robust=maximum.robust)
+    terms = tuple(term.label for term in design.terms)
+    facts = (
+        *facts_of(title, data, is_event=family.kind not in ("category", "count", "number")),
+        Predictors(f"{title} of {in_sentence(outcome.label)}", terms, design.variables),
+        Method("model", _described(family, data)),
+        weighting,
+        Method("inference", _inference(family)),
+    )
+    sample = sample_of(family.title, data, family.has_events)
+    notes = *family.notes(data, maximum), missing_values(title, data).note, weighting.note
+    model = SingleRegression(
+        analysis=analysis,
+        formula=data.formula,
+        sample=sample,
+        history=data.cohort.record(sample) + Record(facts),
+        outcome=in_sentence(outcome.label),
+        cautions=tuple(family.cautions(data)),
+        notes=tuple(filter(None, notes)),
+        cohort=data.cohort,
+        family=family,
+        design=design,
+        definition=outcome.definition,
+        missing=dict(data.missing),
+        categories=outcome.levels if family.kind == "category" else (),
+        centres=centres,
+        maximum=maximum,
+        df=family.residual_df(data, maximum),
+        data=data,
+    )
+    if maximum.estimable.all():
+        return model
+    return replace(model, cautions=separation_cautions(model.parameters) + model.cautions)
+
+
+def parameter_labels(
+    family: Family, design: Design, categories: tuple[str, ...]
+) -> tuple[Label, ...]:
+    coefficients = (
+        Label(column.name, column.term, column.level, "coefficient", equation)
+        for equation in family.equations(categories)
+        for column in design.columns
+    )
+    return (*coefficients, *family.ancillary(categories))
+
+
+def linear_predictor_of(model: RegressionModel, values: Array, centres: Array) -> LinearPredictor:
+    """From the `values` of a regression's parameters, for the columns less their `centres`."""
+    design, family = model.design, model.family
+    infinite = np.asarray(model.parameters.unbounded)
+    terms = design.terms if infinite.any() else ()
+    return LinearPredictor(
+        design,
+        values[: len(model.equations) * design.width].reshape(len(model.equations), design.width),
+        centres,
+        family.scale,
+        family.ratio,
+        tuple(term.name for term in terms if infinite[model.positions(term.name)].any()),
+        family.direction,
+    )
+
+
+def check_width(data: ModelFrame) -> None:
+    if data.design.width > MAX_COLUMNS:
+        raise DataError(
+            f"The design has {data.design.width:,} columns, over the limit of "
+            f"{MAX_COLUMNS:,} for a regression. Pool rare levels, or use cs.lasso."
+        )
+
+
+def _described(family: Family, data: ModelFrame) -> str:
+    firth = " Firth's penalty was added to the likelihood, to remove the bias of sparse data."
+    return family.describe(data) + (firth if family.firth else "")
+
+
+def _inference(family: Family) -> str:
+    tests = "t-test" if family.kind == "number" else "Wald"
+    if family.firth and family.profiled:
+        tests = "penalised likelihood-ratio"
+    return (
+        f"{family.measure.name}s are given with {percent(family.confidence)} "
+        f"{family.interval_kind} confidence intervals and two-sided {tests} P values."
+    )

@@ -1,0 +1,244 @@
+"""A regression with its parameters, whether from one set of rows or pooled over imputations."""
+
+from __future__ import annotations
+
+import functools
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort import Cohort
+from covstats.core.coefficient_table import Block, Counts, lay_out, lines_of, reading_guide
+from covstats.core.family import Family
+from covstats.core.measure import forest
+from covstats.core.model import PREDICTS, Model
+from covstats.core.model_frame import ModelFrame, tally
+from covstats.core.parameters import INTERVAL, Numbers, Parameters
+from covstats.engine.blocks import Array
+from covstats.errors import DataError, OptionError, examples
+from covstats.formula import Design, ModelData, Outcome
+from covstats.prose import in_sentence, listing, percent
+from covstats.render import Cell, Column, Count, Estimate, Events, Row, Table
+from covstats.result import Exhibit, Finding
+
+if TYPE_CHECKING:
+    from covstats.render.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RegressionModel(Model):
+    family: Family
+    design: Design
+    definition: str  # what counts as the event
+    missing: dict[str, int]  # by label, the rows that lacked it
+
+    @property
+    @abstractmethod
+    def parameters(self) -> Parameters:
+        """In terms of the design's own columns."""
+
+    @property
+    @abstractmethod
+    def each(self) -> Sequence[Any]:
+        """The fits to one set of rows: this one, or that of each imputation."""
+
+    @abstractmethod
+    def pooled(self, estimate: Callable[[Any], Parameters]) -> Parameters:
+        """Any effects of `each` fit, as one inference."""
+
+    @abstractmethod
+    def refitted(self, change: Callable[[Any], ModelFrame]) -> RegressionModel:
+        """The same family fitted to the rows and design that `change` makes of `each` fit's."""
+
+    @property
+    @abstractmethod
+    def crude(self) -> Sequence[RegressionModel]:
+        """Each variable alone, on the same rows."""
+
+    @property
+    def title(self) -> str:
+        return in_sentence(self.family.title)
+
+    @property
+    def short_title(self) -> str:
+        """As in "the Cox model"."""
+        return self.title.removesuffix(" regression")
+
+    @property
+    def ratio(self) -> str:
+        return self.family.ratio
+
+    @property
+    def confidence(self) -> float:
+        return self.family.confidence
+
+    @property
+    def robust(self) -> bool:
+        return self.each[0].maximum.robust
+
+    @property
+    def has_rows(self) -> bool:
+        return self.each[0].data is not None
+
+    @property
+    def equations(self) -> tuple[str, ...]:
+        return self.family.equations(self.categories)
+
+    def coefficients(self, purpose: str) -> Parameters:
+        """Those of the design's columns, for a purpose that needs a single equation."""
+        if len(self.equations) > 1:
+            raise OptionError(f"{purpose} needs a model with one linear predictor.")
+        return self.parameters.take(slice(self.design.width))
+
+    def positions(self, term: str) -> Array:
+        """Where a term's coefficients are among the parameters, in every equation."""
+        firsts = self.design.width * np.arange(len(self.equations))
+        return np.add.outer(firsts, np.arange(self.design.width)[self.design.spans[term]]).ravel()
+
+    def read_outcome(self, cohort: Cohort) -> Outcome:
+        outcome = super().read_outcome(cohort)
+        if not self.categories:
+            return outcome
+        present = {outcome.levels[int(code)] for code in np.unique(outcome.value[~outcome.missing])}
+        if unseen := sorted(present - set(self.categories)):
+            raise DataError(
+                f"{outcome.label} holds {examples(unseen)}, which the model has not seen."
+            )
+        return outcome.recoded(self.categories)
+
+    def tidy(self) -> pd.DataFrame:
+        return self.parameters.tidy(self.confidence)
+
+    def numbers_of(self, term: str) -> Numbers:
+        """The numbers of `tidy` for one term."""
+        found = self.tidy().iloc[self.positions(term)].loc[:, "estimate":"conf_high"]
+        return {name: column.to_numpy() for name, column in found.items()}
+
+    def count_cells(self, tallies: Sequence[Array]) -> list[Cell]:
+        """From the `tally` of `each` fit: patients, with events if there are any, on average."""
+        patients, events = np.mean(tallies, axis=0).round().tolist()
+        return [
+            *(map(Events, events, patients) if self.family.has_events else map(Count, patients))
+        ]
+
+    @functools.cached_property
+    def counts(self) -> Counts:
+        if not self.has_rows:
+            return {}
+        sizes = {v.name: len(v.levels) or 1 + v.binary for v in self.design.variables}
+
+        def tallies(part: ModelData) -> dict[str, Array]:
+            everyone = tally(part, np.zeros(part.n, np.intp), 1)
+            return {
+                name: tally(part, part.values[name].data[part.rows], size) if size > 1 else everyone
+                for name, size in sizes.items()
+            }
+
+        each = [one.data.parts.total(tallies) for one in self.each]
+        return {name: self.count_cells([own[name] for own in each]) for name in sizes}
+
+    def blocks(self, heading: str = "", counted: bool = True) -> list[Block]:
+        """The columns of a table, for each equation."""
+        tidy, width, blocks = self.tidy(), self.design.width, []
+        for k, equation in enumerate(self.equations):
+            span, counts = (
+                slice(k * width, (k + 1) * width),
+                self.counts if counted and not k else {},
+            )
+            lines = lines_of(
+                self.family, self.design, self.parameters.take(span), tidy[span], counts
+            )
+            name = ": ".join(filter(None, [heading, equation]))
+            blocks.append(Block(name, self.family, lines, counts=bool(counts)))
+        return blocks
+
+    def table(self, crude: bool = False) -> Table:
+        if not self.design.terms and self.design.intercept and not self.is_timed:
+            return self._overall()
+        title, notes = f"{self.family.measure.name}s for {self.outcome}", self.footnotes()
+        if not crude:
+            return lay_out(title, self.blocks(), notes)
+        alone, together = "Crude", "Adjusted"
+        if self.analysis.study.weights:  # weights adjust too, so neither estimate is crude
+            alone, together = "Weighted", "Weighted and adjusted"
+        each = zip(*(model.blocks(alone, counted=False) for model in self.crude), strict=True)
+        blocks = [
+            Block(own[0].heading, self.family, [line for block in own for line in block.lines])
+            for own in each
+        ]
+        same = "rows and strata" if self.design.strata else "rows"
+        notes.insert(
+            1, f"{alone}: each variable alone, on the same {same}. {together}: all together."
+        )
+        return lay_out(title, blocks + self.blocks(together), notes)
+
+    def forest(self, crude: bool = False) -> Figure:
+        if not self.design.terms:
+            raise OptionError("The model has no predictors to plot.")
+        return forest(self.table(crude), [self.family.measure])
+
+    def plot(self) -> Figure:
+        return self.forest()
+
+    def exhibits(self) -> list[Exhibit]:
+        adjusted = len(self.design.terms) > 1
+        shows: tuple[Finding, ...] = ("adjusted_estimates",) if adjusted else ("crude_estimates",)
+        counts: tuple[Finding, ...] = ("events", "crude_estimates") if self.has_rows else ()
+        figures = [Exhibit(self.forest(), shows)] if self.design.terms else []
+        return [Exhibit(self.table(adjusted and self.has_rows), shows + counts), *figures]
+
+    @property
+    def sample_note(self) -> str:
+        """The model and its patients, which opens the footnotes of each of its tables."""
+        model = self.family.title
+        if self.family.firth:
+            model += " with Firth's penalty"
+        if strata := listing(in_sentence(variable.label) for variable in self.design.strata):
+            model += f", stratified by {strata}"
+        events = "" if self.events is None else f", with {self.events:,} events ({self.definition})"
+        return f"{model}; n = {self.n:,}{events}."
+
+    def footnotes(self) -> list[str]:
+        measure = self.family.measure
+        key = (
+            f"{measure.abbreviation}, {measure.name.lower()}; "
+            f"CI, {self.family.interval_kind} confidence interval."
+        )
+        return [self.sample_note, *self.notes, key, *reading_guide(self.design), *self.cautions]
+
+    def _overall(self) -> Table:
+        """Without predictors there is one risk, count or mean, or one ratio to an offset."""
+        name, is_risk = PREDICTS[self.kind], self.kind == "binary" and not self.design.offsets
+        limits = self.tidy()[INTERVAL].to_numpy()[0]
+        if self.design.offsets:
+            offsets = " + ".join(variable.label for variable in self.design.offsets)
+            name = f"{self.family.measure.name.lower()} against the offset {offsets}"
+            limits = np.exp(limits) if self.family.measure.is_ratio else limits
+        else:
+            limits = self.bounded(self.response.link.mean(limits))
+        columns = [Column("Measure"), Column(f"Estimate ({percent(self.confidence)} CI)")]
+        value, low, high = limits.tolist()
+        row = Row([name[0].upper() + name[1:], Estimate(value, low, high, percent=is_risk)])
+        notes = [self.sample_note, *self.notes, *self.cautions]
+        return Table(f"Overall estimate for {self.outcome}", columns, [row], notes)
+
+
+def separation_cautions(parameters: Parameters) -> tuple[str, ...]:
+    def names(mask: Any) -> str:
+        found = (parameters.labels[j] for j in np.flatnonzero(mask))
+        return listing(dict.fromkeys(label.term for label in found if label.role == "coefficient"))
+
+    found = []
+    if aliased := names(parameters.aliased):
+        found.append(f"Left out as constant, or as determined by earlier terms: {aliased}.")
+    if unbounded := names(parameters.unbounded):
+        found.append(
+            f"Not estimable, because the data separate the outcomes and the estimate is infinite: "
+            f"{unbounded}. Pooling levels gives a finite one, as does firth=True in cs.logistic "
+            "and cs.cox."
+        )
+    return tuple(found)

@@ -1,0 +1,1 @@
+"""Survival and cumulative incidence by group, without a model."""

@@ -1,0 +1,168 @@
+"""Cumulative incidence of causes that compete, by the Aalen-Johansen estimator."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort import as_cohort
+from covstats.cohort.study import StudyDesign
+from covstats.core.model import check_outcome
+from covstats.curves import gray
+from covstats.curves.curve_groups import CurveGroups, Members
+from covstats.curves.group_curves import Band, CurveSpecification, GroupCurves, Line, table_times
+from covstats.formula.causes import (
+    Cause,
+    Censored,
+    cause_code,
+    cause_label,
+    censored_levels,
+    read_causes,
+)
+from covstats.partitions import refuse
+from covstats.prose import in_sentence
+from covstats.render import Cell, Column, Events, PValue, Row, Style, Table
+from covstats.result import Exhibit, Record, Summary
+
+if TYPE_CHECKING:
+    from covstats.render.figure import Figure
+
+
+def competing_risks(
+    formula: str,
+    *,
+    censored: Censored = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    band: Band = "log",
+    confidence: float = 0.95,
+) -> CompetingRisks:
+    """Each cause's cumulative incidence in each group, for `Surv(time, cause) ~ group`.
+
+    Among numbers, 0 is censored. For text, name the `censored` level or levels. The other options
+    are those of `kaplan_meier`. R's multi-state `survfit`, and `cuminc` for Gray's test.
+    """
+    check_outcome(formula, survival=True, call="competing_risks")
+    study = StudyDesign(None, weights, frequencies, cluster)
+    return CompetingRisks(formula, band, confidence, study, censored_levels(censored))
+
+
+@dataclass(frozen=True)
+class CompetingRisks(CurveSpecification):
+    censored: tuple[str, ...] | None
+
+    def fit(self, data: Any) -> IncidenceCurves:
+        """Estimate the curves from a cohort, or from a pandas or polars frame."""
+        if as_cohort(data).partitioned:
+            refuse("This analysis")
+        groups = CurveGroups.of(
+            self.rows(data, functools.partial(read_causes, censored=self.censored))
+        )
+        by_group = [self._lines(members) for members in groups.members()]
+        curves = tuple(lines[0].curve for lines in by_group)
+        return IncidenceCurves(self, groups, curves, tuple(zip(*by_group, strict=True)))
+
+    def _lines(self, members: Members) -> list[Line]:
+        rows, lines = members.jackknife(), []
+        for code, incidence in enumerate(members.incidences(), 1):
+            own = members.outcome.value == code
+            value, error = incidence.value, np.sqrt(incidence.variance(rows, own, members.event))
+            log_error = np.divide(error, value, out=np.zeros_like(value), where=value > 0)
+            lines.append(self.line(incidence.any_cause, value, log_error, start=0))
+        return lines
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IncidenceCurves(GroupCurves):
+    lines: tuple[tuple[Line, ...], ...]  # by cause, then by group
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        return self.groups.data.outcome.levels[1:]
+
+    def tidy(self, times: Sequence[float] | None = None) -> pd.DataFrame:
+        """Each cause's incidence at `times`, or at every step. `at_risk` have had no event yet."""
+        parts = [self._tidy(lines, "incidence", times) for lines in self.lines]
+        table = pd.concat(parts, keys=self.causes, names=["cause"])
+        return table.reset_index("cause").reset_index(drop=True)
+
+    def gray(self) -> Summary:
+        """Gray's test between the groups for each cause, within any `strata()`."""
+        return gray.gray(self.groups, self.record())
+
+    def table(self, times: Sequence[float] = ()) -> Table:
+        """Events and incidence at `times`; by default, at the last time that all groups reach."""
+        groups, outcome = self.groups, self.groups.data.outcome
+        at = table_times(times) if np.size(times) else self._common_end()
+        columns = [Column("Cause" if len(groups.names) == 1 else groups.title), Column("Events/n")]
+        heading = f"Cumulative incidence {self.specification.interval}"
+        columns += [Column(f"At {time:g}", heading) for time in at]
+        columns += [Column("P value")] if self._p_values else []
+        rows, sizes = [], groups.patients
+        for code, lines in enumerate(self.lines, 1):
+            cause, events = cause_label(outcome, code), groups.count(outcome.value == code)
+            cells: list[list[Cell]] = [
+                [Events(k, n), *x.cells(at)] for k, n, x in zip(events, sizes, lines, strict=True)
+            ]
+            if len(cells) == 1:
+                rows.append(Row([cause, *cells[0]]))
+                continue
+            test = [PValue(p) for p in self._p_values[code - 1 : code]]
+            rows.append(Row([cause, *[""] * (1 + len(at)), *test], heading=True))
+            rows += [Row([g, *c], indent=1) for g, c in zip(groups.labels, cells, strict=True)]
+        censored = f"{outcome.label} = {outcome.levels[0]}" if outcome.levels[0] else "nobody"
+        note = f"Aalen-Johansen estimates. Time: {outcome.time_label}. Censored: {censored}."
+        if self._p_values:
+            note += f" P values are from {gray.name(groups)}."
+        title = f"Cumulative incidence of competing events{groups.by}"
+        return Table(title, columns, rows, [note, *groups.notes()])
+
+    def plot(self, cause: Cause | None = None, style: Style | None = None) -> Figure:
+        """One cause, by default the first, in every group. Without groups, all causes together."""
+        groups, outcome = self.groups, self.groups.data.outcome
+        code = 1 if cause is None else cause_code(outcome, cause)
+        labels, lines, shown = groups.labels, self.lines[code - 1], cause_label(outcome, code)
+        if cause is None and len(labels) == 1:
+            labels = tuple(cause_label(outcome, k + 1) for k in range(len(self.causes)))
+            lines, shown = tuple(line for (line,) in self.lines), "each cause"
+        tests = self._p_values[code - 1 : code]
+        figure = self._plot(
+            labels,
+            lines,
+            style,
+            caption=f"Cumulative incidence{groups.by}: {in_sentence(shown)}",
+            y_label=f"Cumulative incidence: {in_sentence(shown)}",
+            annotation="".join(f"Gray's test {Style.of(style).p_text(p)}" for p in tests),
+        )
+        figure.redraw = functools.partial(self.plot, cause)
+        return figure
+
+    def record(self) -> Record:
+        return self._record(
+            "competing-risks analysis",
+            "The cumulative incidence of each cause was estimated by the Aalen-Johansen method, "
+            "which treats the other causes as competing events",
+            "the infinitesimal jackknife",
+            None if gray.obstacle(self.groups) else gray.name(self.groups),
+        )
+
+    def exhibits(self) -> list[Exhibit]:
+        causes = self.causes if len(self.curves) > 1 else [None]
+        figures = [Exhibit(self.plot(cause), ("absolute_risk",)) for cause in causes]
+        return [*figures, Exhibit(self.table(), ("events", "absolute_risk"))]
+
+    @functools.cached_property
+    def _p_values(self) -> list[float]:
+        return [] if gray.obstacle(self.groups) else self.gray().tidy()["p_value"].tolist()
+
+    def _common_end(self) -> Any:
+        """The last round time of follow-up, since the very last is one patient's own."""
+        end = min(curve.time[-1] for curve in self.curves)
+        unit = 10.0 ** np.floor(np.log10(end or 1))
+        return np.array([end // unit * unit])

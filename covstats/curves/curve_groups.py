@@ -1,0 +1,137 @@
+"""The groups that the right of a formula names, each of which gets a curve."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from covstats.core.model_frame import missing_values, tally
+from covstats.engine.aalen_johansen import Incidence
+from covstats.engine.blocks import Array
+from covstats.engine.jackknife import Jackknife
+from covstats.engine.kaplan_meier import ProductLimit, product_limit
+from covstats.engine.ranks import rank_times
+from covstats.engine.sandwich import Sampling
+from covstats.errors import DataError, FormulaError
+from covstats.formula import ModelData, Outcome
+from covstats.prose import in_sentence, listing
+
+MAX_GROUPS = 500
+MAX_COMPARED = 60  # by the tests whose cost grows with rows times groups
+
+
+@dataclass(frozen=True, eq=False)
+class CurveGroups:
+    data: ModelData
+    codes: Array
+    names: tuple[str, ...]  # for tidy(): the level, or "sex = Male, stage = II"
+    labels: tuple[str, ...]  # for readers
+
+    @classmethod
+    def of(cls, data: ModelData) -> CurveGroups:
+        factors = data.design.variables
+        if data.design.offsets:
+            raise FormulaError("A curve takes no offset().")
+        groups = data.groups(factors)
+        if len(groups.levels) > MAX_GROUPS:
+            raise DataError(
+                f"{data.formula} gives {len(groups.levels):,} curves, over the limit of "
+                f"{MAX_GROUPS}. Band numbers with cut()."
+            )
+        names, labels = [], []
+        for levels in groups.levels:
+            pairs = list(zip(factors, levels, strict=True))
+            named = ", ".join(f"{factor.name} = {level}" for factor, level in pairs)
+            names.append(levels[0] if len(levels) == 1 else named or "All")
+            # "Male" speaks for itself; "1" and "Yes" do not.
+            told = [f"{f.label}: {x}" if f.yes_no or not x[:1].isalpha() else x for f, x in pairs]
+            labels.append(", ".join(told) or "All")
+        return cls(data, groups.codes, tuple(names), tuple(labels))
+
+    @property
+    def title(self) -> str:
+        return ", ".join(factor.label for factor in self.data.design.variables) or "Group"
+
+    @property
+    def event(self) -> str:
+        return in_sentence(self.data.outcome.label)
+
+    @property
+    def by(self) -> str:
+        factors = listing(in_sentence(factor.label) for factor in self.data.design.variables)
+        return f", by {factors}" if factors else ""
+
+    @property
+    def within(self) -> str:
+        """What follows the name of a test that has strata."""
+        strata = listing(in_sentence(variable.label) for variable in self.data.design.strata)
+        return f", stratified by {strata}" if strata else ""
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.data.sampling
+
+    @property
+    def everyone(self) -> Members:
+        return Members(np.arange(self.data.n), self.data.outcome, self.sampling)
+
+    def members(self) -> list[Members]:
+        """The rows of each group."""
+        return list(map(self.everyone.take, positions(self.codes)))
+
+    @functools.cached_property
+    def patients(self) -> Array:
+        """In each group."""
+        return tally(self.data, self.codes, len(self.names))[0].astype(int)
+
+    def count(self, chosen: Array) -> Array:
+        """In each group, the `chosen` rows, such as those with an event."""
+        return np.bincount(self.codes, chosen * self.sampling.copies(self.data.n)).astype(int)
+
+    def notes(self) -> list[str]:
+        notes = missing_values("", self.data).note, self.data.weighting.note
+        return [note for note in notes if note]
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """Some of the rows, with what a curve needs of them."""
+
+    rows: Array
+    outcome: Outcome
+    sampling: Sampling
+
+    @property
+    def event(self) -> Array:
+        """Whether follow-up ended in an event of any cause."""
+        return self.outcome.value != 0
+
+    def take(self, rows: Array) -> Members:
+        return Members(self.rows[rows], self.outcome.take(rows), self.sampling.take(rows))
+
+    def curve(self, event: Array | None = None, weighted: bool = True) -> ProductLimit:
+        mass = self.sampling.mass if weighted else self.sampling.frequencies
+        event = self.event if event is None else event
+        return product_limit(self.outcome.times, event, self.outcome.entry, mass)
+
+    def incidences(self) -> list[Incidence]:
+        """One for each competing cause."""
+        curve, cause = self.curve(), self.outcome.value
+        codes = range(1, len(self.outcome.levels))
+        return [Incidence(curve, self.curve(cause == code).events) for code in codes]
+
+    def jackknife(self) -> Jackknife:
+        exits, entries, _ = rank_times(self.outcome.times, self.outcome.entry)
+        mass, clusters = self.sampling.mass, self.sampling.clusters
+        scale = np.ones(len(exits)) if mass is None else mass
+        # Repeated rows are independent, so it is their squared influences that add up.
+        return Jackknife(exits, entries, scale if self.sampling.robust else scale**0.5, clusters)
+
+
+def positions(codes: Array) -> list[Array]:
+    """Where each code that occurs is found, in the order of the codes."""
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")  # by radix
+    sizes = np.bincount(codes)
+    return np.split(order, np.cumsum(sizes[sizes > 0])[:-1])

@@ -1,0 +1,152 @@
+"""What Kaplan-Meier curves and curves of cumulative incidence share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort import as_cohort
+from covstats.cohort.study import StudyDesign
+from covstats.core.model import checked_times
+from covstats.core.model_frame import facts_of, model_frame, sample_of
+from covstats.curves.curve_groups import CurveGroups
+from covstats.curves.follow_up import follow_up
+from covstats.engine.blocks import Array
+from covstats.engine.intervals import critical_value
+from covstats.engine.kaplan_meier import ProductLimit, survival_band
+from covstats.errors import check_choice, check_share
+from covstats.formula import ModelData, PartitionedData, parse_formula, read_outcome
+from covstats.formula.model_data import OutcomeReader
+from covstats.prose import percent
+from covstats.render import Estimate, Style
+from covstats.result import Method, Record, Result, Summary
+
+if TYPE_CHECKING:
+    from covstats.render.figure import Figure
+
+Band = Literal["log", "log-log", "plain"]
+
+
+@dataclass(frozen=True)
+class CurveSpecification:
+    formula: str
+    band: Band
+    confidence: float
+    study: StudyDesign
+
+    def __post_init__(self) -> None:
+        check_choice("band", self.band, get_args(Band))
+        check_share("confidence", self.confidence)
+
+    @property
+    def interval(self) -> str:
+        return f"({percent(self.confidence)} CI)"
+
+    def rows(self, data: Any, read: OutcomeReader = read_outcome) -> ModelData:
+        """Of a partitioned cohort, a row for each distinct follow-up in each group."""
+        cohort = as_cohort(data).sampled(self.study)
+        formula = parse_formula(self.formula, cohort, self.study.columns(cohort))
+        rows = model_frame(formula, cohort, read, categorical=True)
+        if isinstance(rows, PartitionedData):
+            return rows.tallied([*rows.design.variables, *rows.design.strata])[0]
+        return rows
+
+    def line(self, curve: ProductLimit, value: Array, log_error: Array, start: float) -> Line:
+        band = survival_band(value, log_error, critical_value(self.confidence), self.band)
+        low, high = (np.where(value == start, start, limit) for limit in band)
+        return Line(curve, (value, low, high), start)
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """An estimate and its two limits at the times of `curve`, and their value before those."""
+
+    curve: ProductLimit
+    steps: tuple[Array, Array, Array]
+    start: float
+
+    def at(self, times: Array) -> list[Array]:
+        return [self.curve.at(part, times, self.start) for part in self.steps]
+
+    def cells(self, times: Array) -> list[Estimate]:
+        parts = zip(*self.at(times), strict=True)
+        return [Estimate(value, low, high, percent=True) for value, low, high in parts]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupCurves(Result):
+    specification: CurveSpecification
+    groups: CurveGroups
+    curves: tuple[ProductLimit, ...]  # for each group, the share who have had no event
+
+    @property
+    def n(self) -> int:
+        return int(self.groups.patients.sum())
+
+    @property
+    def events(self) -> int:
+        return int(self.groups.count(self.groups.data.outcome.value != 0).sum())
+
+    def follow_up(self) -> Summary:
+        """Median follow-up and its quartiles by reverse Kaplan-Meier, and person-time."""
+        return follow_up(self.groups.data, self.record())
+
+    @functools.cached_property
+    def _unweighted(self) -> Sequence[ProductLimit]:
+        """Numbers at risk are of patients, whatever their weights."""
+        if self.groups.sampling.weights is None:
+            return self.curves
+        return [members.curve(weighted=False) for members in self.groups.members()]
+
+    def _tidy(self, lines: Sequence[Line], name: str, times: Any) -> pd.DataFrame:
+        parts = []
+        for group, line, curve in zip(self.groups.names, lines, self._unweighted, strict=True):
+            exits = curve.events + curve.censored > 0
+            at = curve.time[exits] if times is None else checked_times(times)
+            numbers = dict(zip([name, "conf_low", "conf_high"], line.at(at), strict=True))
+            counts = {"group": group, "time": at, "at_risk": curve.at_risk_at(at)}
+            parts.append(pd.DataFrame(counts | numbers))
+        return pd.concat(parts, ignore_index=True)
+
+    def _plot(
+        self, labels: Sequence[str], lines: Sequence[Line], style: Style | None, **text: Any
+    ) -> Figure:
+        from covstats.render.step_plot import StepCurve, curve_plot
+
+        curves = []
+        for label, line in zip(labels, lines, strict=True):
+            time = line.curve.time
+            value, low, high = (np.append(line.start, part) for part in line.steps)
+            marks = time[line.curve.censored > 1e-9]
+            curves.append(StepCurve(label, np.append(0, time), value, low, high, marks))
+        bands = f"Bands are {percent(self.specification.confidence)} pointwise confidence intervals"
+        return curve_plot(
+            curves,
+            x_label=self.groups.data.outcome.time_label,
+            at_risk=lambda ticks: np.array([c.at_risk_at(ticks) for c in self._unweighted]),
+            notes=[f"{bands}; marks show censoring.", *self.groups.notes()],
+            style=style,
+            **text,
+        )
+
+    def _record(self, title: str, estimator: str, variance: str, test: str | None) -> Record:
+        spec, data = self.specification, self.groups.data
+        scale = "untransformed" if spec.band == "plain" else spec.band
+        text = (
+            f"{estimator}, with {percent(spec.confidence)} confidence intervals from {variance} "
+            f"on the {scale} scale."
+        )
+        facts = [*facts_of(title, data), Method("model", text), data.weighting]
+        if test:
+            facts.append(Method("inference", f"Curves were compared by {test}."))
+        sample = sample_of(title[0].upper() + title[1:], data)
+        return data.cohort.record(sample) + Record(tuple(facts))
+
+
+def table_times(times: Sequence[float]) -> Array:
+    return checked_times(times) if np.size(times) else np.array([])

@@ -1,0 +1,66 @@
+"""The log-rank test between the groups of some curves."""
+
+import numpy as np
+import pandas as pd
+
+from covstats.core.parameters import chi_squared
+from covstats.curves.curve_groups import MAX_COMPARED, CurveGroups
+from covstats.engine.cox import PartialLikelihood
+from covstats.engine.kaplan_meier import log_rank, score_test
+from covstats.engine.risk_sets import RiskSets
+from covstats.errors import FitError
+from covstats.render import Column, Count, Number, Row, Style, Table
+from covstats.result import Record, Summary
+
+
+def obstacle(groups: CurveGroups) -> str | None:
+    """Why the groups cannot be compared, if they cannot."""
+    count, sampling = len(groups.names), groups.sampling
+    if count < 2 or not groups.data.outcome.value.any():
+        return "The log-rank test needs at least two groups and one event."
+    if sampling.robust and count > MAX_COMPARED:
+        return f"The robust log-rank test takes up to {MAX_COMPARED} groups, not {count}."
+    if (sampling.cluster_count or np.inf) <= count:
+        return f"The robust log-rank test needs more clusters than the {count} groups."
+    return None
+
+
+def name(groups: CurveGroups) -> str:
+    return f"the {'robust ' if groups.sampling.robust else ''}log-rank test{groups.within}"
+
+
+def logrank(groups: CurveGroups, record: Record) -> Summary:
+    if problem := obstacle(groups):
+        raise FitError(problem)
+    data, sampling, count = groups.data, groups.sampling, len(groups.names)
+    outcome, strata = data.outcome, data.strata.codes if data.design.strata else None
+    rows = outcome.times, outcome.value, outcome.entry, strata, sampling.mass
+    test = log_rank(RiskSets(*rows), groups.codes, count, sampling.mass)
+    statistic, df = test.statistic, test.df
+    if sampling.robust:
+        # The same scores, with the variance that a Cox model's residuals give them.
+        indicators = np.equal.outer(np.arange(count), groups.codes).T
+        scores = PartialLikelihood(indicators, *rows, efron=False).scores(np.zeros(count))
+        statistic, df = score_test(test.observed - test.expected, sampling.spread(scores))
+    numbers = pd.DataFrame([chi_squared(statistic, df)])
+
+    weighted = sampling.weights is not None
+    headers = [groups.title, "Events", *(["Weighted events"] if weighted else []), "Expected"]
+    counts = zip(
+        groups.labels, groups.count(outcome.value), test.observed, test.expected, strict=True
+    )
+    body = [
+        Row(
+            [
+                label,
+                Count(events),
+                *([Number(observed, 1)] if weighted else []),
+                Number(expected, 1),
+            ]
+        )
+        for label, events, observed, expected in counts
+    ]
+    note = f"By {name(groups)}: chi-squared {statistic:,.2f} on {df} df, "
+    notes = [f"{note}{Style().p_text(numbers['p_value'][0])}.", *groups.notes()]
+    table = Table(f"Log-rank test for {groups.event}", [Column(h) for h in headers], body, notes)
+    return Summary(numbers, table, record)

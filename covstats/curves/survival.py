@@ -1,0 +1,133 @@
+"""Kaplan-Meier curves, with their medians, restricted means and log-rank test."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort.study import StudyDesign
+from covstats.core.model import check_outcome
+from covstats.curves import logrank
+from covstats.curves.curve_groups import CurveGroups, Members
+from covstats.curves.follow_up import NOT_REACHED
+from covstats.curves.group_curves import Band, CurveSpecification, GroupCurves, Line, table_times
+from covstats.curves.restricted_mean import restricted_mean
+from covstats.engine.jackknife import HazardSum
+from covstats.engine.kaplan_meier import ProductLimit
+from covstats.render import Column, Estimate, Events, Row, Style, Table
+from covstats.result import Exhibit, Record, Summary
+
+if TYPE_CHECKING:
+    from covstats.render.figure import Figure
+
+
+def kaplan_meier(
+    formula: str,
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    band: Band = "log",
+    confidence: float = 0.95,
+) -> KaplanMeier:
+    """One curve for each group on the right, or for all with `~ 1`. R's `survfit`.
+
+    `strata()` leaves the curves alone and stratifies the log-rank test. `weights`, `frequencies`
+    and `cluster` are as in `logistic`: with weights or clusters, intervals and tests are robust.
+    """
+    check_outcome(formula, survival=True, call="kaplan_meier")
+    return KaplanMeier(formula, band, confidence, StudyDesign(None, weights, frequencies, cluster))
+
+
+class KaplanMeier(CurveSpecification):
+    def fit(self, data: Any) -> SurvivalCurves:
+        """Estimate the curves from a cohort, or from a pandas or polars frame."""
+        groups = CurveGroups.of(self.rows(data))
+        return SurvivalCurves(self, groups, tuple(map(_curve, groups.members())))
+
+
+def _curve(members: Members) -> ProductLimit:
+    curve = members.curve()
+    if not members.sampling.robust:
+        return curve
+    rows = members.jackknife()
+    log_survival = HazardSum.of(curve.per_survivor, curve.hazard, rows.exits, members.event)
+    return replace(curve, variance=rows.variance([log_survival], [np.ones(1)]))
+
+
+class SurvivalCurves(GroupCurves):
+    def tidy(self, times: Sequence[float] | None = None) -> pd.DataFrame:
+        """Survival at `times`, or at every step. It is missing after a group's follow-up ends."""
+        return self._tidy(self._lines, "survival", times)
+
+    def medians(self) -> Summary:
+        """Median survival with its confidence interval; missing where it is not reached."""
+        groups = self.groups
+        counts = {"n": groups.patients, "events": groups.count(groups.data.outcome.value)}
+        numbers = pd.DataFrame({"group": groups.names, **counts})
+        numbers[["median", "conf_low", "conf_high"]] = [
+            [line.curve.crossing(part) for part in line.steps] for line in self._lines
+        ]
+        return Summary(numbers, self._table(numbers, ()), self.record(), ("events",))
+
+    def restricted_mean(self, time: float) -> Summary:
+        """Mean event-free time up to `time`, with differences and ratios to the first group."""
+        return restricted_mean(self, time)
+
+    def logrank(self) -> Summary:
+        """The log-rank test between the groups, within any `strata()`. R's `survdiff`."""
+        return logrank.logrank(self.groups, self.record())
+
+    def table(self, times: Sequence[float] = ()) -> Table:
+        """Events and median survival by group, and survival at any `times`."""
+        return self._table(self.medians().numbers, times)
+
+    def plot(self, style: Style | None = None) -> Figure:
+        """The curves with their bands, censoring marks and numbers at risk."""
+        groups, annotation = self.groups, ""
+        if not logrank.obstacle(groups):
+            kind = "robust " if groups.sampling.robust else ""
+            kind += "stratified " if groups.within else ""
+            p_value = Style.of(style).p_text(self.logrank().tidy()["p_value"][0])
+            annotation = f"{f'{kind}log-rank'.capitalize()} {p_value}"
+        caption = f"Kaplan-Meier curves for {groups.event}{groups.by}"
+        text = {"caption": caption, "y_label": "Survival", "annotation": annotation}
+        figure = self._plot(groups.labels, self._lines, style, **text)
+        figure.redraw = self.plot
+        return figure
+
+    def record(self) -> Record:
+        return self._record(
+            "Kaplan-Meier analysis",
+            "Survival was estimated by the Kaplan-Meier method",
+            "the robust variance" if self.groups.sampling.robust else "Greenwood's variance",
+            None if logrank.obstacle(self.groups) else logrank.name(self.groups),
+        )
+
+    def exhibits(self) -> list[Exhibit]:
+        return [
+            Exhibit(self.plot(), ("events", "absolute_risk")),
+            Exhibit(self.table(), ("events",)),
+        ]
+
+    @functools.cached_property
+    def _lines(self) -> list[Line]:
+        line = self.specification.line
+        return [line(c, c.survival, np.sqrt(c.variance), start=1) for c in self.curves]
+
+    def _table(self, medians: pd.DataFrame, times: Sequence[float]) -> Table:
+        groups, at, interval = self.groups, table_times(times), self.specification.interval
+        columns = [Column(groups.title), Column("Events/n"), Column(f"Median {interval}")]
+        columns += [Column(f"At {time:g}", f"Survival {interval}") for time in at]
+        rows = []
+        for label, line, m in zip(groups.labels, self._lines, medians.itertuples(), strict=True):
+            median = Estimate(m.median, m.conf_low, m.conf_high, 1, missing=NOT_REACHED)
+            rows.append(Row([label, Events(m.events, m.n), median, *line.cells(at)]))
+        outcome = groups.data.outcome
+        note = f"Kaplan-Meier estimates. Event: {outcome.definition}. Time: {outcome.time_label}."
+        return Table(f"Time to {groups.event}", columns, rows, [note, *groups.notes()])

@@ -1,0 +1,143 @@
+"""Questions put to the coefficients: contrasts, tests for trend, and one for running text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covstats.core.measure import NOT_ESTIMABLE
+from covstats.core.parameters import INTERVAL, Parameters
+from covstats.core.regression import SingleRegression
+from covstats.core.regression_model import RegressionModel
+from covstats.effects import scenarios
+from covstats.errors import DataError, OptionError, examples, suggestion
+from covstats.formula import DesignTerm, ModelData, Values, level_name
+from covstats.formula.variable import ordered_levels
+from covstats.prose import in_sentence, listing
+from covstats.render import Column, Estimate, Row, Style, Table
+from covstats.result import Method, Summary
+
+Scores = Mapping[Any, float] | Sequence[Any]
+
+
+def contrast(
+    model: RegressionModel, values: Mapping[str, Any], versus: Mapping[str, Any] | None
+) -> Summary:
+    if not (isinstance(values, Mapping) and values and isinstance(versus, Mapping | None)):
+        raise OptionError(
+            'Give two patients, as in contrast({"age": 70}, versus={"age": 50}), or weights for '
+            'coefficients, as in contrast({"stageC": 1, "stageB": -1}).'
+        )
+    label, effect = _weighted(model, values) if versus is None else _between(model, values, versus)
+    text = "Linear contrasts of the coefficients were given Wald intervals and P values."
+    return _one_effect(model, "Contrast", label, effect.wald(model.confidence), text)
+
+
+def trend(model: RegressionModel, name: str, scores: Scores | None) -> Summary:
+    scenarios.check_describes_cohort(model)
+    model.coefficients("A trend")
+    variable = scenarios.variable_named(model, name)
+    if not variable.levels:
+        raise OptionError(f"{name} is a number, so its own coefficient is the test for trend.")
+    cohort = model.each[0].rows.cohort
+    order = ordered_levels(variable.expression, cohort) if scores is None else scores
+    if order is None:
+        raise DataError(
+            f"The levels of {name} have no stated order. Give it from lowest to highest, as in "
+            f"scores=[{examples(variable.levels)}]."
+        )
+    given = order if isinstance(order, Mapping) else {k: i for i, k in enumerate(order, 1)}
+    by_level = {level_name(level): score for level, score in given.items()}
+    numbers = pd.to_numeric([by_level.get(level) for level in variable.levels], errors="coerce")
+    if not np.isfinite(numbers).all():
+        raise OptionError(f"scores needs a number for each of {examples(variable.levels, 20)}.")
+    line = DesignTerm((replace(variable, levels=()),), (False,))
+    terms = tuple(line if term.name == variable.name else term for term in model.design.terms)
+
+    def scored(one: SingleRegression) -> ModelData:
+        data = one.rows
+        values = Values("number", data.values[variable.name].per_level(numbers), variable.name)
+        design = replace(data.design, terms=terms)
+        return replace(data, design=design, values={**data.values, variable.name: values})
+
+    used = sorted(zip(numbers.tolist(), variable.levels, strict=True))
+    text = (
+        f"Trend over {in_sentence(variable.label)} was tested by entering it as a score "
+        f"({', '.join(f'{level}: {score:g}' for score, level in used)})."
+    )
+    found = model.refitted(scored).numbers_of(variable.name)
+    return _one_effect(model, "Trend", f"{variable.label}, per unit of score", found, text)
+
+
+def inline(model: RegressionModel, name: str, style: Style) -> str:
+    """The estimate for a coefficient's name, or for a variable that has only one."""
+    table, measure = model.tidy(), model.family.measure
+    found = table[table["term"] == name]
+    found = found if len(found) else table[table["variable"] == name]
+    if len(found) != 1:
+        choices = (found if len(found) else table)["term"]
+        raise OptionError(f"{name!r} does not name one coefficient. {suggestion(name, choices)}")
+    value, low, high = (column[0] for column in measure.shown(found[INTERVAL]).values())
+    estimate = Estimate(value, low, high, missing=NOT_ESTIMABLE.lower())
+    text = style.inline(measure.abbreviation, estimate, model.confidence)
+    return text + _where_partners_are(model, found["variable"].iloc[0])
+
+
+def _where_partners_are(model: RegressionModel, name: str) -> str:
+    """A term that is part of an interaction has its effect only at one value of the others."""
+    own = {v for term in model.design.terms if term.name == name for v in term.variables}
+    larger = (term for term in model.design.terms if own and own < set(term.variables))
+    partners = dict.fromkeys(v for term in larger for v in term.variables if v not in own)
+    if numbers := [v.name for v in partners if not (v.levels or v.binary)]:
+        raise OptionError(
+            f"The effect of {name} depends on {listing(numbers)}, and its coefficient is the "
+            "effect at zero. Give the value in contrast(..., versus=...)."
+        )
+    places = listing(f"{in_sentence(v.label)} is {(v.levels or ('No',))[0]}" for v in partners)
+    return places and f" where {places}"
+
+
+def _weighted(model: RegressionModel, given: Mapping[str, Any]) -> tuple[str, Parameters]:
+    names, parts = [column.name for column in model.design.columns], []
+    for name, weight in given.items():
+        if name not in names:
+            raise OptionError(
+                f"There is no coefficient {name!r}. {suggestion(name, names)} To compare two "
+                "patients, add versus=."
+            )
+        if not (pd.api.types.is_number(weight) and np.isfinite(weight)):
+            raise OptionError(f"The weight of {name} must be a number, not {weight!r}.")
+        size = name if abs(weight) == 1 else f"{abs(weight):g} × {name}"
+        parts.append(f"{'−' if weight < 0 else '+'} {size}")
+    weights = np.array([[given.get(name, 0) for name in names]], float)
+    return " ".join(parts).removeprefix("+ "), model.coefficients("A contrast").combine(weights)
+
+
+def _between(
+    model: RegressionModel, values: Mapping[str, Any], versus: Mapping[str, Any]
+) -> tuple[str, Parameters]:
+    if unset := [name for name in versus if name not in values]:
+        raise OptionError(f"versus gives {examples(unset)}, so the first patient needs it too.")
+    pairs = {name: [versus.get(name, value), value] for name, value in values.items()}
+    effect = scenarios.differences(model, pairs, "Give both patients its value.")
+    return " versus ".join(scenarios.described(model, own) for own in (values, versus)), effect
+
+
+def _one_effect(
+    model: RegressionModel, kind: str, label: str, found: Mapping[str, Any], text: str
+) -> Summary:
+    measure = model.family.measure
+    table = Table(
+        f"{kind} for {model.outcome}",
+        [Column(kind), Column(measure.header(model.confidence)), Column("P value")],
+        [Row([label, *measure.cells(found)[0]])],
+        [model.sample_note, text, *model.notes],
+    )
+    numbers = pd.DataFrame({"term": [label], **measure.shown(found)})
+    return Summary(
+        numbers, table, model.telling(Method("inference", text)), ("adjusted_estimates",)
+    )

@@ -1,0 +1,181 @@
+"""Checks of a survival model: its concordance, and whether its hazards are proportional."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from covstats.core.coefficient_table import column_labels
+from covstats.core.measure import table_of_tests
+from covstats.core.parameters import Parameters, tidy_tests
+from covstats.core.regression import SingleRegression
+from covstats.core.regression_model import RegressionModel
+from covstats.effects.diagnostics import estimable_columns, smoother
+from covstats.engine import concordance as pairs
+from covstats.engine.blocks import Array, quadratic_form
+from covstats.engine.intervals import critical_value
+from covstats.engine.kaplan_meier import product_limit
+from covstats.engine.risk_sets import RiskSets
+from covstats.errors import DataError, OptionError, check_choice
+from covstats.formula import ModelData
+from covstats.prose import percent
+from covstats.render import Column, Estimate, Row, Table
+from covstats.result import Method, Summary
+
+if TYPE_CHECKING:
+    from covstats.render.figure import Figure
+
+TimeScale = Literal["km", "rank", "log", "identity"]
+_SCALES = {"km": "Kaplan-Meier", "rank": "rank", "log": "log", "identity": "untransformed"}
+_MAX_PANELS = 12
+
+
+def concordance(model: RegressionModel) -> Summary:
+    if model.kind != "survival":
+        raise OptionError(
+            "concordance() is Harrell's C for survival with one kind of event. For this outcome, "
+            "use .evaluate(data)."
+        )
+    found = pd.DataFrame(model.pooled(_concordance).wald(model.confidence))
+    numbers = found.drop(columns=["statistic", "p_value"])
+    numbers[["conf_low", "conf_high"]] = numbers[["conf_low", "conf_high"]].clip(0, 1)
+    estimate, _, low, high = numbers.iloc[0]
+    numbers.insert(0, "metric", "c_index")
+    text = "Discrimination was measured by Harrell's concordance index"
+    text += ", over pairs within strata." if model.design.strata else "."
+    table = Table(
+        f"Apparent concordance of the {model.short_title} model for {model.outcome}",
+        [Column("Measure"), Column(f"Estimate ({percent(model.confidence)} CI)")],
+        [Row(["Concordance index", Estimate(estimate, low, high, 3)])],
+        [text, "Apparent performance: measured on the rows that the model was fitted to."],
+    )
+    return Summary(numbers, table, model.telling(Method("diagnostics", text)), ("diagnostics",))
+
+
+def proportional_hazards(model: RegressionModel, transform: TimeScale) -> Summary:
+    if model.family.scale != "hazard":
+        raise OptionError(
+            f"The test of proportional hazards is for Cox and Fine-Gray models, not {model.title}."
+        )
+    check_choice("transform", transform, get_args(TimeScale))
+    groups, labels = estimable_columns(model), {t.name: t.label for t in model.design.terms}
+    drifts = model.pooled(lambda one: _drifts(one, transform))
+    tested = [*groups.values(), np.concatenate([*groups.values()])]
+    tests = [drifts.take(columns).test() for columns in tested]
+    kind = "robust score" if model.robust else "score"
+    text = (
+        f"Proportional hazards were checked by {kind} tests for a linear change of each effect "
+        f"with time, on the {_SCALES[transform]} scale"
+    )
+    text += ", pooled over the imputations." if model.each[1:] else "."
+    table = table_of_tests(
+        f"Tests of proportional hazards for {model.outcome}",
+        [*(labels[name] for name in groups), "All terms"],
+        tests,
+        [text, "A small P value suggests that the hazard ratio changes over follow-up."],
+        drifts.uses_f,
+    )
+    p_values = {j: test.p_value for own, test in zip(tested[:-1], tests, strict=False) for j in own}
+    return Summary(
+        tidy_tests([*groups, "GLOBAL"], tests),
+        table,
+        model.telling(Method("diagnostics", text)),
+        ("diagnostics",),
+        lambda: _schoenfeld_plot(model, transform, p_values),
+    )
+
+
+def _concordance(model: SingleRegression) -> Parameters:
+    data, sampling = model.rows, model.rows.sampling
+    outcome, strata = data.outcome, data.strata.codes if model.design.strata else None
+    sets = RiskSets(outcome.times, outcome.value, outcome.entry, strata, sampling.mass)
+    found = pairs.concordance(
+        model.family.direction * model.fitted_predictor(), sets, sampling.mass
+    )
+    if sampling.clusters is None:  # episodes of follow-up are independent only in the likelihood
+        sampling = replace(sampling, clusters=sampling.patients)
+    return Parameters(
+        np.array([found.estimate]), sampling.spread(found.influence[:, None]), model.df
+    )
+
+
+def _drifts(model: SingleRegression, transform: TimeScale) -> Parameters:
+    """Each coefficient's score for a linear change with time."""
+    data, likelihood = model.rows, model.likelihood()
+    at, clock = likelihood.sets.event_slots, np.zeros(likelihood.sets.size)
+    clock[at] = _clock(data, likelihood.sets.time[at], transform)
+    scores, variance = likelihood.trend_scores(model.maximum, clock, data.sampling)
+    return Parameters(scores, variance, model.df)
+
+
+def _clock(data: ModelData, times: Array, transform: TimeScale) -> Array:
+    outcome, mass = data.outcome, data.sampling.mass
+    if transform == "km":
+        curve = product_limit(outcome.times, outcome.value, outcome.entry, mass)
+        return 1 - curve.just_before(times)
+    if transform == "rank":
+        distinct, position = np.unique(outcome.times, return_inverse=True)
+        passed = np.append(0, np.cumsum(np.bincount(position, data.mass * data.last_episodes)))
+        before, through = (passed[distinct.searchsorted(times, side)] for side in ("left", "right"))
+        return (before + through + 1) / 2
+    if transform == "log" and not times.all():
+        raise DataError('An event at time 0 has no logarithm. Use transform="km".')
+    return np.log(times) if transform == "log" else times
+
+
+def _schoenfeld_plot(
+    model: RegressionModel, transform: TimeScale, p_values: dict[int, float]
+) -> Figure:
+    from covstats.render.residual_plot import ResidualPanel, residual_plot
+
+    shown, data = (
+        sorted(sorted(p_values, key=p_values.__getitem__)[:_MAX_PANELS]),
+        model.each[0].rows,
+    )
+    died = data.outcome.value > 0
+    times, events = data.outcome.times[died], data.mass[died]
+
+    def scaled_residuals(one: SingleRegression) -> Array:
+        beta, inverse = one.maximum.beta, one.maximum.inverse_information
+        return beta[shown] + events.sum() * one.likelihood().schoenfeld(beta) @ inverse[:, shown]
+
+    scaled = np.mean([scaled_residuals(one) for one in model.each], axis=0)
+    clock, coefficients = _clock(data, times, transform), model.parameters.take(np.array(shown))
+    # Scaled residuals estimate the coefficient at their time, with about equal variance.
+    grid, along, fitting = smoother(clock, events)
+    smooth = along @ (fitting @ scaled)
+    leverage = quadratic_form(along, fitting / events @ fitting.T)
+    variance = np.outer(leverage, events.sum() * np.diag(coefficients.covariance))
+    margin, labels = (
+        critical_value(model.confidence) * np.sqrt(variance),
+        column_labels(model.design),
+    )
+    panels = [
+        ResidualPanel(labels[j], scaled[:, i], smooth[:, i], margin[:, i], coefficients.values[i])
+        for i, j in enumerate(shown)
+    ]
+    distinct, first = np.unique(clock, return_index=True)
+    spaced = np.interp(grid[[12, 37, 62, 87]], distinct, times[first])
+    ticks = {float(f"{time:.2g}") for time in spaced}
+    notes = [
+        "Points are scaled Schoenfeld residuals; the curve is their trend, with its "
+        f"{percent(model.confidence)} band. Under proportional hazards it follows the dashed "
+        "line, which is the fitted coefficient."
+    ]
+    if model.each[1:]:
+        notes.append("Residuals are averaged over the imputations.")
+    if len(p_values) > len(shown):
+        notes.append(f"The {len(shown)} coefficients with the smallest P values are shown.")
+    return residual_plot(
+        clock,
+        grid,
+        panels,
+        ticks={float(np.interp(time, times[first], distinct)): f"{time:,g}" for time in ticks},
+        caption=f"Log hazard ratios over follow-up for {model.outcome}",
+        x_label=f"{data.outcome.time_label} ({_SCALES[transform]} scale)",
+        y_label="Log hazard ratio",
+        notes=notes,
+    )

@@ -1,0 +1,95 @@
+"""Confidence intervals for the predictions of any regression, by the delta method."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from covstats.cohort import Cohort
+from covstats.core.parameters import Parameters
+from covstats.core.predictor import Target
+from covstats.core.regression import SingleRegression
+from covstats.core.regression_model import RegressionModel
+from covstats.engine.blocks import Array, quadratic_form, sum_blocks
+from covstats.errors import OptionError
+from covstats.formula import DesignRows, replay
+
+
+def prediction_limits(model: RegressionModel, cohort: Cohort, times: Array) -> Array:
+    """For prepared rows: rows by times or categories by the prediction and its two limits."""
+    rows, link, predictions = replay(model.design, cohort), model.each[0].response.link, []
+
+    def linked(one: SingleRegression) -> Parameters:
+        found = _linked(one, rows, times)
+        predictions.append(link.mean(found.values[..., 0]))
+        return found
+
+    found = model.pooled(linked).wald(model.confidence)
+    limits = (link.mean(found[name][..., 0]) for name in ("conf_low", "conf_high"))
+    return rows.spread(model.bounded(np.stack([np.mean(predictions, axis=0), *limits], axis=-1)))
+
+
+def check_errors_known(model: SingleRegression) -> None:
+    if model.maximum.random is not None:
+        raise OptionError(
+            "A frailty model gives no intervals for risks, which would take the sites' effects "
+            "for known. Use .predict(), or fit with cluster= in place of frailty=."
+        )
+
+
+def _linked(model: SingleRegression, rows: DesignRows, times: Array) -> Parameters:
+    check_errors_known(model)
+    response, x = model.response, rows.centred(model.centres)
+    eta, target = model.linear.of(x, rows.offset()), response.target(rows, times)
+    values = response.linked(eta, target)
+    variances = np.empty(values.shape)
+    baseline = _BaselineErrors(model, target) if model.family.scale == "hazard" else None
+
+    def block(part: slice) -> tuple[()]:
+        slopes, columns = response.derivatives(eta[part], target.take(part)), x[part].dense().T
+        shape = values[part].shape
+        gradient = np.concatenate(  # parameters by rows by columns
+            [columns[..., None] * np.broadcast_to(slope, shape) for slope in slopes.linear]
+            + [slope[None] for slope in slopes.ancillary]
+        )
+        added = baseline.add_to(gradient, part, slopes.baseline) if baseline else 0
+        flat = gradient.reshape(len(gradient), np.prod(shape))
+        modelled = quadratic_form(flat.T, model.maximum.covariance)
+        variances[part] = modelled.reshape(shape) + added
+        return ()
+
+    sum_blocks(block, rows.n)
+    return Parameters(values[..., None], variances[..., None, None], model.df)
+
+
+class _BaselineErrors:
+    """What estimating the baseline hazard adds to the variance of a prediction."""
+
+    def __init__(self, model: SingleRegression, target: Target) -> None:
+        strata, self.strata = model.baseline.present(target)
+        self.steps, self.slopes = model.baseline.steps(strata, target.times), model.baseline_slopes
+        self.variance, self.shared = model.baseline.variance[self.steps], None
+        if not model.robust:
+            return
+        from scipy import sparse
+
+        # Clusters can share their whole hazard, so robust errors of the coefficients fall short.
+        data, hazard = model.rows, model.likelihood().baseline_influence(model.maximum.beta)
+        clusters, unit = data.sampling.clusters, np.ones(data.n)
+        if clusters is None:  # each row, and each copy of it, is on its own
+            clusters, unit = np.arange(data.n), np.sqrt(data.sampling.copies(data.n))
+        totals = data.sampling.totals(model.influence() / unit[:, None])
+        self.shared = np.empty((*self.steps.shape, totals.shape[1]))
+        for at, time in enumerate(target.times):
+            shifts = sparse.csr_array((hazard(time) / unit, (data.strata.codes, clusters)))[strata]
+            self.variance[:, at], self.shared[:, at] = (shifts**2).sum(axis=1), shifts @ totals
+
+    def add_to(self, gradient: Array, part: slice, slope: Any) -> Array:
+        """Let the baseline follow the coefficients in `gradient`, and return what else it adds."""
+        own = self.strata[part]
+        gradient -= np.moveaxis(self.slopes[self.steps[own]], -1, 0) * slope
+        added = self.variance[own] * slope**2
+        if self.shared is not None:
+            added += 2 * slope * np.einsum("jik,ikj->ik", gradient, self.shared[own])
+        return added

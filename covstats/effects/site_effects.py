@@ -1,0 +1,50 @@
+"""The sites' own effects in a model with a frailty."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from covstats.core.measure import forest
+from covstats.core.model_frame import tally
+from covstats.core.parameters import Parameters
+from covstats.core.regression import SingleRegression
+from covstats.core.regression_model import RegressionModel
+from covstats.errors import OptionError
+from covstats.prose import in_sentence
+from covstats.render import Column, Row, Table
+from covstats.result import Summary
+
+
+def variance(model: RegressionModel) -> float:
+    """After imputation, the mean of the imputations' estimates."""
+    if model.each[0].maximum.random is None:
+        raise OptionError('The model has no random effects. Use cs.cox(..., frailty="site").')
+    return float(np.mean([one.maximum.random.variance for one in model.each]))
+
+
+def sites(model: RegressionModel) -> Summary:
+    variance(model)
+    measure, sites = model.family.measure, model.each[0].rows.sites
+    if model.training.id in model.family.reserved:
+        raise OptionError("The frailties are patients' own, and no table lists patients.")
+    found = model.pooled(_effects).wald(model.confidence)
+    counts = model.count_cells(
+        [tally(one.rows, sites.data, len(sites.levels)) for one in model.each]
+    )
+    cells = measure.cells(found)
+    rows = [
+        Row([sites.levels[k], counts[k], cells[k][0]])
+        for k in np.argsort(found["estimate"], kind="stable").tolist()
+    ]
+    headers = sites.name, "Events/n", measure.header(model.confidence)
+    title = f"{measure.name}s by {in_sentence(sites.name)}, against a typical one"
+    table = Table(title, [*map(Column, headers)], rows, model.notes)
+    numbers = pd.DataFrame({"site": sites.levels, **found}).drop(columns=["statistic", "p_value"])
+    return Summary(numbers, table, model.record(), draw=lambda: forest(table, [measure]))
+
+
+def _effects(model: SingleRegression) -> Parameters:
+    random = model.maximum.random
+    assert random is not None
+    return Parameters(random.effects, np.diag(random.errors**2))

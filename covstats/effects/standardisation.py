@@ -1,0 +1,157 @@
+"""Absolute effects: standardised risks, rates or means, with their differences and ratios."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from covstats.cohort import preparation
+from covstats.core.model import PREDICTS, times_of
+from covstats.core.parameters import INTERVAL, Numbers, Parameters
+from covstats.core.regression_model import RegressionModel
+from covstats.effects import averaging
+from covstats.effects.scenarios import Exposure
+from covstats.engine.blocks import Array
+from covstats.formula import columns_in
+from covstats.formula.causes import MAX_CAUSES
+from covstats.formula.syntax import Call
+from covstats.prose import in_sentence, percent
+from covstats.render import REFERENCE, Cell, Column, Estimate, PValue, Row, Table
+from covstats.result import Method, Summary
+
+if TYPE_CHECKING:
+    from covstats.render.figure import Figure
+
+UNCERTAINTY = (
+    "Intervals are by the delta method, and allow for sampling of both the coefficients and the "
+    "patients' other characteristics."
+)
+_OF_CELLS = "Intervals are by the delta method, with the table's cells taken as given."
+_SHARES = ("risk", "probability")
+
+
+def standardise(
+    model: RegressionModel, column: str, at: Sequence[Any] | None, time: float | None
+) -> Summary:
+    model.each[0].response  # noqa: B018  A model that predicts nothing says so first.
+    model.check_time(time)
+    exposure, first = Exposure.of(model, column, at), model.each[0]
+    means = model.pooled(lambda one: averaging.averages(one, exposure, times_of(time)))
+    quantity = "rate" if averaging.is_rate(first) else PREDICTS[model.kind]
+    found = _compared(means, quantity, model.confidence)
+    horizon = "" if time is None else f" at {time:g} ({in_sentence(first.rows.outcome.time_label)})"
+    horizon += net_of_other_causes(model)
+    label, plural = in_sentence(exposure.label), quantity.replace("ity", "itie") + "s"
+    text = (
+        f"{plural.capitalize()}{horizon} were standardised: the model's predictions were averaged "
+        f"over the analysed patients, with everyone given each value of {label} in turn. "
+        + (_OF_CELLS if averaging.are_cells(first) else UNCERTAINTY)
+    )
+    title = f"Standardised {quantity} of {model.outcome}{horizon}, by {label}"
+    notes = [model.sample_note, text + " The P value tests the difference.", *model.notes]
+    table = _table(model, exposure, found, title, notes)
+
+    def draw() -> Figure:
+        from covstats.render.forest import forest_plot
+
+        rows = [Row(row.cells[:2], row.indent, row.heading) for row in table.rows]
+        alone = Table(title, table.columns[:2], rows, notes)
+        return forest_plot(alone, axis_label=f"Standardised {quantity}", log=False, null=None)
+
+    numbers = _tidy(found, exposure.levels, model.categories)
+    return Summary(
+        numbers, table, model.telling(Method("inference", text)), ("absolute_risk",), draw
+    )
+
+
+def limits(means: Parameters, quantity: str, confidence: float) -> Numbers:
+    """Intervals on a scale that keeps risks between 0 and 1, and counts and rates above 0."""
+    values, found = means.values, means.wald(confidence)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if quantity in _SHARES and (values <= 1).all():
+            slopes = np.where(found["std_error"] > 0, 1 / (values * (1 - values)), 0)
+            scaled, back = means.transformed(special.logit(values), slopes), special.expit
+        elif quantity != "mean":
+            scaled, back = means.transformed(np.log(values), 1 / values), np.exp
+        else:
+            scaled, back = means, np.asarray
+        bounds = scaled.wald(confidence)
+    kept = {name: found[name] for name in ("estimate", "std_error")}
+    return kept | {name: back(bounds[name]) for name in ("conf_low", "conf_high")}
+
+
+def net_of_other_causes(model: RegressionModel) -> str:
+    """Words for a risk that censors what looks like a competing event, as `status == 1` may."""
+    outcome = model.formula.outcome
+    if model.kind != "survival" or not isinstance(outcome, Call):
+        return ""
+    status, data = outcome.args[-1], model.each[0].rows
+    steps = preparation.behind(model.preparation, columns_in(status))
+    for name in {*columns_in(status), *(source for step in steps for source in step.sources)}:
+        if name in data.cohort.columns:
+            # A status has few values, and those of the events occur in no censored row.
+            values, events = data.cohort.unchecked(name).iloc[data.rows], data.outcome.value == 1
+            own, others = set(values[events].dropna()), set(values[~events].dropna())
+            if 1 < len(others) <= MAX_CAUSES and len(own) <= MAX_CAUSES and not own & others:
+                return " in the absence of any competing event"
+    return ""
+
+
+def _compared(means: Parameters, quantity: str, confidence: float) -> dict[str, Numbers]:
+    """The means, and each one's difference from the first and ratio to it."""
+    against = np.eye(len(means))[1:] - np.eye(len(means))[0]
+    found = {
+        quantity: limits(means, quantity, confidence),
+        "difference": means.combine(against).wald(confidence),
+    }
+    if quantity != "mean":
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = means.transformed(np.log(means.values), 1 / means.values)
+            ratio = logs.combine(against).wald(confidence)
+        found["ratio"] = ratio | {name: np.exp(ratio[name]) for name in INTERVAL}
+    return found
+
+
+def _tidy(found: dict[str, Numbers], levels: list[str], categories: Sequence[str]) -> pd.DataFrame:
+    parts = [
+        pd.DataFrame(
+            ({"category": category} if categories else {})
+            | {"measure": measure, "level": levels[-numbers["estimate"].shape[1] :]}
+            | {name: column[k] for name, column in numbers.items() if name != "statistic"}
+        )
+        for k, category in enumerate(categories or [""])
+        for measure, numbers in found.items()
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def _table(
+    model: RegressionModel,
+    exposure: Exposure,
+    found: dict[str, Numbers],
+    title: str,
+    notes: list[str],
+) -> Table:
+    quantity = next(iter(found))
+
+    def cells(measure: str, k: int) -> list[Cell]:
+        share = quantity in _SHARES and measure != "ratio"
+        triples: Array = np.array([found[measure][name][k] for name in INTERVAL]).T
+        estimates = [Estimate(a, b, c, percent=share) for a, b, c in triples.tolist()]
+        return [*estimates] if measure == quantity else [REFERENCE, *estimates]
+
+    rows = []
+    for k, category in enumerate(model.categories or [""]):
+        p_values: list[Cell] = ["", *map(PValue, found["difference"]["p_value"][k])]
+        body = zip(
+            exposure.levels, *(cells(measure, k) for measure in found), p_values, strict=True
+        )
+        rows += [Row([category], heading=True)] if category else []
+        rows += [Row(row, indent=bool(category)) for row in body]
+    name, interval = quantity.capitalize(), f"({percent(model.confidence)} CI)"
+    headers = [f"{name} {interval}", *(f"{name} {measure} {interval}" for measure in [*found][1:])]
+    return Table(title, [*map(Column, (exposure.label, *headers, "P value"))], rows, notes)

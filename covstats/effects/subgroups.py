@@ -1,0 +1,182 @@
+"""An exposure's effect within subgroups, with tests of interaction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from covstats.core.measure import forest
+from covstats.core.model_frame import ModelFrame, tally
+from covstats.core.parameters import Numbers, Parameters
+from covstats.core.regression import SingleRegression
+from covstats.core.regression_model import RegressionModel
+from covstats.effects import scenarios
+from covstats.engine.blocks import Array
+from covstats.errors import DataError, OptionError
+from covstats.formula import Name, Variable, columns_in, evaluate, label_of, learn, parse, term_name
+from covstats.prose import in_sentence, listing
+from covstats.render import Cell, Column, PValue, Row, Table
+from covstats.result import Method, Summary
+
+MAX_SUBGROUPS = 50
+
+
+class _Subgroups(NamedTuple):
+    name: str
+    label: str
+    levels: Sequence[str]
+    counts: Sequence[Cell]  # by subgroup, then by level of the exposure
+    effects: Numbers  # by subgroup, then by coefficient of the exposure
+    p_value: float
+    n: int
+
+
+def subgroups(model: RegressionModel, name: str, by: str | Sequence[str]) -> Summary:
+    scenarios.check_describes_cohort(model)
+    model.coefficients("An effect in subgroups")
+    measure, exposure = model.family.measure, scenarios.variable_named(model, name)
+    factors = [by] if isinstance(by, str) else list(by)
+    if exposure.quartiles:
+        raise OptionError(f"A spline has no one effect. Use dose_response({name!r}, given=...).")
+    if not factors or not all(isinstance(factor, str) for factor in factors):
+        raise OptionError('by must name subgroups, as in by=["sex", "age >= 65"].')
+    arms = list(exposure.levels or (("No", "Yes") if exposure.binary else ("",)))
+    compared = [f"{arm} vs {arms[0]}" for arm in arms[1:]] or ["Per unit"]
+    everyone, overall = (
+        model.count_cells(_tallies(model, exposure)),
+        model.numbers_of(exposure.name),
+    )
+    if len(overall["estimate"]) != len(compared):
+        raise OptionError(f"{name} has no reference level. Keep the model's intercept.")
+    groups = [_Subgroups("", "Overall", [""], everyone, overall, np.nan, model.n)]
+    groups += [_within(model, exposure, factor) for factor in factors]
+    parts = [
+        pd.DataFrame(
+            {
+                "variable": group.name or group.label,
+                "level": np.repeat(group.levels, len(compared)),
+                "comparison": compared * len(group.levels),
+                **measure.shown(group.effects),
+                "p_interaction": group.p_value,
+            }
+        )
+        for group in groups
+    ]
+    counted = "Events/n" if model.family.has_events else "n"
+    columns = [
+        Column("Subgroup"),
+        *(
+            Column(arm, f"{exposure.label} ({counted.lower()})") if arm else Column(counted)
+            for arm in arms
+        ),
+        *(
+            Column(measure.header(model.confidence), pair if compared[1:] else "")
+            for pair in compared
+        ),
+        Column("P for interaction"),
+    ]
+    label = in_sentence(exposure.label)
+    text = (
+        f"The effect of {label} was estimated within subgroups of "
+        f"{listing(in_sentence(group.label) for group in groups[1:])}, by adding each in turn to "
+        "the model with its interaction, which was assessed by a Wald test. P values were not "
+        "adjusted for multiplicity."
+    )
+    notes = [model.sample_note, text, *model.notes]
+    if any(group.n < model.n for group in groups):
+        notes.append("Patients whose subgroup is unknown are left out of that comparison only.")
+    if len(compared) == 1:
+        label += f" ({compared[0] if arms[1:] else 'per unit'})"
+    rows = [row for group in groups for row in _rows(model, group, len(columns))]
+    table = Table(
+        f"{measure.name}s for {model.outcome} with {label}, by subgroup", columns, rows, notes
+    )
+    return Summary(
+        pd.concat(parts, ignore_index=True),
+        table,
+        model.telling(Method("subgroups", text)),
+        ("subgroup_estimates",),
+        lambda: forest(table, [measure]),
+    )
+
+
+def _nested(model: SingleRegression, exposure: Variable, factor: str) -> ModelFrame:
+    """The rows with the exposure nested in the factor, so that a coefficient is one subgroup's."""
+    cohort, formula = model.rows.cohort, model.formula
+    source = model.training if model.learnt else cohort  # "age >= 65" means age before any step
+    node = Name(factor) if factor in source.columns else parse(factor)
+    fixed = columns_in(exposure.expression, formula.outcome or node)
+    if set(columns_in(node)) & {name for own in fixed for name in scenarios.made_from(model, own)}:
+        raise OptionError(f"Subgroups of {factor} depend on the exposure or on the outcome.")
+    learnt = learn(node, source)
+    if source.study.frequencies and str(learnt) != str(node):  # a median is the patients'
+        learnt = learn(node, source.repeated())
+    values, group = evaluate(learnt, source).as_text(), Name(f"Subgroup of {factor}")
+    if len(values.levels) > MAX_SUBGROUPS:
+        raise DataError(
+            f"{factor} has {len(values.levels):,} values, over the limit of {MAX_SUBGROUPS} "
+            f"subgroups. Use a condition or bands, as in '{factor} >= 65'."
+        )
+    cohort = cohort.with_columns({group.name: values.to_pandas()})
+    cohort = cohort.label({group.name: label_of(node, source)})
+    (own,) = (term for term in formula.terms if term_name(term) == exposure.name)
+    others, levels = [term for term in formula.terms if term != own], parse(f"factor({group})")
+    return model.family.rows(replace(formula, terms=(*others, (levels,), (*own, levels))), cohort)
+
+
+def _within(model: RegressionModel, exposure: Variable, factor: str) -> _Subgroups:
+    refit = model.refitted(lambda one: _nested(one, exposure, factor))
+    nested = refit.design.terms[-1]
+    group, effects = nested.variables[1], refit.numbers_of(nested.name)
+    tallies, size = _tallies(refit, exposure, group), len(group.levels)
+    parameters = refit.parameters.take(refit.positions(nested.name))
+    known = parameters.estimable | parameters.unbounded
+    if exposure.levels:  # with no patient at the reference, the other levels have no comparison
+        compared = (
+            np.min(tallies, axis=0)[0, :: len(exposure.levels)].repeat(len(known) // size) > 0
+        )
+        known &= compared
+        effects = {name: np.where(compared, column, np.nan) for name, column in effects.items()}
+    p_value = _equality(parameters, known.reshape(size, -1))
+    counts = refit.count_cells(tallies)
+    return _Subgroups(factor, group.label, group.levels, counts, effects, p_value, refit.n)
+
+
+def _equality(effects: Parameters, known: Array) -> float:
+    """Wald's test that the subgroups, which are the rows of `known`, share their effects."""
+    units, columns = np.eye(known.size), np.arange(known.size).reshape(known.shape)
+    alike = [own[found] for own, found in zip(columns.T, known.T, strict=True)]
+    return (
+        effects.combine(np.vstack([units[own[1:]] - units[own[:1]] for own in alike]))
+        .test()
+        .p_value
+    )
+
+
+def _tallies(
+    model: RegressionModel, exposure: Variable, group: Variable | None = None
+) -> list[Array]:
+    arms, found = len(exposure.levels) or 1 + exposure.binary, []
+    for data in (one.rows for one in model.each):
+        codes: Any = data.values[exposure.name].data[data.rows] if arms > 1 else np.zeros(data.n)
+        if group:
+            codes = codes + data.values[group.name].data[data.rows] * np.intp(arms)
+        found.append(tally(data, codes, arms * (len(group.levels) if group else 1)))
+    return found
+
+
+def _rows(model: RegressionModel, group: _Subgroups, width: int) -> Iterator[Row]:
+    estimates = [estimate for estimate, _ in model.family.measure.cells(group.effects)]
+    if group.name:
+        p_value = "" if np.isnan(group.p_value) else PValue(group.p_value)
+        yield Row([group.label, *[""] * (width - 2), p_value], heading=True)
+    counts, effects = (
+        np.array(cells, object).reshape(len(group.levels), -1)
+        for cells in (group.counts, estimates)
+    )
+    for level, own, effect in zip(group.levels, counts, effects, strict=True):
+        yield Row([level if group.name else group.label, *own, *effect], indent=bool(group.name))

@@ -1,0 +1,1 @@
+"""Explaining a model: importance, SHAP values, its equation and its nomogram."""

@@ -1,0 +1,103 @@
+"""The rows and the variables that an explanation is about."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from covstats.cohort import Cohort
+from covstats.core.model import Model
+from covstats.core.predictor import LinearPredictor
+from covstats.engine.blocks import Array
+from covstats.errors import DataError
+from covstats.explanation.shapley import Predict
+from covstats.formula import Design, columns_in
+from covstats.prose import counted
+
+
+@dataclass(frozen=True, eq=False)
+class ExplainedRows:
+    """Rows that have a prediction; a seeded sample of them, in a large cohort."""
+
+    given: Cohort
+    prepared: Cohort  # by the fit's steps
+    description: str
+
+    @property
+    def weights(self) -> Array:
+        weights = self.given.weights()
+        return np.ones(len(self.given)) if weights is None else np.nan_to_num(weights)
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        data: Cohort,
+        most: int,
+        seed: int,
+        predict: Predict,
+        labelled: bool = False,
+    ) -> ExplainedRows:
+        """With `labelled`, rows need an outcome too, and a sample favours a rare one."""
+        data = data.repeated()
+        order, how = np.random.default_rng(seed).permutation(len(data)), "a random sample"
+        if labelled:
+            outcome = model.read_outcome(data)
+            order = order[~outcome.missing[order]]
+            if outcome.time is None and not predicts_number(model):  # prevalence changes no AUC
+                event = outcome.value[order] == 1
+                turns = np.where(event, np.cumsum(event), np.cumsum(~event))
+                order, how = order[np.argsort(turns, kind="stable")], "an outcome-balanced sample"
+        size = most
+        while True:
+            drawn = np.sort(order[:size])
+            given = data.take(drawn)
+            prepared = model.prepare(given)
+            complete = np.flatnonzero(~np.isnan(predict(prepared)))
+            if len(complete) >= most / 2 or size >= len(order):
+                break
+            size *= 2
+        if not len(complete):
+            raise DataError(
+                f"None of the {len(data):,} rows is complete, so none has a prediction."
+            )
+        description = counted(len(complete), "row")
+        if len(drawn) < len(order):
+            description = f"{how} of {len(complete):,} of {len(data):,} rows (seed {seed})"
+        elif lost := len(data) - len(complete):
+            description += f" ({counted(lost, 'row')} with missing values left out)"
+        return cls(given.take(complete), prepared.take(complete), description)
+
+
+def sample(count: int, most: int, seed: int) -> Array:
+    return np.sort(np.random.default_rng(seed).permutation(count)[:most])
+
+
+def columns_of(design: Design) -> list[str]:
+    """The cohort's columns that a linear predictor reads."""
+    return columns_in(*(variable.expression for variable in (*design.variables, *design.offsets)))
+
+
+def one_line(model: Model) -> LinearPredictor | None:
+    """The model's linear predictor, if it has just one."""
+    return model.linear if model.linear and len(model.linear.beta) == 1 else None
+
+
+def labels_of(model: Model, data: Cohort | None, names: Iterable[str]) -> dict[str, str]:
+    """Labels from the cohort in hand, or else the model's own."""
+    known = {**model.labels, **({} if data is None else data.labels)}
+    return {name: known.get(name, name) for name in names}
+
+
+def predicts_number(model: Model) -> bool:
+    """Whether the outcome is a measurement, a count or a rank, rather than an event."""
+    return model.kind in ("number", "count", "category")
+
+
+def one_output(model: Model, time: float | None) -> Predict:
+    """The model's score for prepared rows. Of categories, that is the expected rank."""
+    if model.kind != "category":
+        return lambda cohort: model.output(cohort, time)
+    return lambda cohort: (chances := model.output(cohort, time)) @ np.arange(chances.shape[1])

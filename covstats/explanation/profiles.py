@@ -1,0 +1,93 @@
+"""Made-up patients, typical but for a variable or two, from which its effect can be read."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from covstats.cohort import Cohort
+from covstats.core.model import Model
+from covstats.core.predictor import LinearPredictor
+from covstats.engine.blocks import Array
+from covstats.errors import DataError
+from covstats.explanation.explained_rows import ExplainedRows, columns_of, labels_of
+from covstats.formula import columns_in
+from covstats.formula.values import settled
+
+_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    """The values of one column: levels, each with a value that has it, or sorted numbers."""
+
+    name: str
+    label: str
+    values: Any
+    levels: tuple[str, ...] = ()  # the reference first
+
+    def at(self, *shares: float) -> Array:
+        """Quantiles, to three significant digits of the spread."""
+        spread = np.ptp(np.quantile(self.values, [0.05, 0.95])) or np.ptp(self.values) or 1
+        found = np.quantile(self.values, shares, method="lower")
+        rounded = found.round(2 - int(np.log10(spread) // 1))
+        return np.where((rounded < self.values[0]) | (rounded > self.values[-1]), found, rounded)
+
+    @property
+    def typical(self) -> Any:
+        return self.values[:1] if self.levels else self.at(0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles:
+    model: Model
+    linear: LinearPredictor
+    ranges: dict[str, Range]
+    typical: Cohort  # one row, at the reference levels and the medians
+    highest: float  # the linear predictor of any real row
+
+    @classmethod
+    def of(cls, model: Model, linear: LinearPredictor, data: Cohort) -> Profiles:
+        rows = ExplainedRows.of(model, data, _ROWS, 0, linear)
+        labels = labels_of(model, data, columns_of(linear.design))
+        ranges = {name: _range(name, label, linear, rows) for name, label in labels.items()}
+        middle = {name: own.typical for name, own in ranges.items()}
+        typical = rows.given.take(np.zeros(1, int)).with_columns(middle)
+        return cls(model, linear, ranges, typical, linear(rows.prepared).max())
+
+    def predictor(self, columns: dict[str, Any]) -> Array:
+        """The linear predictor of the typical patient, given each row of these columns."""
+        count = len(next(iter(columns.values()), [0]))
+        rows = self.typical.take(np.zeros(count, int)).with_columns(columns)
+        return self.linear(self.model.prepare(rows))
+
+    def joined(self) -> list[list[Range]]:
+        """The columns in groups, so that no term joins two groups."""
+        groups = [[name] for name in self.ranges]
+        for variables in [t.variables for t in self.linear.design.terms]:
+            names = set(columns_in(*(variable.expression for variable in variables)))
+            first, *others = [group for group in groups if names & set(group)]
+            first += itertools.chain(*others)
+            groups = [group for group in groups if group not in others]
+        return [[self.ranges[name] for name in group] for group in groups]
+
+
+def _range(name: str, label: str, linear: LinearPredictor, rows: ExplainedRows) -> Range:
+    values, column = settled(rows.given.values(name)), rows.given.column(name)
+    known = np.flatnonzero(~values.missing)
+    if values.kind == "date" or not len(known):
+        raise DataError(f"{name} has no scale to show: it is a date, or empty. derive() a number.")
+    reading = [v for v in linear.design.variables if name in columns_in(v.expression)]
+    alone = len(reading) == 1 and len(columns_in(reading[0].expression)) == 1
+    if alone and (reading[0].levels or reading[0].binary):
+        codes = reading[0].read(rows.prepared).data.astype(int)
+        levels = reading[0].levels or ("No", "Yes")
+    elif values.kind != "number" or np.isin(values.data[known], (0, 1)).all():
+        codes, levels = (text := values.as_text()).data, text.levels
+    else:
+        return Range(name, label, np.sort(values.data[known]).astype(float))
+    found, first = np.unique(codes[known], return_index=True)
+    return Range(name, label, column.array.take(known[first]), tuple(levels[k] for k in found))

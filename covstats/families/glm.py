@@ -1,0 +1,149 @@
+"""Generalised linear models: logistic, Poisson and linear regression, and risk ratios."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from covstats.cohort import Cohort
+from covstats.core.family import Family
+from covstats.core.measure import MEAN_DIFFERENCE, ODDS_RATIO, Measure
+from covstats.core.model_frame import ModelFrame
+from covstats.core.predictor import IDENTITY, LOG, LOGIT, Link, MeanResponse
+from covstats.engine.blocks import Array
+from covstats.engine.glm import BINOMIAL, GAUSSIAN, GLM, POISSON, Distribution
+from covstats.engine.newton import Likelihood, Maximum
+from covstats.engine.partitioned_likelihood import PartitionedGLM
+from covstats.errors import DataError, FitError, examples
+from covstats.formula import (
+    ModelData,
+    Node,
+    Outcome,
+    PartitionedData,
+    evaluate,
+    learn,
+    read_outcome,
+)
+from covstats.formula.values import YES_NO
+
+
+class Generalised(Family):
+    distribution: ClassVar[Distribution]
+    link: ClassVar[Link]
+
+    def likelihood(self, data: ModelData, x: Any) -> GLM:
+        return GLM(x, data.outcome.value, self.distribution, data.sampling.mass, data.offset())
+
+    def partitioned(self, data: PartitionedData, centres: Array) -> Likelihood:
+        parts = data.parts.map(lambda part: self.likelihood(part, part.centred(centres)))
+        return PartitionedGLM(parts, (data.n, data.design.width), self.distribution)
+
+    def response(self, ancillary: Array, categories: tuple[str, ...]) -> MeanResponse:
+        return MeanResponse(link=self.link)
+
+
+class Logistic(Generalised):
+    name, title = "logistic", "Logistic regression"
+    kind, measure = "binary", ODDS_RATIO
+    distribution, link, scale = BINOMIAL, LOGIT, "logit"
+    refits_by_weights = True
+
+    def describe(self, data: ModelFrame) -> str:
+        return "Odds ratios were estimated by logistic regression with maximum likelihood."
+
+
+class RiskRatio(Generalised):
+    name, title = "risk ratio", "Modified Poisson regression"
+    kind, measure = "binary", Measure("Risk ratio", "RR")
+    distribution, link, scale = POISSON, LOG, "log"
+
+    @property
+    def true_likelihood(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Poisson(Generalised):
+    robust: bool = False
+
+    name, title = "poisson", "Poisson regression"
+    kind, measure = "count", Measure("Rate ratio", "IRR")
+    distribution, link, scale = POISSON, LOG, "log"
+
+    @property
+    def true_likelihood(self) -> bool:
+        return not self.robust
+
+    def read_outcome(self, node: Node, cohort: Cohort) -> Outcome:
+        levels = evaluate(learn(node, cohort), cohort).levels
+        yes_no = levels and all(level.strip().lower() in YES_NO for level in levels)
+        outcome = read_outcome(node, cohort, "event" if yes_no else "number")
+        if (bad := (outcome.value < 0) | (outcome.value % 1 > 0)).any():
+            raise DataError(
+                f"{node} must be a count, but holds {examples(np.unique(outcome.value[bad]))}. "
+                "For a rate, give the count of events, with offset(log(person_time))."
+            )
+        return outcome
+
+    def solve(self, data: ModelFrame, likelihood: Likelihood) -> Maximum:
+        maximum = super().solve(data, likelihood)
+        return replace(maximum, loglik=maximum.loglik + data.parts.total(_saturated))
+
+    def describe(self, data: ModelFrame) -> str:
+        offsets = " + ".join(variable.label for variable in data.design.offsets)
+        with_offset = f", with {offsets} as the offset" if offsets else ""
+        return f"Rate ratios were estimated by Poisson regression{with_offset}."
+
+
+class Linear(Generalised):
+    name, title = "linear", "Linear regression"
+    kind, measure = "number", MEAN_DIFFERENCE
+    distribution, link, scale = GAUSSIAN, IDENTITY, "identity"
+    profiled_parameters = 1  # the residual variance
+
+    def maximise(self, likelihood: Likelihood) -> Maximum:
+        """With the squares summed afresh, so that an exact fit shows."""
+        maximum = super().maximise(likelihood)
+        return replace(maximum, loglik=likelihood.sums(maximum.beta, False).loglik)
+
+    def solve(self, data: ModelFrame, likelihood: Likelihood) -> Maximum:
+        maximum = super().solve(data, likelihood)
+        n, squares, left = _patients(data), -2 * maximum.loglik, _rows_left(data, maximum)
+        largest = data.parts.total(lambda part: np.abs(part.outcome.value).max(), max)
+        if left <= 0 or squares <= 1e-26 * n * largest**2:
+            raise FitError(
+                f"The model fits {data.outcome.label} exactly in all {n:,.0f} rows, which leaves "
+                "no variation to estimate errors from."
+            )
+        maximum = replace(maximum, loglik=-n / 2 * (np.log(2 * np.pi * squares / n) + 1))
+        return maximum if maximum.robust else maximum.dispersed(squares / left)
+
+    def small_sample_factor(self, data: ModelFrame, maximum: Maximum) -> float:
+        """HC1, as in `vcovCL` for `lm` and in Stata."""
+        n = _patients(data) - (data.sampling.clusters is not None)
+        return n / max(_rows_left(data, maximum), 1) * super().small_sample_factor(data, maximum)
+
+    def residual_df(self, data: ModelFrame, maximum: Maximum) -> float:
+        clusters = data.sampling.cluster_count
+        return clusters - 1 if clusters else _rows_left(data, maximum)
+
+    def describe(self, data: ModelFrame) -> str:
+        return "Mean differences were estimated by linear regression with least squares."
+
+
+def _patients(data: ModelFrame) -> float:
+    frequencies = data.sampling.frequencies
+    return data.n if frequencies is None else float(frequencies.sum())
+
+
+def _rows_left(data: ModelFrame, maximum: Maximum) -> float:
+    return _patients(data) - int((~maximum.aliased).sum())
+
+
+def _saturated(data: ModelData) -> float:
+    """The log-likelihood of a perfect fit, which is the solver's zero."""
+    y = data.outcome.value
+    return float((special.xlogy(y, y) - y - special.gammaln(y + 1)) @ data.mass)

@@ -1,0 +1,1 @@
+"""The LASSO and the elastic net."""

@@ -1,0 +1,182 @@
+"""A risk model from any learner."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort import Cohort
+from covstats.cohort.resampling import folds
+from covstats.core.model import Analysis, Model
+from covstats.core.model_frame import facts_of, sample_of
+from covstats.core.predictor import LOGIT, LinearPredictor, MeanResponse, Response
+from covstats.engine.blocks import Array
+from covstats.errors import warn
+from covstats.families.learner_folds import learner_rows, tune
+from covstats.formula import (
+    Design,
+    Formula,
+    ModelData,
+    replay,
+)
+from covstats.learners.learner import Learner
+from covstats.learners.survival import Curves
+from covstats.learners.training import MOST_TIMES, TREE_ROWS, Trained, train
+from covstats.learners.tuning import Search, Tuning, shown
+from covstats.prose import in_sentence, listing
+from covstats.render import Cell, Column, Count, Number, Row, Table
+from covstats.result import Fact, Method, Record
+
+_HELD = Method(
+    "tuning",
+    "The search was run once and its parameters were then held fixed, so any validation in the "
+    "rows that were searched is somewhat optimistic.",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LearnerModel(Model):
+    analysis: Learning
+    design: Design  # without an intercept: its columns are those of the estimator
+    trained: Trained
+    curves: Curves | None = None  # for a survival outcome
+
+    without_covariance = "A learner has none. Use .explain(), or fit a regression."
+
+    @property
+    def title(self) -> str:
+        return self.trained.learner.title
+
+    @property
+    def estimator(self) -> tuple[Trained, Design]:
+        return self.trained, self.design
+
+    @functools.cached_property
+    def linear(self) -> LinearPredictor | None:
+        if not (line := self.trained.line()):
+            return None
+        design, ratio = (
+            replace(self.design, intercept=True),
+            "" if self.calibration else "Odds ratio",
+        )
+        return LinearPredictor(
+            design, np.append(*line)[None], np.zeros(design.width), "logit", ratio
+        )
+
+    @property
+    def response(self) -> Response:
+        return MeanResponse(link=LOGIT) if self.linear else super().response
+
+    def tidy(self) -> pd.DataFrame:
+        """One row for each column that the learner was given: `term`, `variable` and `level`."""
+        columns = [(column.name, column.term, column.level) for column in self.design.columns]
+        return pd.DataFrame(columns, columns=["term", "variable", "level"])
+
+    def table(self) -> Table:
+        terms = self.design.terms
+        named = f" ({'; '.join(term.label for term in terms)})" if len(terms) <= 25 else ""
+        learner, given = self.trained.learner, self.analysis.settled(self).parameters
+        own = learner.estimator.get_params()
+        facts: dict[str, Cell] = {
+            "Learner": self.title.removeprefix("a "),
+            "Patients": Count(self.n),
+            "Events": Count(self.events or 0, self.n),
+            "Predictors": f"{len(terms):,}{named}",
+            **{name: shown(own[name]) for name in own if name in given or name in learner.space},
+        }
+        if self.threshold is not None:
+            facts["Threshold"] = Number(self.threshold, 3)
+        rows = [Row(list(fact)) for fact in facts.items()]
+        columns = [Column("Setting"), Column("Value")]
+        return Table(self.sample.analysis, columns, rows, self.step_notes())
+
+    def output(self, cohort: Cohort, time: float | None) -> Array:
+        rows = replay(self.design, cohort)
+        if self.curves and time is not None:
+            return rows.spread(self.curves.risk(self.trained, rows.matrix(), time))
+        return rows.spread(self.trained.score(rows.matrix()))
+
+
+@dataclass(frozen=True)
+class Learning(Analysis):
+    learner: Learner
+    parameters: Mapping[str, Any]  # those that were given or tuned, which the learner already has
+    seed: int = 1
+    searched: Method | None = None  # the earlier search that found the parameters
+
+    def forewarn(self, rows: int) -> None:
+        limit = self.learner.slow_above
+        if limit and rows > limit:
+            warn(
+                f"Fitting {self.learner.title} is slow above {limit:,} rows, and there are "
+                f"{rows:,}. Expect minutes to hours, or fit it to a sample, or choose a learner "
+                "that scales, such as 'xgboost' or cs.cox."
+            )
+
+    def estimate(self, formula: Formula, cohort: Cohort) -> LearnerModel:
+        data, rows = learner_rows(formula, cohort)
+        curves = None
+        if self.kind == "survival":
+            inner = folds(
+                data.cohort.units(fewest=5)[data.rows], data.outcome.value, 5, seed=self.seed
+            )
+            curves = Curves.learn(self.learner, rows, inner, self.seed)
+        trained, sample = train(self.learner, rows, self.seed), sample_of("Risk model", data)
+        history = Record(self._methods(data, curves), libraries=(self.learner.library,))
+        return LearnerModel(
+            analysis=self,
+            formula=formula,
+            outcome=in_sentence(data.outcome.label),
+            sample=sample,
+            history=cohort.record(sample) + history,
+            cohort=cohort,
+            design=data.design,
+            trained=trained,
+            curves=curves,
+        )
+
+    def _methods(self, data: ModelData, curves: Curves | None) -> tuple[Fact, ...]:
+        learner, label = self.learner, in_sentence(data.outcome.label)
+        given = "; ".join(f"{name} {shown(value)}" for name, value in self.parameters.items())
+        text = f"The risk of {label} was predicted by {learner.title}{given and f' ({given})'}"
+        text += ", on centred and scaled predictors." if learner.scaled else "."
+        if learner.subsample and data.n > TREE_ROWS and learner.subsample not in self.parameters:
+            text += f" Each tree was grown on a sample of n = {TREE_ROWS:,}."
+        if curves and len(np.unique(data.outcome.times)) > MOST_TIMES:
+            text += f" Follow-up was grouped into at most {MOST_TIMES} intervals."
+        if curves and curves.link:
+            text += " Its out-of-fold scores were turned into risks by a Cox model."
+        terms = listing(in_sentence(term.label) for term in data.design.terms)
+        return (
+            *facts_of("risk model", data),
+            Method("predictors", f"The risk model of {label} included {terms}."),
+            Method("model", text),
+            *([self.searched, _HELD] if self.searched else []),
+        )
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.learner.needs_calibration
+
+    def searching(self, search: Search) -> Self:
+        return self.planning(search=search.within(self.learner, self.parameters))
+
+    def tuned(self, formula: Formula, cohort: Cohort) -> tuple[Self, Tuning | None]:
+        if not self.plan.search:
+            return self, None
+        tuning = tune(self.learner, self.parameters, self.plan, formula, cohort, self.seed)
+        return self._given(tuning.parameters), tuning
+
+    def settled(self, model: Model) -> Self:
+        if not model.tuning:
+            return self
+        return replace(self._given(model.tuning.parameters), searched=model.tuning.method)
+
+    def _given(self, parameters: Mapping[str, Any]) -> Self:
+        learner, given = self.learner.having(parameters), {**self.parameters, **parameters}
+        return replace(self.planning(search=None), learner=learner, parameters=given)

@@ -1,1 +1,0 @@
-"""Specifications and their fits: what users call."""

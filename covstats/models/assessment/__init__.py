@@ -1,1 +1,0 @@
-"""Evaluating, validating, comparing and recalibrating models."""

@@ -1,1 +1,0 @@
-"""What every specification and fit shares."""

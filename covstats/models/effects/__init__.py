@@ -1,1 +1,0 @@
-"""What is asked of a fitted regression: tests, tables, contrasts and diagnostics."""

@@ -1,1 +1,0 @@
-"""Explaining a fit: importance, SHAP values, its equation and its nomogram."""

@@ -1,1 +1,0 @@
-"""Regression by maximum likelihood, and the models of outcomes without follow-up."""

@@ -1,1 +1,0 @@
-"""Models for prediction: the LASSO, learners and ensembles."""

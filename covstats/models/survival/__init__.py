@@ -1,1 +1,0 @@
-"""Models and curves of the time to an event."""

@@ -1,0 +1,1 @@
+"""What is done around a model: steps, pooling, votes, validation and recalibration."""

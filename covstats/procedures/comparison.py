@@ -1,0 +1,201 @@
+"""Comparing specifications on the same resamples, and fits on the same cohorts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort import as_cohort
+from covstats.core.model import Analysis, Model
+from covstats.engine.blocks import Array
+from covstats.errors import DataError, FitError, OptionError, warn
+from covstats.evaluation import captions, performance_tables
+from covstats.evaluation.cross_validation import CrossValidation
+from covstats.evaluation.metrics import METRICS
+from covstats.evaluation.performance import Performance
+from covstats.evaluation.scored_cohort import ScoredCohort, named_cohorts
+from covstats.evaluation.validation import Validation
+from covstats.partitions import refuse
+from covstats.procedures import scoring, validating
+from covstats.prose import in_sentence, listing
+from covstats.render import Column, Row, Table
+from covstats.result import Exhibit, Method, Record, Result
+
+if TYPE_CHECKING:
+    from covstats.render.figure import Figure
+
+
+def compare_fits(
+    models: Mapping[str, Model],
+    data: Any,
+    time: float | None,
+    threshold: float | None,
+    **options: Any,
+) -> Performance:
+    scored = []
+    for cohort in named_cohorts(data):
+        if cohort.partitioned:
+            refuse("A comparison, which pairs the rows,")
+        own = [
+            scoring.scored_cohort(name, fit, cohort, time, threshold)
+            for name, fit in models.items()
+        ]
+        _check_alike(own, [one.rows for one in own])
+        scored += own
+    history = sum((fit.record().of_model(name) for name, fit in models.items()), Record())
+    return Performance.of(scored, history, **options)
+
+
+def contest(
+    specs: Mapping[str, Analysis],
+    data: Any,
+    scheme: validating.Scheme,
+    time: float | None,
+    names: str | Sequence[str] | None,
+) -> Contest:
+    cohort = as_cohort(data)
+    for spec in specs.values():
+        scoring.check_predicts(spec, "A comparison")
+        cohort = cohort.sampled(replace(spec.study, weights=None)).repeated()
+    drawn = scheme.draw(cohort, next(iter(specs.values())))
+    validations, fits = {}, {}
+    for name, spec in specs.items():
+        validations[name], fits[name] = validating.run(name, spec, cohort, drawn, time, names)
+        finals = [validation.final for validation in validations.values()]
+        _check_alike(finals, [final.rows for final in finals])
+    # A resample in which one model failed is dropped for all, so that the rest stay comparable.
+    shared = set.intersection(*(set(own.runs.resamples) for own in validations.values()))
+    if not shared:
+        raise FitError("There is no resample in which every specification could be fitted.")
+    reasons = sum((own.runs.failures for own in validations.values()), Counter())
+    failures = Counter(
+        {why: len(drawn.resamples) - len(shared) for why, _ in reasons.most_common(1)}
+    )
+    validations = {name: own.within(shared, failures) for name, own in validations.items()}
+    _check_alike(finals, [own.rows for own in validations.values()])
+    found = Contest(validations, fits, names is not None)
+    for caution in found.cautions:
+        warn(caution)
+    return found
+
+
+def _check_alike(scored: Sequence[ScoredCohort], rows: Sequence[Array]) -> None:
+    first, p = scored[0], scored[0].predictions
+    for other, own in zip(scored, rows, strict=True):
+        pair, q = f"{first.model} and {other.model}", other.predictions
+        if p.is_survival == q.is_survival and not np.array_equal(own, rows[0]):
+            raise DataError(
+                f"{pair} predict for different rows ({len(rows[0]):,} and {len(own):,}), so they "
+                "cannot be compared. Add .impute(), or exclude the rows with missing predictors."
+            )
+        a, b = ((o.value, o.time, o.entry, o.competing) for o in (p.outcome, q.outcome))
+        if p.kind != q.kind or not all(map(np.array_equal, a, b)):  # type: ignore[arg-type]
+            raise DataError(f"{pair} predict different outcomes, so they cannot be compared.")
+        if not np.array_equal(p.strata, q.strata):  # type: ignore[arg-type]
+            raise OptionError(f"{pair} rank patients within different strata. Give time=.")
+        if not np.array_equal(p.sampling, q.sampling):  # type: ignore[arg-type]
+            raise OptionError(f"{pair} weight the rows differently, so they cannot be compared.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contest(Result):
+    """Specifications that were validated on the same resamples."""
+
+    validations: Mapping[str, Validation]
+    fits: Mapping[str, Any]  # each fitted to all the rows
+    asked: bool = False
+
+    @property
+    def best(self) -> str:
+        """The name of the specification whose first metric is nearest to its ideal."""
+        metric = self._first.metrics[0]
+        found = pd.Series({k: v.findings[metric].estimate for k, v in self.validations.items()})
+        if found.isna().all():
+            raise FitError(f"No model is best, because {metric} is undefined for all of them.")
+        return str((found - METRICS[metric].ideal).abs().idxmin())
+
+    @property
+    def best_fit(self) -> Any:
+        """The best specification, fitted to all the rows."""
+        return self.fits[self.best]
+
+    @property
+    def best_specification(self) -> Any:
+        return self.best_fit.specification
+
+    def tidy(self) -> pd.DataFrame:
+        """`model`, and then the columns of a validation."""
+        frames = {name: own.tidy() for name, own in self.validations.items()}
+        return pd.concat(frames, names=["model"]).reset_index("model").reset_index(drop=True)
+
+    def table(self) -> Table:
+        shown = self._first.shown
+        return self._table(
+            shown if self.asked else [name for name in shown if name in performance_tables.MAIN]
+        )
+
+    def plot(self) -> Figure:
+        """The metric that picks the best, as a forest plot."""
+        return performance_tables.forest(
+            self._table(self._first.metrics[:1]), self._first.metrics[0]
+        )
+
+    def held_out(self) -> Performance:
+        """The models' out-of-fold predictions, for overlaid curves."""
+        folded = [own for own in self.validations.values() if isinstance(own, CrossValidation)]
+        if not folded:
+            raise OptionError("Only folds and sites give held-out predictions, not the bootstrap.")
+        return Performance.of([own.held_out().scored_cohorts[0] for own in folded], self.record())
+
+    def record(self) -> Record:
+        records = (own.record().of_model(name) for name, own in self.validations.items())
+        verdicts = tuple(Method("validation", text) for text in self._verdicts)
+        return sum(records, Record()) + Record(verdicts)
+
+    def exhibits(self) -> list[Exhibit]:
+        return [Exhibit(self.table(), ("performance",))]
+
+    @property
+    def cautions(self) -> list[str]:
+        shared = self._first.failure_notes
+        own = ((k, c) for k, v in self.validations.items() for c in v.cautions if c not in shared)
+        return [*shared, *(f"{name}: {caution}" for name, caution in own)]
+
+    @property
+    def _first(self) -> Validation:
+        return next(iter(self.validations.values()))
+
+    @property
+    def _verdicts(self) -> list[str]:
+        label = in_sentence(METRICS[self._first.metrics[0]].label)
+        if len(self.fits) < 2:
+            return []
+        return [
+            f"Of {len(self.fits)} models on the same resamples, {self.best} had the best {label}.",
+            "The estimate of a model that was chosen as the best is somewhat optimistic.",
+        ]
+
+    def _table(self, names: Sequence[str]) -> Table:
+        first, best = self._first, self.best
+        rows = [
+            Row([model, *map(own.cell, names)], heading=model == best)
+            for model, own in self.validations.items()
+        ]
+        columns = [Column("Model"), *(Column(f"{METRICS[n].label} (95% CI)") for n in names)]
+        title = (
+            f"Validated performance of the models for {captions.target(first.final.predictions)}"
+        )
+        notes = [*self._verdicts, *first.notes(names), *self.cautions]
+        if captions.at_threshold(names):
+            cuts: dict[str, list[str]] = {}
+            for model, own in self.validations.items():
+                cuts.setdefault(own.threshold_note, []).append(model)
+            notes += [
+                f"{listing(k)}: {note}" if len(cuts) > 1 else note for note, k in cuts.items()
+            ]
+        return Table(title, columns, rows, list(dict.fromkeys(notes)))

@@ -1,0 +1,109 @@
+"""A model's predictions for a cohort, beside that cohort's outcomes."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from covstats.cohort import Cohort
+from covstats.core.model import Analysis, Model
+from covstats.engine.blocks import Array
+from covstats.errors import OptionError
+from covstats.evaluation import by_partition
+from covstats.evaluation.predictions import Predictions
+from covstats.evaluation.scored_cohort import ScoredCohort
+from covstats.evaluation.scores import beside_outcome
+from covstats.formula import Outcome, columns_in, learn, read_variable
+from covstats.formula.model_data import outcome_of
+from covstats.partitions import refuse
+
+
+def scored_cohort(
+    name: str, model: Model, data: Any, time: float | None, threshold: float | None
+) -> ScoredCohort:
+    check_predicts(model.analysis, "Evaluation")
+    cohort = model.as_trained(data, outcome=True)
+    if cohort.partitioned:
+        return _by_partition(name, model, cohort, time, threshold)
+    cohort, seen = cohort.repeated(), model.fitted_to
+    found = predictions(model, cohort, time, threshold)
+    if any(old.partitioned for old in seen):
+        return ScoredCohort.of(name, cohort, found, notes=(by_partition.OVERLAP_UNKNOWN,))
+    return ScoredCohort.of(
+        name,
+        cohort,
+        found,
+        fitted_to=tuple(old.repeated() for old in seen),
+        columns=(*model.formula.columns, *columns_in(outcome_of(model.formula))),
+        own_threshold=model.threshold is not None and found.threshold == model.threshold,
+    )
+
+
+def check_predicts(analysis: Analysis, purpose: str) -> None:
+    if analysis.kind == "matched":
+        raise OptionError(f"{purpose} needs predictions, and matched sets give no absolute risks.")
+
+
+def predictions(
+    model: Model, cohort: Cohort, time: float | None, threshold: float | None = None
+) -> Predictions:
+    """For every row of the cohort; NaN where there is none."""
+    outcome, linear, more = model.read_outcome(cohort), model.linear, {}
+    ranked_only, stratified = model.is_timed and time is None, bool(model.formula.strata)
+    if linear and linear.scale == "hazard" and (ranked_only or not stratified):
+        more["log_hazard"] = linear(model.prepare(cohort))
+    if not ranked_only:
+        score = model.predict(cohort, time)
+        threshold = model.threshold if threshold is None else threshold
+    else:
+        score = more["log_hazard"] if more else model.predict(cohort, _typical_time(model, outcome))
+    if more and stratified:
+        more["strata"] = _strata(model, cohort)
+        score = np.where(more["strata"] < 0, np.nan, score)
+    return beside_outcome(outcome, score, time, threshold, model.kind, **more)
+
+
+def _by_partition(
+    name: str, model: Model, cohort: Cohort, time: float | None, threshold: float | None
+) -> ScoredCohort:
+    for option in model.analysis.study.sampling:
+        refuse(f"The evaluation of a model with {option}=")
+    ranked_only = model.is_timed and time is None
+    if model.kind in ("category", "competing"):
+        refuse("The evaluation of this model")
+    if ranked_only and (
+        model.formula.strata or not (model.linear and model.linear.scale == "hazard")
+    ):
+        refuse("Without time=, the evaluation of this model")
+    if threshold is None and not ranked_only:
+        threshold = model.threshold
+    outcome = outcome_of(model.formula)
+    lean = replace(
+        model.for_partitions(), formula=replace(model.formula, outcome=learn(outcome, cohort))
+    )
+    parts = cohort.parts([*model.columns, *columns_in(outcome)])
+    each = parts.map(lambda part: predictions(lean, part, time))
+    beside = functools.partial(beside_outcome, time=time, threshold=threshold, kind=model.kind)
+    return by_partition.scored_cohort(
+        name, cohort, outcome, each, beside, threshold, model.fitted_to
+    )
+
+
+def _strata(model: Model, cohort: Cohort) -> Array:
+    """Each row's stratum, which may be a new one; -1 where it is missing."""
+    factors = [
+        read_variable(node, cohort, categorical=True)[1].data for node in model.formula.strata
+    ]
+    codes = np.ravel_multi_index(np.maximum(factors, 0), np.max(factors, axis=1).clip(0) + 1)
+    return np.where(np.min(factors, axis=0) < 0, -1, codes)
+
+
+def _typical_time(model: Model, outcome: Outcome) -> float:
+    """A time at which risks put patients in order: that of the middle event in training."""
+    if model.cohort is not None:
+        outcome = model.read_outcome(model.cohort)
+    times = outcome.times[(outcome.value > 0) & ~outcome.missing]
+    return float(np.median(times)) if len(times) else 0

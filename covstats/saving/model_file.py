@@ -1,0 +1,48 @@
+"""Writing and reading a model file."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+from covstats import atomic
+from covstats.core.model import Model
+from covstats.errors import CovstatsError, FileError
+from covstats.quiet import silenced
+from covstats.saving import envelope
+from covstats.saving.codec import decode, encode
+from covstats.saving.privacy import Censor
+
+
+def save(model: Model, path: str | Path, keep_rows: bool, trust: Collection[str]) -> Path:
+    """The file is written only once it has been read back, so a saved model always loads."""
+    with silenced():  # XGBoost repeats those of its fitting
+        content = envelope.sealed(encode(model.without_rows(), Censor(model, keep_rows)))
+    try:
+        _restored(content, trust)
+    except FileError as error:
+        raise FileError(f"The model was not saved, since it would not load. {error}") from error
+    return atomic.write(path, content)
+
+
+def load(path: str | Path, trust: Collection[str]) -> Model:
+    try:
+        return _restored(envelope.read(Path(path).expanduser()), trust)
+    except FileError as error:
+        raise FileError(f"Cannot load {path}. {error}") from error
+
+
+def _restored(content: bytes, trust: Collection[str]) -> Model:
+    try:
+        with silenced():
+            model = decode(envelope.opened(content), [trust] if isinstance(trust, str) else trust)
+            if not isinstance(model, Model):
+                raise ValueError("it holds no fit")
+            # These need most of the parts to agree with each other.
+            model.table(), model.columns, model.record().methods
+    except FileError:
+        raise
+    except Exception as error:  # a damaged file can fail in any way
+        reason = error if isinstance(error, CovstatsError | ValueError) else repr(error)
+        raise FileError(f"The file is damaged: {str(reason)[:200].rstrip('.')}.") from error
+    return model

@@ -1,0 +1,122 @@
+"""What stays out of a model file, besides the rows, which no kind lists among its fields."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from covstats.cohort import Cohort, preparation
+from covstats.cohort.history import Criterion, sentences
+from covstats.cohort.operations import Change, Definition
+from covstats.cohort.study import node_of
+from covstats.core.model import Analysis, Model
+from covstats.core.regression import SingleRegression
+from covstats.engine.newton import RandomEffects
+from covstats.errors import CovstatsError, FileError
+from covstats.formula import Design, Name, columns_in, parse
+from covstats.formula.syntax import Call
+from covstats.learners.training import Trained
+from covstats.result import Method, Record
+from covstats.saving.estimator_checks import parts_of
+from covstats.steps.imputation import Imputer
+from covstats.steps.transformation import Transformer
+
+_ROW_HOLDERS = ("support_vectors_", "_fit_X")
+
+
+class Censor:
+    """Given any part of one fit, returns what may be written of it, or refuses."""
+
+    def __init__(self, model: Model, keep_rows: bool) -> None:
+        self.model, self.keep_rows, self.cohorts = model, keep_rows, model.fitted_to
+        self.needed = set(model.columns)
+        self.used = self._used_columns()
+        self.retold: dict[Any, Any] = dict(
+            pair for cohort in self.cohorts for pair in self._retold(cohort)
+        )
+
+    def __call__(self, value: Any) -> Any:
+        match value:
+            case Call() if value.own:
+                raise FileError(
+                    f"The model calls your function {value.function}(), and a model file holds no "
+                    f"code. Make it a column first, as in cohort.derive(name={str(value)!r}), and "
+                    "fit the model to that."
+                )
+            case Trained() if value.learner.keeps_rows or _holds_rows(value.learner.estimator):
+                self._check_consent(f"A model by {value.learner.title} may keep patients' rows")
+            case Design():
+                return self._design(value)
+            case RandomEffects():  # the "sites" may be patients, and predictions do not use them
+                return replace(value, effects=np.empty(0), errors=np.empty(0))
+            case Imputer(forest=None):
+                kept = [j for j, column in enumerate(value.columns) if column.name in self.needed]
+                columns = tuple(value.columns[j] for j in kept)
+                return replace(
+                    value, columns=columns, typical=tuple(value.typical[j] for j in kept)
+                )
+            case Transformer():
+                curves = tuple(c for c in value.curves if c.column.name in self.needed)
+                return replace(value, curves=curves)
+            case Analysis() if self.cohorts and "." in columns_in(parse(value.formula)):
+                with contextlib.suppress(CovstatsError):  # `. - name` names a column to no purpose
+                    spelt = str(value.parse(self.cohorts[-1]))
+                    parse(spelt)  # it may now be too long
+                    return replace(value, formula=spelt)
+            case Record():
+                facts = (self.retold.get(fact, fact) for fact in value.facts)
+                return replace(value, facts=tuple(filter(None, facts)))
+            case Model():
+                value = replace(value, preparation=preparation.behind(value.preparation, self.used))
+                if isinstance(value, SingleRegression) and value.kept_coefficients is None:
+                    return replace(value, kept_coefficients=value.tidy())
+        return value
+
+    def _design(self, design: Design) -> Design:
+        if self.model.kind == "matched":  # its sets predict nothing
+            design = replace(design, strata=tuple(replace(v, levels=()) for v in design.strata))
+        ids = {cohort.id for cohort in self.cohorts}
+        for variable in (*design.variables, *design.strata):
+            named = variable.levels and ids.intersection(columns_in(variable.expression))
+            if named or len(variable.levels) > max(20, self.model.n / 3):
+                self._check_consent(f"The levels of {variable.name} single out patients")
+        return design
+
+    def _check_consent(self, reason: str) -> None:
+        if not self.keep_rows:
+            raise FileError(
+                f"{reason}, so its file would be patient data. To save it all the same, write "
+                "fit.save(path, keep_rows=True)."
+            )
+
+    def _used_columns(self) -> set[str]:
+        """Those of the predictors, the outcome and the study design."""
+        analysis, used = self.model.analysis, {*self.needed}
+        used.update(columns_in(self.model.formula.outcome or Name("")))
+        for cohort in self.cohorts:
+            used.update(analysis.apart(cohort))
+        return used if self.cohorts else {step.column for step in self.model.preparation}
+
+    def _retold(self, cohort: Cohort) -> Iterator[tuple[Method, Method | None]]:
+        """The sentences on columns that the analysis never met, each with what is left of it."""
+        criteria = [step.condition for step in cohort.history if isinstance(step, Criterion)]
+        used = self.used | set(columns_in(*(node_of(text, cohort.columns) for text in criteria)))
+        behind = preparation.behind(cohort.preparation, used)
+        kept = {step.method for step in behind}
+        changes = (step for step in cohort.history if isinstance(step, Change))
+        yield from ((change, None) for change in changes if change not in kept)
+        definitions = [step for step in cohort.history if isinstance(step, Definition)]
+        rest = sentences([step for step in definitions if step in behind], cohort.labels)
+        yield from itertools.zip_longest(sentences(definitions, cohort.labels), rest)
+
+
+def _holds_rows(estimator: Any) -> bool:
+    """Whether it has, say, a support vector machine among its parts, whatever its learner says."""
+    return any(
+        name in getattr(p, "__dict__", ()) for p in parts_of(estimator) for name in _ROW_HOLDERS
+    )

@@ -1,0 +1,176 @@
+"""The only classes that a model file can name, each under its tag, and the fields that it holds.
+
+`name=attribute` ties a field to an attribute of another name, and a class also has the fields of
+its listed bases. A field that is added later needs a default. Any other change raises the format's
+version, with an upgrade of each tag that it touches.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from covstats.cohort import operations
+from covstats.cohort.study import StudyDesign
+from covstats.core.baseline import BaselineHazard
+from covstats.core.model import Analysis, Model
+from covstats.core.model_frame import Predictors
+from covstats.core.regression import Regression, SingleRegression
+from covstats.core.regression_model import RegressionModel
+from covstats.engine.newton import Maximum, RandomEffects
+from covstats.facts import MissingValues, OutcomeDefinition, Weighting
+from covstats.families.lasso.penalised import Lasso, LassoModel
+from covstats.families.lasso.problem import LassoOptions, PenaltyPath
+from covstats.families.machine_learning import LearnerModel, Learning
+from covstats.formula import Design, DesignTerm, Formula, Variable
+from covstats.formula.syntax import Call, Constant, Name
+from covstats.learners import tuning
+from covstats.learners.learner import Learner
+from covstats.learners.survival import Curves
+from covstats.learners.training import Trained
+from covstats.procedures import selectors
+from covstats.procedures.ensemble import Ensemble
+from covstats.procedures.imputed import ChainedImputation, Imputed
+from covstats.procedures.pooling import PooledRegression
+from covstats.procedures.recalibration import Recalibrated
+from covstats.procedures.vote import Vote
+from covstats.result import Exclusion, Fact, Method, Record, Sample
+from covstats.steps.balance import Balance
+from covstats.steps.calibration import Calibrate, IsotonicCalibration, LogisticCalibration
+from covstats.steps.columns import Column
+from covstats.steps.forest_imputer import Forest, ForestImputer
+from covstats.steps.imputation import Impute, Imputer
+from covstats.steps.plan import Plan
+from covstats.steps.selection import DropMissing, Screen, Selection, Selector
+from covstats.steps.step import Learnt
+from covstats.steps.threshold import Threshold
+from covstats.steps.transformation import Curve, Transform, Transformer
+
+MAX_COLUMNS = 1_000_000
+
+_BASES: dict[type, str] = {
+    Model: "formula outcome threshold analysis sample record=history cautions notes categories "
+    "preparation steps=learnt tuning calibration",
+    RegressionModel: "family definition design missing",
+    Analysis: "formula study plan",
+    Selector: "keep",
+    selectors.Stepwise: "family start",
+    Learnt: "method note",
+    Fact: "model",
+    operations.Operation: "column replaces harmless",
+}
+
+KINDS: dict[str, tuple[type, str]] = {
+    "regression fit": (
+        SingleRegression,
+        "coefficients=kept_coefficients centres maximum df baseline=kept_baseline",
+    ),
+    "pooled fit": (PooledRegression, "complete_df fits"),
+    "lasso fit": (
+        LassoModel,
+        "family definition penalty design beta centres scales path=search baseline",
+    ),
+    "learner fit": (LearnerModel, "design trained curves"),
+    "ensemble fit": (Vote, "weights members=voters"),
+    "recalibrated fit": (Recalibrated, "update original"),
+    # Their estimates
+    "maximum": (Maximum, "beta covariance loglik aliased growth naive robust random"),
+    "baseline hazard": (BaselineHazard, "strata starts follow_up time hazard variance shift"),
+    "frailties": (RandomEffects, "variance effects errors"),
+    "lasso path": (PenaltyPath, "penalties betas scales error std_error"),
+    "trained learner": (Trained, "learner centres scales"),
+    "survival curves": (Curves, "link"),
+    # Analyses
+    "regression": (Regression, "family"),
+    "imputed regression": (Imputed, "imputations auxiliary iterations seed"),
+    "lasso": (Lasso, "options"),
+    "lasso options": (LassoOptions, "penalty alpha keep folds seed ties"),
+    "model": (Learning, "learner parameters seed searched"),
+    "ensemble": (Ensemble, "members=analyses weights=shares"),
+    "study design": (StudyDesign, "weights frequencies cluster"),
+    "learner": (
+        Learner,
+        "title library space scaled gives_risks keeps_rows slow_above rounds subsample sparse "
+        "estimator",
+    ),
+    # Steps, as they were asked for
+    "plan": (Plan, "preparation balance tune=search calibrate threshold"),
+    "drop missing": (DropMissing, "above"),
+    "impute": (Impute, "method refit seed"),
+    "transform": (Transform, "methods"),
+    "select by screen": (Screen, "top p missing adjust test seed"),
+    "select by aic": (selectors.ByAIC, ""),
+    "select by auc": (selectors.ByAUC, "gain folds seed"),
+    "select by lasso": (selectors.ByLasso, "penalty alpha folds seed"),
+    "select by importance": (selectors.ByImportance, "top learner seed"),
+    "balance": (Balance, "method ratio bags seed"),
+    "tune": (tuning.Search, "trials folds rows space seed"),
+    "calibrate": (Calibrate, "method folds seed"),
+    "threshold": (Threshold, "rule value"),
+    # Steps, as they were learnt
+    "selection": (Selection, "terms"),
+    "imputer": (Imputer, "step columns typical forests=forest"),
+    "imputing forests": (ForestImputer, "guesses order forests"),
+    "imputing forest": (Forest, "target levels slopes roots column right number"),
+    "transformer": (Transformer, "curves"),
+    "transformation": (Curve, "column label family power unit least centre scale"),
+    "predictor column": (Column, "name label kind categorical levels choices"),
+    "tuning": (tuning.Tuning, "parameters score metric trials method"),
+    "logistic calibration": (LogisticCalibration, "margin intercept slope"),
+    "isotonic calibration": (IsotonicCalibration, "scores risks"),
+    # Formulas
+    "formula": (Formula, "outcome terms intercept strata offsets"),
+    "design": (Design, "terms intercept strata offsets"),
+    "term": (DesignTerm, "variables every_level"),
+    "variable": (Variable, "name label expression levels binary quartiles"),
+    "column": (Name, "name"),
+    "constant": (Constant, "value"),
+    "call": (Call, "function args keywords"),
+    # The cohort's preparation
+    "missing codes": (operations.MissingCodes, "codes"),
+    "definition": (operations.Definition, "expression learnt functions withheld"),
+    "recoding": (operations.Recoding, "values"),
+    "pooling": (operations.Pooling, "below into levels"),
+    "banding": (operations.Banding, "source edges label"),
+    "renaming": (operations.Renaming, "source"),
+    "described step": (operations.Described, "text reads topic"),
+    # The record
+    "record": (Record, "facts samples libraries"),
+    "method": (Method, "topic text"),
+    "change": (operations.Change, "column source"),
+    "outcome": (OutcomeDefinition, "label event clock late_entry"),
+    "missing values": (MissingValues, "analysis rows lacking imputed"),
+    "weighting": (Weighting, "weights frequencies cluster clusters robust"),
+    "predictors": (Predictors, "analysis terms variables"),
+    "chained imputation": (
+        ChainedImputation,
+        "values rows imputations iterations auxiliary survival",
+    ),
+    "sample": (Sample, "analysis loaded exclusions lost events cohort patients"),
+    "exclusion": (Exclusion, "reason rows left patients"),
+}
+# Written so that a person can read the coefficients, and worked out again on loading.
+WITH_COEFFICIENTS = (PooledRegression, LassoModel)
+TAGS = {kind: tag for tag, (kind, _) in KINDS.items()}
+
+
+@functools.cache
+def fields_of(kind: type) -> dict[str, str]:
+    """Each field's attribute. A subclass's come first, so that coefficients open the file."""
+    listed = _BASES | dict(KINDS.values())
+    fields = " ".join(listed.get(base, "") for base in kind.__mro__).split()
+    attributes: dict[str, str] = {}
+    for field in fields:  # a subclass may have taken a name that its base uses
+        attributes.setdefault(field.partition("=")[0], field.rpartition("=")[2])
+    return attributes
+
+
+def check(value: object) -> None:
+    """Refuse what would make a prediction run for ever."""
+    if isinstance(value, Design) and value.width > MAX_COLUMNS:
+        raise ValueError(f"its design has over {MAX_COLUMNS:,} columns")
+    if isinstance(value, Forest) and (value.right < np.arange(len(value.right))).any():
+        raise ValueError("an imputer's tree has a loop")
+    if isinstance(value, Forest) and not 0 <= value.levels <= MAX_COLUMNS:
+        raise ValueError("an imputer's column has too many levels")

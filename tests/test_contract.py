@@ -1,0 +1,313 @@
+"""Every family, under every study design, through every verb.
+
+A cell either gives finite numbers and a table, or is refused for the reason that `refusal` expects.
+"""
+
+import functools
+import re
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import covstats as cs
+from covstats import extending as ex
+
+RIGHT = "arm + stage + rcs(age, 3) + marker"
+TIME = 4.0
+
+
+def manuals_family():
+    manual = (Path(__file__).parents[1] / "docs" / "extending.md").read_text(encoding="utf-8")
+    (code,) = (b for b in re.findall(r"```python\n(.*?)```", manual, re.S) if "class Probit(" in b)
+    exec(code, names := {"__name__": __name__})
+    return names["Probit"]
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(ex.Likelihood):
+    x: ex.DesignMatrix
+    y: np.ndarray
+    weights: np.ndarray
+
+    def null_start(self):
+        return np.zeros(2 * self.x.shape[1])
+
+    def sums(self, beta, curvature=True):
+        logs, x = self._logs(beta), self.x.dense()
+        p = np.exp(logs[:, 1:])
+        curvatures = self.weights[:, None, None] * p[..., None] * (np.eye(2) - p[:, None])
+        information = np.einsum("iab,ij,ik->ajbk", curvatures, x, x).reshape(len(beta), -1)
+        loglik = self.weights @ logs[np.arange(len(x)), self.y]
+        return ex.Sums(loglik, self.scores(beta).sum(axis=0), information, np.diag(information))
+
+    def scores(self, beta):
+        residuals = (np.eye(3)[self.y] - np.exp(self._logs(beta)))[:, 1:] * self.weights[:, None]
+        return (residuals[..., None] * self.x.dense()[:, None]).reshape(len(self.y), -1)
+
+    def robust_covariance(self, beta, bread, sampling):
+        return sampling.spread(self.scores(beta), bread)
+
+    def _logs(self, beta):
+        return special.log_softmax(np.pad(self.x @ beta.reshape(2, -1).T, [(0, 0), (1, 0)]), axis=1)
+
+
+class Shares(ex.Response):
+    def linked(self, eta, target):
+        return special.logit(special.softmax(np.pad(eta, [(0, 0), (1, 0)]), axis=1))
+
+
+class ThreeWay(ex.Family):
+    """A multinomial model, whose parameters are twice the design's columns."""
+
+    name, title = "three-way", "Multinomial regression"
+    kind, measure = "category", ex.Measure("Odds ratio", "OR")
+
+    def equations(self, categories):
+        return categories[1:]
+
+    def likelihood(self, data, x):
+        return Softmax(x, data.outcome.value.astype(int), data.mass)
+
+    def response(self, ancillary, categories):
+        return Shares(link=ex.LOGIT)
+
+
+def own(family):
+    return partial(cs.regression, family=family())
+
+
+def vote(formula, **options):
+    return cs.ensemble([cs.logistic(formula, **options), cs.risk_ratio(formula, **options)])
+
+
+# By name: the call, the left of its formula and any more of the right, and its traits.
+FAMILIES = {
+    "logistic": (cs.logistic, "event", "", ""),
+    "risk ratio": (cs.risk_ratio, "event", "", "robust"),
+    "probit": (own(manuals_family()), "event", "", ""),
+    "poisson": (cs.poisson, "visits", " + offset(log(time))", "number"),
+    "linear": (cs.linear, "score", "", "number"),
+    "ordinal": (cs.ordinal, "grade", "", "categories"),
+    "multinomial": (own(ThreeWay), "grade", "", "categories equations"),
+    "conditional": (cs.conditional_logistic, "event", " + strata(set)", "matched"),
+    "cox": (cs.cox, "Surv(time, event)", "", "timed hazard"),
+    "stratified": (cs.cox, "Surv(time, event)", " + strata(sex)", "timed hazard"),
+    "frailty": (partial(cs.cox, frailty="site"), "Surv(time, event)", "", "timed hazard frailty"),
+    "fine-gray": (cs.fine_gray, "Surv(time, cause)", "", "timed hazard competing robust"),
+    "weibull": (cs.parametric, "Surv(time, event)", "", "timed"),
+    "lognormal": (
+        partial(cs.parametric, distribution="lognormal"),
+        "Surv(time, event)",
+        "",
+        "timed",
+    ),
+    "lasso": (partial(cs.lasso, penalty=0.01), "event", "", "predictive"),
+    "linear lasso": (partial(cs.lasso, penalty=0.01), "score", "", "predictive number"),
+    "cox lasso": (
+        partial(cs.lasso, penalty=0.01),
+        "Surv(time, event)",
+        "",
+        "predictive timed hazard",
+    ),
+    "learner": (partial(cs.model, learner="naive_bayes"), "event", "", "predictive opaque"),
+    "ensemble": (vote, "event", "", "predictive opaque"),
+}
+DESIGNS = {"plain": {}, "weighted": {"weights": "w"}, "clustered": {"cluster": "ward"}}
+DESIGNS |= {"imputed": {}, "loaded": {}}
+# The options that a call does not offer, or that it refuses.
+NOT_OFFERED = {
+    "weighted": {"learner", "frailty"},
+    "clustered": {"learner", "frailty", "lasso", "linear lasso", "cox lasso"},
+    "imputed": {name for name, (*_, traits) in FAMILIES.items() if "predictive" in traits},
+}
+
+# Each takes the fit, some new rows, and `time=` if the fit needs one.
+VERBS = {
+    "tidy": lambda fit, new, at: fit,
+    "crude": lambda fit, new, at: fit.table(crude=True),
+    "inline": lambda fit, new, at: fit.inline("marker"),
+    "term_tests": lambda fit, new, at: fit.term_tests(),
+    "aic": lambda fit, new, at: fit.aic,
+    "predict": lambda fit, new, at: fit.predict(new, **at),
+    "probabilities": lambda fit, new, at: fit.probabilities(new),
+    "linear_predictor": lambda fit, new, at: fit.linear_predictor(new),
+    "predict_interval": lambda fit, new, at: fit.predict_interval(new, **at),
+    "standardise": lambda fit, new, at: fit.standardise("arm", **at),
+    "contrast": lambda fit, new, at: fit.contrast({"age": 70}, versus={"age": 50}),
+    "subgroups": lambda fit, new, at: fit.subgroups("arm", "marker > 0"),
+    "trend": lambda fit, new, at: fit.trend("stage", ["I", "II", "III"]),
+    "dose_response": lambda fit, new, at: fit.dose_response("age", 60, at=[50, 70]),
+    "survival": lambda fit, new, at: fit.survival(new[:2], [TIME]),
+    "adjusted_survival": lambda fit, new, at: fit.adjusted_survival("arm", times=[TIME]),
+    "concordance": lambda fit, new, at: fit.concordance(),
+    "proportional_hazards": lambda fit, new, at: fit.proportional_hazards(),
+    "sites": lambda fit, new, at: fit.sites(),
+    "vif": lambda fit, new, at: fit.vif(),
+    "influence": lambda fit, new, at: fit.influence(),
+    "residuals": lambda fit, new, at: fit.residuals(),
+    "equation": lambda fit, new, at: fit.equation(*at.values()),
+    "nomogram": lambda fit, new, at: fit.nomogram(new, times=at.get("time")),
+    "explain": lambda fit, new, at: fit.explain(new, rows=5),
+    "importance": lambda fit, new, at: fit.importance(new, rows=60),
+    "evaluate": lambda fit, new, at: fit.evaluate(new, **at),
+    "recalibrate": lambda fit, new, at: fit.recalibrate(new),
+    "validate": lambda fit, new, at: fit.specification.validate(cohort(1), folds=2, **at),
+}
+INFERENCE = {
+    "crude", "inline", "term_tests", "aic", "predict_interval", "standardise", "contrast",
+    "subgroups", "trend", "dose_response", "survival", "adjusted_survival", "concordance",
+    "proportional_hazards", "sites", "vif", "influence", "residuals",
+}  # fmt: skip
+NEED_ROWS = {
+    "crude", "standardise", "subgroups", "trend", "dose_response", "survival", "adjusted_survival",
+    "concordance", "proportional_hazards", "sites", "influence", "residuals",
+}  # fmt: skip
+ONE_EQUATION = {
+    "inline", "linear_predictor", "contrast", "subgroups", "trend", "dose_response", "vif",
+    "influence", "residuals", "equation", "nomogram",
+}  # fmt: skip
+RISK_INTERVALS = {"predict_interval", "standardise", "survival", "adjusted_survival"}
+ABSOLUTE = {
+    "predict",
+    "predict_interval",
+    "standardise",
+    "equation",
+    "nomogram",
+    "evaluate",
+    "validate",
+}
+
+
+def refusal(traits, design, verb):
+    """The true reasons for refusing this cell, any of which will do. None if it must work."""
+    has = set(traits.split()).__contains__
+    robust = has("robust") or design in ("weighted", "clustered")
+    curves = verb in ("survival", "adjusted_survival")
+    needs_rows = verb in NEED_ROWS or (verb == "predict_interval" and has("hazard"))
+    needs_rows |= verb == "term_tests" and not (robust or has("frailty") or traits == "number")
+    reasons = {
+        "needs a regression's coefficients": has("predictive") and verb in INFERENCE,
+        "one regression|no one linear predictor": has("opaque")
+        and verb in ("equation", "nomogram", "linear_predictor"),
+        "one linear predictor|one coefficient": has("equations") and verb in ONE_EQUATION,
+        "a model file does not hold": design == "loaded" and needs_rows,
+        "one set of rows": design == "imputed" and verb in ("influence", "residuals"),
+        "AIC is not valid": verb == "aic" and (robust or has("frailty") or design == "imputed"),
+        "no absolute risks": has("matched") and verb in ABSOLUTE,
+        "no single risk": has("categories") and verb == "predict",
+        "no categories": not has("categories") and verb == "probabilities",
+        "no random effects": not has("frailty") and verb == "sites",
+        "frailty model gives no intervals": has("frailty") and verb in RISK_INTERVALS,
+        "need an outcome with follow-up": curves and not has("timed"),
+        "With competing events": curves and has("competing"),
+        "one kind of event": verb == "concordance" and (has("competing") or not has("timed")),
+        "for Cox and Fine-Gray": verb == "proportional_hazards" and not has("hazard"),
+        "needs a risk model": verb == "recalibrate"
+        and any(map(has, ("number", "categories", "matched", "competing"))),
+        "only cs.cox and cs.lasso": verb == "recalibrate" and has("timed") and not has("hazard"),
+    }
+    return "|".join(reason for reason, applies in reasons.items() if applies) or None
+
+
+@functools.cache
+def cohort(seed, gaps=False, n=240):
+    random = np.random.default_rng(seed)
+    arm, stage = random.random(n) < 0.5, random.integers(3, size=n)
+    age, marker, sets = random.normal(60, 10, n), random.normal(size=n), np.arange(n) // 4
+    eta = 0.5 * arm + 0.3 * stage + 0.03 * (age - 60) + 0.4 * marker + 0.5 * np.sin(sets // 6)
+    time, end = random.exponential(12 * np.exp(-eta)), random.uniform(2, 12, n)
+    return pd.DataFrame(
+        {
+            "arm": arm,
+            "stage": np.take(["I", "II", "III"], stage),
+            "sex": random.choice(["Female", "Male"], n),
+            "age": age,
+            "marker": np.where(gaps & (random.random(n) < 0.15), np.nan, marker),
+            "time": np.minimum(time, end),
+            "event": time < end,
+            "cause": (time < end) * random.choice([1, 2], n, p=[0.7, 0.3]),
+            "visits": random.poisson(np.minimum(time, end) * np.exp(eta) / 4),
+            "score": eta + random.normal(size=n),
+            "grade": np.digitize(eta + random.logistic(size=n), [0, 1.5]),
+            "set": sets,
+            "ward": sets,
+            "site": sets // 6,
+            "w": 1 + sets % 3,
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("family", "design"),
+    [(f, d) for f in FAMILIES for d in DESIGNS if f not in NOT_OFFERED.get(d, ())],
+)
+def test_each_verb_works_or_gives_a_true_reason(family, design, tmp_path):
+    call, left, more, traits = FAMILIES[family]
+    spec = call(f"{left} ~ {RIGHT}{more}", **DESIGNS[design])
+    if design == "imputed":
+        spec = spec.impute_multiple(2, iterations=1)
+    fit = spec.fit(cohort(1, gaps=design == "imputed"))
+    if design == "loaded":
+        fit = cs.load(fit.save(tmp_path / "model.covstats"))
+    at = {"time": TIME} if "timed" in traits else {}
+    for verb, ask in VERBS.items():
+        reason = refusal(traits, design, verb)
+        if (family, design, verb) == ("poisson", "loaded", "term_tests"):
+            reason = "a model file does not hold"
+        with warnings.catch_warnings(action="ignore", category=cs.CovstatsWarning):
+            try:
+                found = ask(fit, cohort(2), at)
+            except cs.CovstatsError as error:
+                assert reason and re.search(reason, str(error)), f"{verb}: {error}"
+                continue
+        assert not reason, f"{verb} should be refused: {reason}"
+        check(verb, found)
+
+
+def check(verb, found):
+    if isinstance(found, float | pd.Series | pd.DataFrame):
+        assert np.isfinite(
+            pd.DataFrame([found] if np.isscalar(found) else found).select_dtypes("number")
+        ).all(axis=None), verb
+    elif verb in ("crude", "inline"):
+        assert "estimable" not in str(found) and "nan" not in str(found), verb
+    else:
+        numbers = found.tidy()
+        assert (len(numbers) or verb == "recalibrate") and "nan" not in repr(
+            found.table()
+        ).split(), verb
+        assert np.isfinite(numbers[:5].get("estimate", 0)).all(), verb
+        assert found.record().methods, verb
+
+
+def test_every_parameter_of_a_model_with_two_equations_is_shown():
+    from statsmodels.formula.api import mnlogit
+
+    frame = cohort(1).astype({"arm": float})
+    fit, peer = (
+        own(ThreeWay)("grade ~ arm + age").fit(frame),
+        mnlogit("grade ~ arm + age", frame).fit(disp=0),
+    )
+    assert list(fit.tidy()["equation"]) == ["1"] * 3 + ["2"] * 3
+    np.testing.assert_allclose(fit.tidy()["estimate"], peer.params.T.to_numpy().ravel(), rtol=1e-6)
+    np.testing.assert_allclose(fit.tidy()["std_error"], peer.bse.T.to_numpy().ravel(), rtol=1e-6)
+    np.testing.assert_allclose(fit.probabilities(frame), peer.predict(frame), rtol=1e-6)
+
+
+def test_the_manuals_family_is_probit_regression():
+    from statsmodels.formula.api import probit
+
+    frame = cohort(1).astype({"arm": float, "event": float})
+    fit, peer = (
+        FAMILIES["probit"][0]("event ~ arm + age").fit(frame),
+        probit("event ~ arm + age", frame).fit(disp=0),
+    )
+    np.testing.assert_allclose(
+        fit.tidy()[["estimate", "std_error"]], np.c_[peer.params, peer.bse], rtol=1e-6
+    )
