@@ -49,6 +49,7 @@ _TIMES = {
     ],
 }
 _MICROSECONDS = {"ms": 1e3, "s": 1e6, "D": 86_400e6}
+_BLOCK = 8192  # values that stay in the processor's cache
 # By binary exponent, the power of ten that gives the decimals of which float32 is sure.
 _SCALES = 10.0 ** np.clip((150 - np.arange(256)) * np.log10(2), 0, 22).astype(int)
 
@@ -97,10 +98,14 @@ def as_written(column: pa.Array) -> pa.Array:
         return column.cast(pa.string()).cast(pa.float64()) if column.type.scale else column
     if column.type != pa.float32():
         return column
-    short = np.asarray(column)
-    scale = _SCALES[(short.view(np.uint32) >> 23) & 255]
-    rounded = np.rint(short * scale) / scale
-    return pa.array(np.where(rounded.astype(np.float32) == short, rounded, short), from_pandas=True)
+    numbers = np.asarray(column).astype(float)
+    for block in np.split(numbers, range(_BLOCK, len(numbers), _BLOCK)):
+        short = block.astype(np.float32)
+        scale = _SCALES.take((short.view(np.uint32) >> 23) & 255)
+        rounded = np.rint(block * scale) / scale
+        typed = np.flatnonzero(rounded.astype(np.float32) == short)
+        block[typed] = rounded[typed]
+    return pa.array(numbers, from_pandas=bool(column.null_count))
 
 
 def read_package(data: bytes, suffix: str, path: Path, options: Options) -> Grid:
