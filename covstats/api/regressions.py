@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from covstats.api.fluent import Specification
-from covstats.cohort.study import StudyDesign
+from covstats.cohort.study import study_of
 from covstats.core.family import Family, Intervals
 from covstats.core.model import TIMED, check_outcome
 from covstats.core.regression import Regression
@@ -16,7 +16,7 @@ from covstats.families.fine_gray import FineGray
 from covstats.families.glm import Linear, Logistic, Poisson, RiskRatio
 from covstats.families.ordinal import Ordinal
 from covstats.families.parametric import LogNormal, Weibull
-from covstats.formula import level_name
+from covstats.formula import level_name, take_option
 from covstats.formula.causes import Cause, Censored, censored_levels
 
 
@@ -153,6 +153,7 @@ def cox(
     `weights`, `frequencies`, `cluster` and `firth` are as in `logistic`. `frailty` names a
     column, such as the site, each of whose values gets a Gaussian random effect.
     """
+    formula, frailty = take_option(formula, "frailty", frailty)
     options: dict[str, Any] = {"firth": firth, "intervals": intervals, "confidence": confidence}
     family = (
         Cox(ties=ties, **options)
@@ -210,5 +211,5 @@ def _specify(
     cluster: str | None,
 ) -> Specification:
     check_outcome(formula, survival=family.kind in TIMED, call=call)
-    study = StudyDesign(None, weights, frequencies, cluster)
+    formula, study = study_of(formula, weights, frequencies, cluster)
     return Specification(Regression(formula, family, study=study))

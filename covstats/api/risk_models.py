@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from covstats.api.fluent import Fit, Specification, as_names
-from covstats.cohort.study import StudyDesign
+from covstats.cohort.study import study_of
 from covstats.errors import FormulaError, OptionError, check_seed, examples
 from covstats.families.cox import Ties
 from covstats.families.lasso.penalised import Lasso
@@ -38,7 +38,8 @@ def lasso(
         raise FormulaError("cs.lasso needs a formula with an outcome, such as 'death ~ .'.")
     penalty = "1se" if penalty is None else penalty
     options = LassoOptions(penalty, alpha, as_names(keep), folds, seed, ties)
-    return Specification(Lasso(formula, options, study=StudyDesign(weights=weights)))
+    formula, study = study_of(formula, weights)
+    return Specification(Lasso(formula, options, study=study))
 
 
 def model(
@@ -54,7 +55,8 @@ def model(
         raise FormulaError("cs.model needs a formula with an outcome, such as 'death ~ age'.")
     check_seed(seed)
     found = find_learner(learner, survival=is_call(outcome, "Surv"))
-    return Specification(Learning(formula, found.having(parameters), parameters, seed))
+    formula, study = study_of(formula)
+    return Specification(Learning(formula, found.having(parameters), parameters, seed, study=study))
 
 
 def ensemble(

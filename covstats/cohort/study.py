@@ -11,7 +11,17 @@ import pandas as pd
 
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples
-from covstats.formula import Columns, Name, Node, Source, columns_in, evaluate, learn, parse
+from covstats.formula import (
+    Columns,
+    Name,
+    Node,
+    Source,
+    columns_in,
+    evaluate,
+    learn,
+    parse,
+    take_option,
+)
 from covstats.formula.syntax import renamed
 
 MAX_REPEATS = 20_000_000
@@ -65,6 +75,17 @@ class StudyDesign:
             for option, text in self.sampling.items()
         }
         return replace(self, **given, id=None if self.id is None else names.get(self.id))
+
+
+def study_of(
+    formula: str,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+) -> tuple[str, StudyDesign]:
+    """A model's options, with any cluster() moved there from its formula."""
+    formula, cluster = take_option(formula, "cluster", cluster)
+    return formula, StudyDesign(None, weights, frequencies, cluster)
 
 
 def node_of(expression: str, columns: Collection[str]) -> Node:

@@ -11,12 +11,15 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort, as_cohort, preparation
+from covstats.cohort.binomial import COUNT, by_outcome
+from covstats.cohort.columns import rename
 from covstats.cohort.study import StudyDesign
 from covstats.core.predictor import LinearPredictor, Response
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError, OptionError
 from covstats.facts import MissingValues
 from covstats.formula import (
+    Columns,
     Design,
     Formula,
     Name,
@@ -32,6 +35,7 @@ from covstats.formula import (
     term_name,
 )
 from covstats.formula.model_data import outcome_of
+from covstats.formula.syntax import Call
 from covstats.learners.tuning import Search, Tuning
 from covstats.partitions import refuse
 from covstats.result import Fact, Record, Result, Sample
@@ -84,13 +88,28 @@ class Analysis(ABC):
         """Whether the model's own output is a score rather than a risk."""
         return False
 
+    @property
+    def counts(self) -> Call | None:
+        """An outcome of `cbind(cases, others)`."""
+        outcome = sides(self.formula)[0]
+        if isinstance(outcome, Call) and outcome.function == "cbind" and self.kind == "binary":
+            return outcome
+        return None
+
+    def sampled(self, cohort: Cohort, *, where_possible: bool = False) -> Cohort:
+        """The cohort under this analysis's study design."""
+        cohort = cohort.sampled(self.study, where_possible=where_possible)
+        return by_outcome(cohort, counts) if (counts := self.counts) else cohort
+
     def parse(self, cohort: Cohort) -> Formula:
         """The formula with `.` spelt out, before any selection."""
-        return parse_formula(self.formula, cohort, self.apart(cohort))
+        formula = parse_formula(self.formula, cohort, self.apart(cohort))
+        return replace(formula, outcome=Name(str(counts))) if (counts := self.counts) else formula
 
     def apart(self, cohort: Cohort) -> list[str]:
         """The columns that its options read, which `.` leaves out."""
-        return self.study.columns(cohort)
+        counted = [str(counts), COUNT] if (counts := self.counts) else []
+        return [*self.study.columns(cohort), *counted]
 
     def read_outcome(self, node: Node, cohort: Cohort) -> Outcome:
         return read_outcome(node, cohort)
@@ -289,9 +308,12 @@ class Model(Result):
         """
         cohort, needed = as_cohort(data), self.columns
         if outcome:
-            needed += [*columns_in(outcome_of(self.formula)), *self.analysis.study.columns(cohort)]
+            needed += columns_in(self.analysis.counts or outcome_of(self.formula))
+            needed += self.analysis.study.columns(cohort)
         cohort = preparation.replay(self.preparation, cohort, needed)
-        return cohort.sampled(self.analysis.study, where_possible=True) if outcome else cohort
+        if respelt := Columns(cohort.columns).renaming(set(needed) - set(cohort.columns)):
+            cohort = rename(cohort, {old: new for old, new in respelt.items() if old not in needed})
+        return self.analysis.sampled(cohort, where_possible=True) if outcome else cohort
 
     def prepare(self, data: Any) -> Cohort:
         """The rows as the model sees them: as trained, and then imputed and transformed."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import as_cohort
-from covstats.cohort.study import StudyDesign
+from covstats.cohort.study import study_of
 from covstats.core.model import check_outcome
 from covstats.curves import gray
 from covstats.curves.curve_groups import CurveGroups, Members
@@ -49,7 +49,7 @@ def competing_risks(
     are those of `kaplan_meier`. R's multi-state `survfit`, and `cuminc` for Gray's test.
     """
     check_outcome(formula, survival=True, call="competing_risks")
-    study = StudyDesign(None, weights, frequencies, cluster)
+    formula, study = study_of(formula, weights, frequencies, cluster)
     return CompetingRisks(formula, band, confidence, study, censored_levels(censored))
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from covstats.cohort.study import StudyDesign
+from covstats.cohort.study import study_of
 from covstats.core.model import check_outcome
 from covstats.curves import logrank
 from covstats.curves.curve_groups import CurveGroups, Members
@@ -41,7 +41,8 @@ def kaplan_meier(
     and `cluster` are as in `logistic`: with weights or clusters, intervals and tests are robust.
     """
     check_outcome(formula, survival=True, call="kaplan_meier")
-    return KaplanMeier(formula, band, confidence, StudyDesign(None, weights, frequencies, cluster))
+    formula, study = study_of(formula, weights, frequencies, cluster)
+    return KaplanMeier(formula, band, confidence, study)
 
 
 class KaplanMeier(CurveSpecification):

@@ -77,7 +77,7 @@ def inline(model: RegressionModel, name: str, style: Style) -> str:
     """The estimate for a coefficient's name, or for a variable that has only one."""
     table, measure = model.tidy(), model.family.measure
     found = table[table["term"] == name]
-    found = found if len(found) else table[table["variable"] == name]
+    found = found if len(found) else table[table["variable"] == scenarios.column_named(model, name)]
     if len(found) != 1:
         choices = (found if len(found) else table)["term"]
         raise OptionError(f"{name!r} does not name one coefficient. {suggestion(name, choices)}")

@@ -43,10 +43,9 @@ def dose_response(
     given: Mapping[str, Any] | None,
 ) -> DoseResponse:
     measure, confidence, given = model.family.measure, model.confidence, given or {}
-    variables, label = (
-        scenarios.variables_of(model, column),
-        scenarios.label_of_column(model, column),
-    )
+    column = scenarios.column_named(model, column)
+    variables = scenarios.variables_of(model, column)
+    label = scenarios.label_of_column(model, column)
     if all(variable.levels or variable.binary for variable in variables):
         raise OptionError(f"{column} enters the model as categories. Use rcs({column}, 4).")
     observed = _observed(model, column)

@@ -15,7 +15,16 @@ from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
 from covstats.engine.blocks import Array
 from covstats.errors import FitError, OptionError, examples, suggestion
-from covstats.formula import Design, DesignRows, Name, Variable, columns_in, level_name, replay
+from covstats.formula import (
+    Columns,
+    Design,
+    DesignRows,
+    Name,
+    Variable,
+    columns_in,
+    level_name,
+    replay,
+)
 from covstats.prose import listing
 from covstats.steps.step import replay_steps
 
@@ -26,6 +35,12 @@ Changes = Mapping[str, Sequence[Any] | Array]  # by column, on the analyst's sca
 def check_describes_cohort(model: RegressionModel) -> None:
     if model.analysis.plan.balance:
         raise OptionError("A balanced fit does not describe the cohort. Fit without balance().")
+
+
+def column_named(model: RegressionModel, name: str) -> str:
+    """A column that the model rests on, which may be asked for in another letter case."""
+    sources = (source for step in model.preparation for source in step.sources)
+    return Columns([*model.columns, *sources]).find(name)
 
 
 def made_from(model: RegressionModel, column: str) -> set[str]:
@@ -49,7 +64,7 @@ def variables_of(model: RegressionModel, column: str, strata: bool = False) -> l
 def variable_named(model: RegressionModel, name: str) -> Variable:
     """A variable that is a term of its own and in no other, by its name or its column's."""
     named = [variable for variable in model.design.variables if variable.name == name]
-    variable, *others = named or variables_of(model, name)
+    variable, *others = named or variables_of(model, column_named(model, name))
     if isinstance(variable.expression, Name):
         others += variables_of(model, variable.expression.name)
     terms = [term.name for term in model.design.terms if {variable, *others} & set(term.variables)]
@@ -59,7 +74,7 @@ def variable_named(model: RegressionModel, name: str) -> Variable:
 
 
 def label_of_column(model: RegressionModel, column: str) -> str:
-    return model.labels.get(column, column)
+    return model.labels.get(column_named(model, column), column)
 
 
 def described(model: RegressionModel, values: Mapping[str, Any]) -> str:
@@ -68,6 +83,7 @@ def described(model: RegressionModel, values: Mapping[str, Any]) -> str:
 
 def differences(model: RegressionModel, changes: Changes, remedy: str) -> Parameters:
     """The linear predictor of a patient with each set of values but the first, less the first."""
+    changes = {column_named(model, name): values for name, values in changes.items()}
     varied = [name for name in changes if variables_of(model, name) and len(set(changes[name])) > 1]
     moved = {name for column in varied for name in made_from(model, column)}
     terms, size = [], len(next(iter(changes.values())))
@@ -114,6 +130,7 @@ class Exposure:
     @classmethod
     def of(cls, model: RegressionModel, column: str, at: Sequence[Any] | None) -> Exposure:
         check_describes_cohort(model)
+        column = column_named(model, column)
         variables = variables_of(model, column, strata=True)
         for term in model.design.terms:
             known = model.parameters.estimable[model.positions(term.name)].all()

@@ -17,7 +17,17 @@ from covstats.core.regression_model import RegressionModel
 from covstats.effects import scenarios
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError
-from covstats.formula import Name, Variable, columns_in, evaluate, label_of, learn, parse, term_name
+from covstats.formula import (
+    Columns,
+    Name,
+    Variable,
+    columns_in,
+    evaluate,
+    label_of,
+    learn,
+    parse,
+    term_name,
+)
 from covstats.prose import in_sentence, listing
 from covstats.render import Cell, Column, PValue, Row, Table
 from covstats.result import Method, Summary
@@ -108,7 +118,7 @@ def _nested(model: SingleRegression, exposure: Variable, factor: str) -> ModelFr
     """The rows with the exposure nested in the factor, so that a coefficient is one subgroup's."""
     cohort, formula = model.rows.cohort, model.formula
     source = model.training if model.learnt else cohort  # "age >= 65" means age before any step
-    node = Name(factor) if factor in source.columns else parse(factor)
+    node = Columns(source.columns).parse(factor)
     fixed = columns_in(exposure.expression, formula.outcome or node)
     if set(columns_in(node)) & {name for own in fixed for name in scenarios.made_from(model, own)}:
         raise OptionError(f"Subgroups of {factor} depend on the exposure or on the outcome.")

@@ -12,10 +12,9 @@ from covstats.formula.rows import DesignRows, Groups, replay
 from covstats.formula.syntax import Name, Node, columns_in, is_call, parse
 from covstats.formula.terms import (
     Formula,
-    binomial_counts,
     parse_formula,
     sides,
-    split_options,
+    take_option,
     term_name,
 )
 from covstats.formula.values import Values, from_pandas, level_name
@@ -39,7 +38,6 @@ __all__ = [
     "Source",
     "Values",
     "Variable",
-    "binomial_counts",
     "columns_in",
     "evaluate",
     "from_pandas",
@@ -57,6 +55,6 @@ __all__ = [
     "read_variable",
     "replay",
     "sides",
-    "split_options",
+    "take_option",
     "term_name",
 ]

@@ -16,7 +16,7 @@ _ADVICE = {
     "rcs ns bs poly": "It must be a term of a formula, or part of an interaction.",
     "offset cluster frailty": "It must be a term of a formula, added with +.",
     "frailty.gamma frailty.t": "Frailties are Gaussian: write frailty({x}).",
-    "cbind": "Give one row to each outcome, with its count in a column that frequencies= names.",
+    "cbind": "It belongs on the left of '~', in a model of a yes/no outcome such as cs.logistic.",
     "tt": TIME_VARYING,
     "pspline s te ti lo nsk mSpline smooth.spline fp": (
         "For a smooth curve, write rcs({x}, 4) or ns({x}, df = 4)."

@@ -141,12 +141,11 @@ def outcome_of(formula: Formula) -> Node:
     """The outcome of a formula that can be fitted."""
     if formula.outcome is None:
         raise FormulaError(f"The formula needs an outcome, as in 'death ~ {str(formula)[:60]}'.")
-    for option, node in (("cluster", formula.cluster), ("frailty", formula.frailty)):
-        if node:  # a model that takes the option has moved it there by now
-            raise FormulaError(
-                f'Take {option}({node}) out of the formula, and give {option}="{node}" to a model '
-                "that has this option."
-            )
+    # A model that takes these has moved them to its options by now.
+    if formula.frailty:
+        raise FormulaError(f"frailty() is for cs.cox. Here, write cluster({formula.frailty}).")
+    if formula.cluster:
+        raise FormulaError(f"Take cluster({formula.cluster}) out of this formula.")
     if both := set(formula.strata) & set(formula.variables):
         raise FormulaError(f"{both.pop()} cannot be both a predictor and in strata().")
     return formula.outcome

@@ -66,30 +66,21 @@ def sides(text: str) -> tuple[Node | None, Node]:
     return spelt_out(left) if isinstance(left, Call) and left.function == "Surv" else left, right
 
 
-def split_options(text: str) -> tuple[str, dict[str, str]]:
-    """The formula without cluster() and frailty(), and the options that they stand for.
+def take_option(text: str, option: str, given: str | None) -> tuple[str, str | None]:
+    """The formula without its cluster() or frailty(), and the value of the option of that name.
 
-    "y ~ x + cluster(id)" gives "y ~ x" and {"cluster": "id"}. This needs no data.
+    "y ~ x + cluster(id)" gives "y ~ x" and "id". This needs no data.
     """
     outcome, right = sides(text)
     summands = list(_summands(right, True))
-    options = _options(summands)
-    if not options:
-        return text, {}
-    kept = [f"{'+' if added else '-'} {s}" for s, added in summands if not is_call(s, *_OPTIONS)]
-    rest = " ".join(kept).removeprefix("+ ") or "1"
-    named = {key: x.name if isinstance(x, Name) else str(x) for key, x in options.items()}
-    return f"{outcome or ''} ~ {rest}".strip(), named
-
-
-def binomial_counts(text: str) -> tuple[Node, Node] | None:
-    """The cases and the non-cases of `cbind(cases, controls) ~ ...`. This needs no data."""
-    outcome, _ = sides(text)
-    if not (isinstance(outcome, Call) and outcome.function == "cbind"):
-        return None
-    if len(outcome.children) != 2:
-        raise FormulaError(f"Cannot use {outcome}. Write cbind(cases, total - cases).")
-    return outcome.children[0], outcome.children[1]
+    if (node := _options(summands).get(option)) is None:
+        return text, given
+    written = node.name if isinstance(node, Name) else str(node)
+    if given not in (None, written):
+        raise FormulaError(f"Give {option}({node}) or {option}={given!r}, not both.")
+    names = [name for name in _OPTIONS if name.startswith(option)]
+    kept = [f"{'+' if added else '-'} {s}" for s, added in summands if not is_call(s, *names)]
+    return f"{outcome or ''} ~ {' '.join(kept).removeprefix('+ ') or '1'}".strip(), written
 
 
 def parse_formula(text: str, source: Source, apart: Collection[str] = ()) -> Formula:

@@ -61,7 +61,7 @@ def contest(
     cohort = as_cohort(data)
     for spec in specs.values():
         scoring.check_predicts(spec, "A comparison")
-        cohort = cohort.sampled(replace(spec.study, weights=None)).repeated()
+        cohort = replace(spec, study=replace(spec.study, weights=None)).sampled(cohort).repeated()
     drawn = scheme.draw(cohort, next(iter(specs.values())))
     validations, fits = {}, {}
     for name, spec in specs.items():

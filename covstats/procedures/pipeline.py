@@ -42,7 +42,7 @@ class HeldOut(NamedTuple):
 
 def fit(analysis: Analysis, cohort: Cohort, formula: Formula | None = None) -> Model:
     """Fit without warnings, as resampling does. They stay in the model's `cautions`."""
-    cohort = cohort.sampled(analysis.study)
+    cohort = analysis.sampled(cohort)
     formula, arranged = formula or analysis.parse(cohort), analysis.arranged(cohort)
     if arranged.plan or arranged.needs_calibration:
         model = replace(_fit_with_steps(arranged, formula, cohort), cohort=cohort)

@@ -21,7 +21,7 @@ from covstats.evaluation.predictions import Predictions
 from covstats.evaluation.scored_cohort import ScoredCohort, with_patients
 from covstats.evaluation.site_validation import SiteValidation
 from covstats.evaluation.validation import Refit, Validation, tracked
-from covstats.formula import Formula, Outcome, columns_in, label_of, parse, term_name
+from covstats.formula import Columns, Formula, Outcome, columns_in, label_of, term_name
 from covstats.formula.model_data import outcome_of
 from covstats.formula.variable import Rows
 from covstats.procedures import pipeline, scoring
@@ -77,7 +77,7 @@ def validate(
     analysis: Analysis, data: Any, scheme: Scheme, time: float | None, names: Any
 ) -> Validation:
     scoring.check_predicts(analysis, "Validation")
-    cohort = as_cohort(data).sampled(analysis.study).repeated()
+    cohort = analysis.sampled(as_cohort(data)).repeated()
     validation, _ = run("Model", analysis, cohort, scheme.draw(cohort, analysis), time, names)
     for caution in validation.cautions:
         warn(caution)
@@ -93,7 +93,7 @@ def run(
     names: str | Sequence[str] | None,
 ) -> tuple[Validation, Model]:
     """The validation, and the specification's fit to all the rows."""
-    cohort = cohort.sampled(analysis.study)
+    cohort = analysis.sampled(cohort)
     formula = analysis.parse(cohort)
     if drawn.site:
         _refuse_site_terms(drawn.site, formula, cohort, time)
@@ -140,7 +140,7 @@ def _strata(outcome: Outcome) -> Array:
 def _refuse_site_terms(site: str, formula: Formula, cohort: Cohort, time: float | None) -> None:
     """A site that was left out has no coefficient, and no baseline hazard."""
     needed = (*formula.variables, *(formula.strata if time is not None else ()))
-    own = {site} if site in cohort.columns else set(columns_in(parse(site)))
+    own = set(columns_in(Columns(cohort.columns).parse(site)))
     if len(own) == 1 and own <= set(columns_in(*needed)):
         raise OptionError(
             f"A model that uses {site} cannot predict for a site that was left out. Take it out "

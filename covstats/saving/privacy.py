@@ -65,7 +65,8 @@ class Censor:
                 return replace(value, curves=curves)
             case Analysis() if self.cohorts and "." in columns_in(parse(value.formula)):
                 with contextlib.suppress(CovstatsError):  # `. - name` names a column to no purpose
-                    spelt = str(value.parse(self.cohorts[-1]))
+                    formula = value.parse(self.cohorts[-1])
+                    spelt = str(replace(formula, outcome=value.counts or formula.outcome))
                     parse(spelt)  # it may now be too long
                     return replace(value, formula=spelt)
             case Record():
@@ -97,7 +98,7 @@ class Censor:
     def _used_columns(self) -> set[str]:
         """Those of the predictors, the outcome and the study design."""
         analysis, used = self.model.analysis, {*self.needed}
-        used.update(columns_in(self.model.formula.outcome or Name("")))
+        used.update(columns_in(analysis.counts or self.model.formula.outcome or Name("")))
         for cohort in self.cohorts:
             used.update(analysis.apart(cohort))
         return used if self.cohorts else {step.column for step in self.model.preparation}

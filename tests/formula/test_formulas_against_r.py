@@ -92,3 +92,62 @@ def test_expressions(cohort, expression):
 def test_a_refusal_says_what_to_write(cohort, formula, advice):
     with pytest.raises(cs.CovstatsError, match=advice):
         cs.cox(formula).fit(cohort)
+
+
+@pytest.mark.parametrize(
+    ("call", "option"),
+    [
+        (cs.cox, "frailty"),
+        (cs.parametric, "cluster"),
+        (cs.kaplan_meier, "cluster"),
+        (cs.competing_risks, "cluster"),
+    ],
+)
+def test_cluster_and_frailty_are_the_options_of_those_names(cohort, call, option):
+    formula = "Surv(time, status) ~ trt"
+    assert call(f"{formula} + {option}(id)") == call(formula, **{option: "id"})
+    with pytest.raises(cs.FormulaError, match=r"write cluster\(inst\)"):
+        cs.logistic("y ~ trt + frailty(inst)").fit(cohort)
+
+
+def test_counts_of_cases_and_others_are_the_patients_that_they_count(cohort, tmp_path):
+    table = cohort.frame[["events", "ph.ecog", "age", "trt"]]
+    times = table[["events", "ph.ecog"]].to_numpy(int).ravel()
+    rows = table.loc[table.index.repeat(2).repeat(times), ["age", "trt"]]
+    rows = rows.assign(y=np.tile([1, 0], len(table)).repeat(times)).reset_index(drop=True)
+    ours, theirs = cs.logistic("cbind(events, ph.ecog) ~ ."), cs.logistic("y ~ .")
+    counted, listed = ours.fit(table), theirs.fit(rows)
+    assert (counted.n, counted.events) == (listed.n, listed.events)
+    loaded = cs.load(counted.save(tmp_path / "model.covstats"))
+    for one, other in [
+        (counted.standardise("trt"), listed.standardise("trt")),
+        (loaded.evaluate(table), listed.evaluate(rows.copy())),
+        (ours.validate(table, folds=2), theirs.validate(rows, folds=2)),
+    ]:
+        assert_allclose(one.tidy()["estimate"], other.tidy()["estimate"], atol=1e-9)
+    with pytest.raises(cs.DataError, match="negative"):
+        cs.logistic("cbind(events, 1 - events) ~ age").fit(table)
+    with pytest.raises(cs.FormulaError, match=r"cs\.logistic"):
+        cs.poisson("cbind(events, trt) ~ age").fit(table)
+
+
+def test_verbs_find_a_column_in_another_letter_case(cohort):
+    upper = cohort.frame.rename(columns=str.upper)
+    spec = cs.logistic("y ~ rcs(age, 3) + trt + wt.loss").impute()
+    fit, plain = spec.fit(upper), spec.fit(cohort)
+    assert_allclose(fit.predict(cohort), plain.predict(upper))
+    assert fit.inline("trt") == plain.inline("trt")
+    for ask in (
+        lambda one: one.standardise("trt"),
+        lambda one: one.dose_response("age"),
+        lambda one: one.subgroups("trt", "sex == 1"),
+        lambda one: one.contrast({"age": 70}, versus={"age": 50}),
+    ):
+        assert_allclose(ask(fit).tidy()["estimate"], ask(plain).tidy()["estimate"])
+    with pytest.raises(cs.OptionError, match="cannot predict for a site"):
+        cs.logistic("y ~ factor(inst)").validate(upper, site="inst")
+
+
+def test_a_table_compares_the_levels_of_an_ordered_factor(cohort):
+    ordered, plain = (cs.logistic(f"y ~ {f}(ph.ecog)").fit(cohort) for f in ("ordered", "factor"))
+    assert ordered.table().texts() == plain.table().texts()

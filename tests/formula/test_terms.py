@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import covstats as cs
-from covstats.formula import binomial_counts, parse_formula, split_options
+from covstats.formula import parse_formula, take_option
 
 
 @pytest.fixture
@@ -57,14 +57,15 @@ def test_refusals(cohort, formula, message):
         parse_formula(formula, cohort)
 
 
-def test_options_and_counts_are_found_without_data():
+def test_options_are_found_without_data():
     text = "survival::Surv(t, e) ~ survival::cluster(`the id`) - 1 + a * b + frailty.gaussian(site)"
-    options = {"cluster": "the id", "frailty": "site"}
-    assert split_options(text) == ("Surv(t, e) ~ - 1 + a * b", options)
-    assert split_options("y ~ frailty(g, dist = 'gauss')") == ("y ~ 1", {"frailty": "g"})
-    assert split_options("y~a") == ("y~a", {})
-    assert [str(x) for x in binomial_counts("cbind(k, n - k) ~ a")] == ["k", "n - k"]
-    assert binomial_counts("y ~ a") is None
+    rest, cluster = take_option(text, "cluster", None)
+    assert cluster == "the id"
+    assert take_option(rest, "frailty", "site") == ("Surv(t, e) ~ - 1 + a * b", "site")
+    assert take_option("y ~ frailty(g, dist = 'gauss')", "frailty", None) == ("y ~ 1", "g")
+    assert take_option("y~a", "cluster", "b") == ("y~a", "b")
+    with pytest.raises(cs.FormulaError, match="not both"):
+        take_option("y ~ cluster(a)", "cluster", "b")
 
 
 def test_the_stop_time_is_a_predictor_once_rows_are_split_at_every_event(traps):

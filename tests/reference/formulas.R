@@ -52,6 +52,7 @@ cox <- c(
   "Surv(time, status) ~ I(age/10) + I(sex == 2)",
   "Surv(time, status) ~ cut(age, c(0, 50, 60, 70, 100))",
   "Surv(time, status) ~ offset(log(bili)) + age",
+  "Surv(time, status) ~ age + trt + cluster(id)",
   "Surv(pmin(time, 365), status == 1 & time <= 365) ~ trt",
   "Surv(age, age + time/365.25, status) ~ trt + age",
   "Surv(as.numeric(as.Date(left) - as.Date(admitted)), status) ~ trt + I(as.Date(admitted) <= '2020-06-30')",
@@ -82,7 +83,8 @@ logistic <- c(
   "y ~ paste(sex, trt)", "y ~ substr(icd, 1, 1)", "y ~ grepl('^I2[0-5]', icd)", "y ~ as.character(ph.ecog)",
   "y ~ case_when(bmi < 25 ~ 'normal', bmi < 30 ~ 'over', TRUE ~ 'obese')",
   "y ~ dplyr::case_when(age > 70 ~ 1, TRUE ~ 0)", "y ~ ifelse(is.na(wt.loss), 0, wt.loss) + is.na(wt.loss)",
-  "y ~ sin(2 * pi * inst/8) + cos(2 * pi * inst/8)", "I(sbp >= 140) ~ scale(age) + log2(bili)"
+  "y ~ sin(2 * pi * inst/8) + cos(2 * pi * inst/8)", "I(sbp >= 140) ~ scale(age) + log2(bili)",
+  "cbind(events, ph.ecog) ~ age + celltype", "cbind(ph.ecog, 3 - ph.ecog) ~ trt * sex"
 )
 linear <- c("sbp ~ poly(age, 4) + celltype", "log(sbp) ~ ns(bmi, 5) + factor(sex)", "sbp ~ 0 + ordered(ph.ecog)")
 poisson <- c("events ~ ns(age, 3) + offset(log(pyears))", "events ~ trt + offset(log(pyears/1000))")

@@ -44,7 +44,7 @@ class Lasso(Analysis):
     def path(self, cohort: Cohort) -> Summary:
         if self.plan.balance:
             raise OptionError(_BALANCED_PATH)
-        cohort = cohort.sampled(self.study)
+        cohort = self.sampled(cohort)
         with single_threaded_blas():
             formula, cohort, _ = prepare(self.plan.preparation, self.parse(cohort), cohort)
             problem = LassoProblem(self.options, formula, cohort)
