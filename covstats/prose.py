@@ -1,7 +1,69 @@
 """Turns of phrase that methods sections, titles and footnotes share."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Words that rest on so many patients or events, and what is said if those are too few."""
+
+    text: str
+    fewest: float
+    instead: str = "withheld"
+
+
+class Text(str):
+    """A string that knows its counts of patients, so that `Style.prose` can round or hide them.
+
+    A part that is a number is such a count. A plain string is never changed, so write other
+    numbers as strings. A `Passage` marks words that would give a small group away:
+
+        phrase("We left out {} (n = {}).", counted(12, "row"), 9)
+        Text("Their median age was ", Passage("61 years", fewest=9), ".")
+
+    `phrase`, `joined`, `listing`, `counted` and `+` keep the parts. An f-string, `str.join` and
+    the other methods of `str` give a plain string, whose counts would be published as they are.
+    """
+
+    parts: tuple[str | float | Passage, ...]
+
+    def __new__(cls, *parts: str | float | Passage) -> Text:
+        flat = [x for part in parts for x in (part.parts if isinstance(part, Text) else [part])]
+        text = super().__new__(cls, "".join(map(_in_full, flat)))
+        text.parts = tuple(part for part in flat if part != "")
+        return text
+
+    def __add__(self, other: str) -> Text:
+        return Text(self, other)
+
+    def __radd__(self, other: str) -> Text:
+        return Text(other, self)
+
+
+def _in_full(part: str | float | Passage) -> str:
+    if isinstance(part, Passage):
+        return part.text
+    return part if isinstance(part, str) else f"{part:,.0f}"
+
+
+def phrase(template: str, *values: str | float | Passage) -> str:
+    """The template with a value at each `{}`. Users' words are values, never in the template."""
+    first, *rest = template.split("{}")
+    return _text(first, *(part for pair in zip(values, rest, strict=True) for part in pair))
+
+
+def joined(separator: str, items: Iterable[str]) -> str:
+    """As `separator.join(items)`, keeping their counts."""
+    return _text(*[part for item in items for part in (separator, item)][1:])
+
+
+def _text(*parts: str | float | Passage) -> str:
+    text = Text(*parts)
+    return str(text) if all(isinstance(part, str) for part in text.parts) else text
 
 
 def listing(items: Iterable[str], conjunction: str = "and") -> str:
@@ -10,8 +72,8 @@ def listing(items: Iterable[str], conjunction: str = "and") -> str:
     if not most:
         return last
     if any(", " in re.sub(r"\([^()]*\)", "", item) for item in (*most, last)):
-        return f"{'; '.join(most)}; {conjunction} {last}"
-    return f"{', '.join(most)} {conjunction} {last}"
+        return joined("; ", [*most, f"{conjunction} " + last])
+    return joined(", ", most) + f" {conjunction} " + last
 
 
 def unit_in_brackets(label: str) -> str:
@@ -39,8 +101,14 @@ def in_set(name: str) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    """Such as 1 row, or 1,234 rows."""
-    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+    """So many patients, rows or events: 1 row, or 1,234 rows. For other things, see `several`."""
+    # A singular would give a hidden count away.
+    return Text(count, f" {noun}", Passage("", 1, "s") if count == 1 else "s")
+
+
+def several(count: float, noun: str) -> str:
+    """So many of what is no patient, and so is never hidden: 1 predictor, or 3 folds."""
+    return str(counted(count, noun))
 
 
 def percent(share: float) -> str:

@@ -30,7 +30,7 @@ from covstats.cohort.files.typed import PACKAGES, read_package, read_parquet
 from covstats.cohort.recoding import missing_codes
 from covstats.cohort.stacking import with_own_ids
 from covstats.errors import FileError, OptionError, examples, suggestion, warn
-from covstats.prose import counted
+from covstats.prose import counted, several
 from covstats.result import Exclusion, Method
 
 Location = str | os.PathLike[str]
@@ -199,7 +199,7 @@ def _one_above_another(tables: Sequence[tuple[Path, Grid]], sheets: bool) -> Gri
 
 def _sources(files: Sequence[Path], grids: Sequence[Grid]) -> Iterator[str]:
     """Several files go unnamed, since each may be named after a patient."""
-    which = f"the file {files[0].name}" if len(files) == 1 else counted(len(files), "file")
+    which = f"the file {files[0].name}" if len(files) == 1 else several(len(files), "file")
     yield f"The data were read from {which}."
     if len(grids) > len(files):
         yield f"{len(grids):,} tables were combined."

@@ -12,7 +12,7 @@ import pandas as pd
 from covstats.errors import CovstatsError, FitError, OptionError, check_count, check_seed
 from covstats.learners.learner import Learner
 from covstats.parallel import progress
-from covstats.prose import counted
+from covstats.prose import several
 from covstats.render import Column, Number, Row, Table
 from covstats.result import Method, Record, Result
 
@@ -102,7 +102,7 @@ class Search:
         )
         text = (
             f"The parameters of {learner.title} ({ranges}) were tuned by "
-            f"{counted(self.trials, 'trial')} of Bayesian optimisation (tree-structured Parzen "
+            f"{several(self.trials, 'trial')} of Bayesian optimisation (tree-structured Parzen "
             f"estimator, seed {self.seed}) for the mean {metric} in stratified {self.folds}-fold "
             f"cross-validation of {scope}."
         )

@@ -19,7 +19,7 @@ from covstats.formula import Design, Formula, ModelData, columns_in
 from covstats.formula.variable import describe, observe
 from covstats.parallel import run_jobs
 from covstats.procedures.pooling import PooledRegression
-from covstats.prose import counted, in_sentence, listing
+from covstats.prose import counted, in_sentence, listing, several
 from covstats.result import Fact, Method, Sentence, Summary
 from covstats.steps.columns import predictor_columns
 from covstats.steps.completion import MAX_LEVELS, Completer, blocks_of, with_any_values
@@ -111,7 +111,7 @@ class ChainedImputation(Fact):
         account = (
             f"{self.note} They were assumed to be missing at random. Each imputation used "
             f"predictive mean matching with {DONORS} donors from a bootstrap sample, over "
-            f"{counted(self.iterations, 'iteration')}. The imputation models included the terms "
+            f"{several(self.iterations, 'iteration')}. The imputation models included the terms "
             f"of the analysis, with {outcome}."
         )
         if helpers := listing(map(in_sentence, self.auxiliary)):

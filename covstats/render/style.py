@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from covstats.errors import OptionError, check_choice, check_count, check_share
+from covstats.prose import Passage, Text
 
 MISSING = "–"
 _NARROW_SPACE = "\N{NARROW NO-BREAK SPACE}"
@@ -155,7 +156,9 @@ class Style:
         )
 
     def prose(self, text: str) -> str:
-        """A sentence or header, with its counts ("n = 12", "12 patients") in this style."""
+        """A sentence or header, with the counts that it knows of (see `Text`) in this style."""
+        if isinstance(text, Text):
+            return self._worded(text)
 
         def restyled(match: re.Match[str]) -> str:
             is_name = _NUMBERED.search(text, max(0, match.start() - 8), match.start())
@@ -167,6 +170,17 @@ class Style:
         if not (counts and self.suppress_below):
             return styled
         return re.sub(r"\s?=\s?<", " <", _SHARE_IN_PROSE.sub("", styled))
+
+    def _worded(self, text: Text) -> str:
+        words = ""
+        for part in text.parts:
+            if isinstance(part, str):
+                words += part
+            elif isinstance(part, Passage):
+                words += self.prose(part.instead if self.hides(part.fewest) else part.text)
+            else:  # "n = 12", but "n <5"
+                words = (words.removesuffix("= ") if self.hides(part) else words) + self.count(part)
+        return words
 
     def inline(self, measure: str, estimate: WithLimits, confidence: float = 0.95) -> str:
         """An estimate for running text: "OR 1.32 (95% CI 1.23 to 1.42)"."""

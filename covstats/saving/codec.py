@@ -17,6 +17,7 @@ import pandas as pd
 from covstats.cohort import Cohort
 from covstats.core.family import FAMILIES, Family
 from covstats.errors import FileError
+from covstats.prose import Text
 from covstats.saving import estimators, tags
 from covstats.saving.envelope import packed, unpacked
 from covstats.steps.calibration import Calibration
@@ -30,6 +31,8 @@ def encode(value: Any, censor: Callable[[Any], Any]) -> Any:
     value = censor(value.item() if isinstance(value, np.generic) else value)
     if isinstance(value, float) and not math.isfinite(value):
         return {"type": "number", "value": str(value)}
+    if isinstance(value, Text):
+        return {"type": "text", "parts": encode(value.parts, censor)}
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, tuple):
@@ -72,6 +75,8 @@ def decode(data: Any, trust: Collection[str]) -> Any:
     parts = {name: decode(part, trust) for name, part in data.items() if name != "type"}
     if tag == "number":
         return float(parts["value"])
+    if tag == "text":
+        return Text(*parts["parts"])
     if tag in ("list", "mapping"):
         return (list if tag == "list" else dict)(parts["items"])
     if tag == "family":

@@ -35,6 +35,7 @@ from covstats.procedures.imputed import ChainedImputation, Imputed
 from covstats.procedures.pooling import PooledRegression
 from covstats.procedures.recalibration import Recalibrated
 from covstats.procedures.vote import Vote
+from covstats.prose import Passage
 from covstats.result import Exclusion, Fact, Method, Record, Sample
 from covstats.steps.balance import Balance
 from covstats.steps.calibration import Calibrate, IsotonicCalibration, LogisticCalibration
@@ -138,6 +139,7 @@ KINDS: dict[str, tuple[type, str]] = {
     # The record
     "record": (Record, "facts samples libraries"),
     "method": (Method, "topic text"),
+    "passage": (Passage, "text fewest instead"),
     "change": (operations.Change, "column source"),
     "outcome": (OutcomeDefinition, "label event clock late_entry"),
     "missing values": (MissingValues, "analysis rows lacking imputed"),
