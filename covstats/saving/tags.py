@@ -9,8 +9,6 @@ from __future__ import annotations
 
 import functools
 
-import numpy as np
-
 from covstats.cohort import operations
 from covstats.cohort.study import StudyDesign
 from covstats.core.baseline import BaselineHazard
@@ -19,6 +17,7 @@ from covstats.core.model_frame import Predictors
 from covstats.core.regression import Regression, SingleRegression
 from covstats.core.regression_model import RegressionModel
 from covstats.engine.newton import Maximum, RandomEffects
+from covstats.engine.trees import Trees
 from covstats.facts import MissingValues, OutcomeDefinition, Weighting
 from covstats.families.lasso.penalised import Lasso, LassoModel
 from covstats.families.lasso.problem import LassoOptions, PenaltyPath
@@ -59,6 +58,7 @@ _BASES: dict[type, str] = {
     selectors.Stepwise: "family start",
     Learnt: "method note",
     Fact: "model",
+    Trees: "roots column right number",
     operations.Operation: "column replaces harmless",
 }
 
@@ -113,7 +113,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "selection": (Selection, "terms"),
     "imputer": (Imputer, "step columns typical forests=forest"),
     "imputing forests": (ForestImputer, "guesses order forests"),
-    "imputing forest": (Forest, "target levels slopes roots column right number"),
+    "imputing forest": (Forest, "target levels slopes"),
     "transformer": (Transformer, "curves"),
     "transformation": (Curve, "column label family power unit least centre scale"),
     "predictor column": (Column, "name label kind categorical levels choices"),
@@ -172,7 +172,7 @@ def check(value: object) -> None:
     """Refuse what would make a prediction run for ever."""
     if isinstance(value, Design) and value.width > MAX_COLUMNS:
         raise ValueError(f"its design has over {MAX_COLUMNS:,} columns")
-    if isinstance(value, Forest) and (value.right < np.arange(len(value.right))).any():
-        raise ValueError("an imputer's tree has a loop")
+    if isinstance(value, Trees):
+        value.check()
     if isinstance(value, Forest) and not 0 <= value.levels <= MAX_COLUMNS:
         raise ValueError("an imputer's column has too many levels")

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covstats.engine.blocks import BLOCK_ROWS, Array
+from covstats.engine.trees import Trees
 from covstats.parallel import on_threads, run_jobs
 
 MIN_LEAF = 5
@@ -26,15 +27,9 @@ _MAX_LEAVES = 500  # roughly, for one tree
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
-    """Trees laid end to end. A node's left child follows it, and a leaf is its own right child."""
-
+class Forest(Trees):
     target: int  # the column that is predicted; in its place the trees see `rows @ slopes`
     slopes: Array
-    roots: Array
-    column: Array
-    right: Array
-    number: Array  # a branch's cut, or a leaf's answer
     levels: int  # of a category; 0 for a number
 
     def predict(self, rows: Array) -> Array:
@@ -43,15 +38,9 @@ class Forest:
         return np.concatenate(list(parts))
 
     def _predict(self, rows: Array) -> Array:
-        nodes = np.tile(self.roots, len(rows))
-        firsts = np.arange(len(rows)).repeat(len(self.roots)) * rows.shape[1]
-        cells, moving = rows.flatten(), np.arange(len(nodes))
-        cells[self.target :: rows.shape[1]] = (rows * self.slopes).sum(axis=1)
-        while len(moving := moving[self.right[nodes[moving]] != nodes[moving]]):
-            at = nodes[moving]
-            low = cells[firsts[moving] + self.column[at]] <= self.number[at]
-            nodes[moving] = np.where(low, at + 1, self.right[at])
-        answers = self.number[nodes].reshape(len(rows), -1)
+        x = rows.copy()
+        x[:, self.target] = (rows * self.slopes).sum(axis=1)
+        answers = self.number[np.column_stack(list(self.leaves(x)))]
         if self.levels <= 2:
             return answers.mean(axis=1).round() if self.levels else answers.mean(axis=1)
         votes = np.zeros((len(rows), self.levels), np.intp)
@@ -165,7 +154,7 @@ class _Training:
             number[nodes] = np.interp(cut[nodes], np.arange(len(grid)), grid)
         right = np.where(split < 0, np.arange(len(right)), right + roots.repeat(sizes))
         links = split.clip(0).astype(np.int32), right.astype(np.int32)
-        return Forest(int(column), slopes, roots, *links, number, levels)
+        return Forest(roots, *links, number, int(column), slopes, levels)
 
 
 def _grid(values: Array) -> Array:
