@@ -152,7 +152,8 @@ def draw(seed: int) -> Case:
 
     count = rng.integers(1, 3 if len(frame) < 25 else 5) + (model == "lasso")
     terms = [str(term) for term in rng.choice(TERMS, count, replace=False)]
-    terms = ["a", "b"] * ("twin" in terms) + terms
+    if "twin" in terms:
+        terms = ["a", "b", *terms]
     follow_up = "Surv(entry, t, e)" if sometimes() else "Surv(t, e)"
     outcomes = {"linear": "level", "poisson": "count", "fine_gray": "Surv(t, cause)"}
     outcome = (outcomes | {"cox": follow_up, "kaplan_meier": follow_up}).get(model, "y")

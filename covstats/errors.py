@@ -48,7 +48,7 @@ def examples(values: Iterable[object], limit: int = 5) -> str:
     """The first few values, for a message: `'a', 'b', ...`."""
     first = list(itertools.islice(values, limit + 1))
     shown = [repr(str(v)[:60]) if isinstance(v, str) else str(v) for v in first[:limit]]
-    return ", ".join(shown + ["..."] * (len(first) > limit))
+    return ", ".join([*shown, "..."] if len(first) > limit else shown)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

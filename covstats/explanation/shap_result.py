@@ -97,7 +97,7 @@ class Explanation(Importance):
             labels=(label, self._axis_label),
             notes=[
                 *self.notes,
-                *[f"Imputed values (n = {absent:,}) are not shown."] * (absent > 0),
+                *([f"Imputed values (n = {absent:,}) are not shown."] if absent else []),
             ],
         )
 

@@ -46,7 +46,7 @@ def blocks_of(formula: Formula, auxiliary: Sequence[str], cohort: Cohort) -> lis
     for node in (*formula.variables, *formula.strata):
         columns = columns_in(node)
         for column in columns:
-            forms.setdefault(column, []).extend([node] * (len(columns) == 1))
+            forms.setdefault(column, []).extend([node] if len(columns) == 1 else [])
     blocks: list[Block] = []
     for column in dict.fromkeys([*forms, *auxiliary]):
         nodes = forms.get(column) or [Name(column)]

@@ -100,4 +100,4 @@ def _plot(found: Sequence[Filled]) -> Figure:
 
     panels = [ImputedPanel(f.column.label, f.levels, f.summaries) for f in found[:_MOST_PANELS]]
     cut = f"The {_MOST_PANELS} most often missing of {len(found):,} variables are shown."
-    return imputed_plot(panels, [cut] * (len(found) > _MOST_PANELS))
+    return imputed_plot(panels, [cut] if len(found) > _MOST_PANELS else [])

@@ -61,7 +61,10 @@ class Transform(Step):
 
     def _sentence(self, curves: tuple[Curve, ...]) -> str:
         done = [f"{name} transformed" for key, name in _POWERS.items() if key in self.methods]
-        done += ["centred"] * self.centres + ["scaled to unit SD"] * ("scale" in self.methods)
+        if self.centres:
+            done.append("centred")
+        if "scale" in self.methods:
+            done.append("scaled to unit SD")
         text = (
             f"Continuous predictors ({len(curves):,}) were {', then '.join(done)}, with constants "
             "estimated from the training rows."
