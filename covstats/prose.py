@@ -122,3 +122,29 @@ _NAMES = frozenset(
     "Alzheimer Apgar Barthel Charlson Cox Crohn Elixhauser Firth Framingham Glasgow Gleason "  # noqa: SIM905
     "Karnofsky Killip Parkinson Poisson Rankin Weibull".split()
 )
+
+
+def unit_of_time(label: str) -> str:
+    """The label "Days from admission" gives "day". Empty if the label names no unit."""
+    found = re.search(r"\b(hour|day|week|month|year)s\b", label.lower().replace("_", " "))
+    return found[1] if found else ""
+
+
+def duration(time: str, label: str) -> str:
+    """Such as "180 days", or the number alone if the label of the time names no unit."""
+    unit = unit_of_time(label)
+    return f"{time} {unit}{'' if time == '1' else 's'}" if unit else time
+
+
+def band_in_words(level: str) -> str:
+    """A level from R's cut: "(17,60]" gives ">17 to 60", and "[60,Inf)" gives "≥60"."""
+    number = r"(-?(?:[\d.]+(?:e[-+]\d+)?|Inf))"
+    if not (found := re.fullmatch(rf"([(\[]){number}, ?{number}([)\]])", level)):
+        return level
+    low, high = (f"{float(limit):.15g}".replace("-", "−") for limit in found.group(2, 3))
+    open_below, open_above = found[1] == "(", found[4] == ")"
+    if low == "−inf":
+        return f"{'<' if open_above else '≤'}{high}"
+    if high == "inf":
+        return f"{'>' if open_below else '≥'}{low}"
+    return f"{'>' if open_below else ''}{low} to {'<' if open_above else ''}{high}"

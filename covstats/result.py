@@ -160,6 +160,8 @@ class Exhibit:
 
     content: Table | Figure
     shows: tuple[Finding, ...] = ()
+    repeats: bool = False  # it only says again what another of the result's exhibits does
+    supplementary: bool = False
 
 
 class Result(ABC):

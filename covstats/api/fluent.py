@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import pandas as pd
@@ -53,6 +53,10 @@ class Specification:
     @property
     def formula(self) -> str:
         return self.analysis.formula
+
+    def named(self, name: str) -> Specification:
+        """The specification under a name, which reports, titles and legends call it by."""
+        return Specification(_named(self.analysis, name))
 
     def fit(self, data: Any) -> Fit:
         """Fit to a cohort, or to a pandas or polars frame."""
@@ -125,10 +129,10 @@ class Specification:
         """
         reason = "Rubin's rules pool a regression's estimates. For this model, use .impute()."
         plain = _only(Regression, self.analysis, reason)
-        options = imputations, as_names(auxiliary), iterations, seed
-        return Specification(
-            Imputed(plain.formula, plain.family, *options, study=plain.study, plan=plain.plan)
-        )
+        options: dict[str, Any] = {"imputations": imputations, "iterations": iterations}
+        options |= {"auxiliary": as_names(auxiliary), "seed": seed}
+        shared = {field.name: getattr(plain, field.name) for field in fields(Regression)}
+        return Specification(Imputed(**shared, **options))
 
     def transform(self, *methods: str) -> Specification:
         """Apply "box-cox" or "yeo-johnson", then "centre" and "scale", to continuous predictors."""
@@ -217,6 +221,10 @@ class Specification:
 class Fit(RegressionVerbs):
     """Any fitted model. Each verb either works, or says why it has no meaning for the model."""
 
+    def named(self, name: str) -> Fit:
+        """The fit under a name, which reports, titles and legends call it by."""
+        return Fit(replace(self.model, analysis=_named(self.model.analysis, name)))
+
     @property
     def specification(self) -> Specification:
         """What was fitted, to fit again."""
@@ -286,6 +294,12 @@ class Fit(RegressionVerbs):
     @property
     def _vote(self) -> Vote:
         return _only(Vote, self.model, "Only an ensemble has members.")
+
+
+def _named(analysis: Analysis, name: str) -> Analysis:
+    if not isinstance(name, str) or not name.strip():
+        raise OptionError(f"A model's name must be some text, not {name!r}.")
+    return replace(analysis, name=name.strip())
 
 
 def as_names(given: Sequence[str] | str | None) -> tuple[str, ...]:

@@ -154,12 +154,11 @@ class PredictionVerbs(Result):
         resamples, intervals are their percentiles.
         """
         from covstats.evaluation.performance import Performance
-        from covstats.evaluation.scored_cohort import named_cohorts
+        from covstats.evaluation.scored_cohort import UNNAMED, named_cohorts
         from covstats.procedures.scoring import scored_cohort
 
-        scored = [
-            scored_cohort("Model", self.model, c, time, threshold) for c in named_cohorts(data)
-        ]
+        name = self.model.analysis.name or UNNAMED
+        scored = [scored_cohort(name, self.model, c, time, threshold) for c in named_cohorts(data)]
         return Performance.of(scored, self.record(), by, metrics, bootstrap, seed)
 
     def risk_groups(

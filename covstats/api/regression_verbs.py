@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.api.prediction_verbs import PredictionVerbs
+from covstats.core.exposure import Only
 from covstats.core.model import PREDICTS, Model, times_of
 from covstats.core.regression_model import RegressionModel
 from covstats.effects import (
@@ -75,13 +76,19 @@ class RegressionVerbs(PredictionVerbs):
         """Of the sites' effects on the log hazard, in a model with a frailty."""
         return site_effects.variance(as_regression(self.model, "variance"))
 
-    def table(self, crude: bool = False) -> Table:
-        """The model for a paper. `crude` adds each variable of a regression alone."""
-        return as_regression(self.model, "crude=True").table(crude) if crude else super().table()
+    def table(self, crude: bool | None = None, *, only: Only = None) -> Table:
+        """The model for a paper. `crude` adds each variable of a regression alone.
 
-    def forest(self, crude: bool = False) -> Figure:
+        `only` names the columns or terms to show, crude and adjusted, and calls the others
+        adjustments. By default that is the `exposure`, if there is one; "." shows every term.
+        """
+        if not crude and only is None and not isinstance(self.model, RegressionModel):
+            return super().table()
+        return as_regression(self.model, "crude=True" if crude else "only=").table(crude, only)
+
+    def forest(self, crude: bool | None = None, *, only: Only = None) -> Figure:
         """A regression's table as a forest plot."""
-        return as_regression(self.model, "forest()").forest(crude)
+        return as_regression(self.model, "forest()").forest(crude, only)
 
     def inline(self, term: str, style: Style | str | None = None) -> str:
         """One estimate for running text, such as "OR 1.32 (95% CI 1.23 to 1.42)"."""

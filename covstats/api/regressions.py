@@ -24,6 +24,7 @@ def regression(
     formula: str,
     family: Family,
     *,
+    exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: str | None = None,
@@ -31,12 +32,13 @@ def regression(
     """A regression of your own `covstats.extending.Family`. The options are as in `logistic`."""
     if not isinstance(family, Family):
         raise OptionError(f"family takes an instance of covstats.extending.Family, not {family!r}.")
-    return _specify("regression", formula, family, weights, frequencies, cluster)
+    return _specify("regression", formula, family, exposure, weights, frequencies, cluster)
 
 
 def logistic(
     formula: str,
     *,
+    exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: str | None = None,
@@ -46,16 +48,18 @@ def logistic(
 ) -> Specification:
     """Odds ratios for an outcome that is 0/1, true/false, yes/no or a condition. R's `glm`.
 
+    `exposure` names the term that the study is about; the others are then adjustments.
     Sampling or inverse-probability `weights`, and a `cluster` column, give robust errors.
     `frequencies` count identical rows. `firth` is for sparse data, as in R's `logistf`.
     """
     family = Logistic(firth=firth, intervals=intervals, confidence=confidence)
-    return _specify("logistic", formula, family, weights, frequencies, cluster)
+    return _specify("logistic", formula, family, exposure, weights, frequencies, cluster)
 
 
 def risk_ratio(
     formula: str,
     *,
+    exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: str | None = None,
@@ -63,12 +67,13 @@ def risk_ratio(
 ) -> Specification:
     """Risk ratios for a yes/no outcome, by Poisson regression with robust errors (Zou, 2004)."""
     family = RiskRatio(confidence=confidence)
-    return _specify("risk_ratio", formula, family, weights, frequencies, cluster)
+    return _specify("risk_ratio", formula, family, exposure, weights, frequencies, cluster)
 
 
 def conditional_logistic(
     formula: str,
     *,
+    exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: str | None = None,
@@ -81,12 +86,15 @@ def conditional_logistic(
     whole sets; otherwise the options are as in `logistic`.
     """
     family = ConditionalLogistic(intervals=intervals, confidence=confidence)
-    return _specify("conditional_logistic", formula, family, weights, frequencies, cluster)
+    return _specify(
+        "conditional_logistic", formula, family, exposure, weights, frequencies, cluster
+    )
 
 
 def poisson(
     formula: str,
     *,
+    exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: str | None = None,
@@ -100,12 +108,13 @@ def poisson(
     `frequencies` and `cluster` are as in `logistic`.
     """
     family = Poisson(robust=bool(robust), intervals=intervals, confidence=confidence)
-    return _specify("poisson", formula, family, weights, frequencies, cluster)
+    return _specify("poisson", formula, family, exposure, weights, frequencies, cluster)
 
 
 def linear(
     formula: str,
     *,
+    exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: str | None = None,
@@ -113,15 +122,16 @@ def linear(
 ) -> Specification:
     """Mean differences for a numeric outcome, by least squares. R's `lm`.
 
-    `weights`, `frequencies` and `cluster` are as in `logistic`.
+    `exposure`, `weights`, `frequencies` and `cluster` are as in `logistic`.
     """
     family = Linear(confidence=confidence)
-    return _specify("linear", formula, family, weights, frequencies, cluster)
+    return _specify("linear", formula, family, exposure, weights, frequencies, cluster)
 
 
 def ordinal(
     formula: str,
     *,
+    exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: str | None = None,
@@ -130,15 +140,16 @@ def ordinal(
 ) -> Specification:
     """Odds ratios for being in a higher category of an ordered outcome. R's `polr`.
 
-    `weights`, `frequencies` and `cluster` are as in `logistic`.
+    `exposure`, `weights`, `frequencies` and `cluster` are as in `logistic`.
     """
     family = Ordinal(intervals=intervals, confidence=confidence)
-    return _specify("ordinal", formula, family, weights, frequencies, cluster)
+    return _specify("ordinal", formula, family, exposure, weights, frequencies, cluster)
 
 
 def cox(
     formula: str,
     *,
+    exposure: str | None = None,
     ties: Ties = "efron",
     weights: str | None = None,
     frequencies: str | None = None,
@@ -160,13 +171,14 @@ def cox(
         if frailty is None
         else Frailty(frailty=frailty, ties=ties, **options)
     )
-    return _specify("cox", formula, family, weights, frequencies, cluster)
+    return _specify("cox", formula, family, exposure, weights, frequencies, cluster)
 
 
 def fine_gray(
     formula: str,
     cause: Cause = 1,
     *,
+    exposure: str | None = None,
     censored: Censored = None,
     weights: str | None = None,
     frequencies: str | None = None,
@@ -181,13 +193,14 @@ def fine_gray(
     family = FineGray(
         cause=level_name(cause), censored=censored_levels(censored), confidence=confidence
     )
-    return _specify("fine_gray", formula, family, weights, frequencies, cluster)
+    return _specify("fine_gray", formula, family, exposure, weights, frequencies, cluster)
 
 
 def parametric(
     formula: str,
     distribution: Literal["weibull", "lognormal"] = "weibull",
     *,
+    exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: str | None = None,
@@ -199,17 +212,18 @@ def parametric(
     """
     check_choice("distribution", distribution, ("weibull", "lognormal"))
     family = (Weibull if distribution == "weibull" else LogNormal)(confidence=confidence)
-    return _specify("parametric", formula, family, weights, frequencies, cluster)
+    return _specify("parametric", formula, family, exposure, weights, frequencies, cluster)
 
 
 def _specify(
     call: str,
     formula: str,
     family: Family,
+    exposure: str | None,
     weights: str | None,
     frequencies: str | None,
     cluster: str | None,
 ) -> Specification:
     check_outcome(formula, survival=family.kind in TIMED, call=call)
     formula, study = study_of(formula, weights, frequencies, cluster)
-    return Specification(Regression(formula, family, study=study))
+    return Specification(Regression(formula, family, study=study, exposure=exposure))

@@ -13,6 +13,7 @@ from covstats.core.family import Family
 from covstats.core.model_frame import curve_note
 from covstats.core.parameters import Parameters
 from covstats.formula import Design, DesignTerm
+from covstats.prose import band_in_words
 from covstats.render import REFERENCE, Cell, Column, PValue, Row, Table
 
 Counts = Mapping[str, Sequence[Cell]]  # by variable: a cell for each level, or one for a number
@@ -25,6 +26,7 @@ class Line:
     estimate: Cell = ""
     p_value: Cell = ""
     counts: Cell = ""
+    time: Cell = ""  # at risk
 
     @property
     def key(self) -> tuple[str, str | None]:
@@ -38,24 +40,25 @@ class Block:
     heading: str
     family: Family
     lines: Sequence[Line]
-    counts: bool = False
+    counts_header: str = ""  # empty if its lines have no counts
+    time_header: str = ""
 
-    @property
-    def counts_header(self) -> str:
-        return "Events/n" if self.family.has_events else "n"
+    def tallies(self, heading: str) -> list[tuple[Column, str]]:
+        """Its columns of counts, each with the field of a line that fills it."""
+        headers = {"counts": self.counts_header, "time": self.time_header}
+        return [(Column(header, heading), field) for field, header in headers.items() if header]
 
 
 def lay_out(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> Table:
     """Blocks side by side. If only one has counts, they come first and stand for all."""
     found = [{line.key: line for line in block.lines} for block in blocks]
-    counted = [lines for block, lines in zip(blocks, found, strict=True) if block.counts]
+    counted = [lines for block, lines in zip(blocks, found, strict=True) if block.counts_header]
     fields: list[tuple[Column, Mapping[Any, Line], str]] = []
     if len(counted) == 1:
-        header = next(block.counts_header for block in blocks if block.counts)
-        fields.append((Column(header), counted[0], "counts"))
+        fields += [(column, counted[0], field) for b in blocks for column, field in b.tallies("")]
     for block, lines in zip(blocks, found, strict=True):
-        if block.counts and len(counted) > 1:
-            fields.append((Column(block.counts_header, block.heading), lines, "counts"))
+        if len(counted) > 1:
+            fields += [(column, lines, field) for column, field in block.tallies(block.heading)]
         header = block.family.measure.header(block.family.confidence)
         fields.append((Column(header, block.heading), lines, "estimate"))
         fields.append((Column("P value", block.heading), lines, "p_value"))
@@ -66,7 +69,7 @@ def lay_out(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> Table:
     rows = [
         Row(
             [
-                line.term.label if line.level is None else line.level,
+                line.term.label if line.level is None else band_in_words(line.level),
                 *(getattr(lines[key], field) if key in lines else "" for _, lines, field in fields),
             ],
             indent=line.level is not None,
@@ -96,15 +99,15 @@ def lines_of(
     return lines
 
 
-def reading_guide(design: Design) -> list[str]:
+def reading_guide(design: Design, both_groups: bool = False) -> list[str]:
     """The footnotes that say how to read the lines."""
     variables = design.variables
     guide = {
         "Numbers are compared per unit.": any(
-            not (v.levels or v.binary or v.quartiles) for v in variables
+            not (v.levels or v.binary or v.quartiles or ", per " in v.label) for v in variables
         ),
         "A yes/no variable compares yes with no, and counts those with yes.": any(
-            v.yes_no for v in variables
+            v.yes_no and not both_groups for v in variables
         ),
         "A P value beside a heading tests the whole term.": any(t.width > 1 for t in design.terms),
         "A variable that is also in an interaction is shown where its partner is at zero or at "

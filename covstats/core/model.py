@@ -69,6 +69,8 @@ class Analysis(ABC):
     formula: str
     study: StudyDesign = field(default=StudyDesign(), kw_only=True)  # laid over the cohort's own
     plan: Plan = field(default=Plan(), kw_only=True)
+    exposure: str | None = field(default=None, kw_only=True)  # what a regression is about
+    name: str = field(default="", kw_only=True)  # the author's, for a report
 
     @abstractmethod
     def estimate(self, formula: Formula, cohort: Cohort) -> Model:
@@ -264,11 +266,11 @@ class Model(Result):
         return list(dict.fromkeys([*self.inputs, *read]))
 
     def record(self) -> Record:
-        return self.history
+        return self.history.of_model(self.analysis.name) if self.analysis.name else self.history
 
     def telling(self, *facts: Fact) -> Record:
         """The record of a result that follows from this model."""
-        return self.history + Record(facts)
+        return self.record() + Record(facts)
 
     def settled(self) -> Analysis:
         """The analysis with the parameters that tuning found."""

@@ -152,6 +152,7 @@ class Predictors(Fact):
     analysis: str
     terms: tuple[str, ...]  # their labels
     variables: tuple[Variable, ...]
+    exposure: tuple[str, ...] = ()  # the names of the variables that hold it
 
     def sentences(self) -> Iterator[Sentence]:
         terms = listing(map(in_sentence, self.terms)) or "no predictor"

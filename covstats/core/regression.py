@@ -13,6 +13,7 @@ import pandas as pd
 from covstats.cohort import Cohort
 from covstats.core.baseline import BaselineHazard
 from covstats.core.crude import crude_fits
+from covstats.core.exposure import variables_named
 from covstats.core.family import Family, likelihood_of
 from covstats.core.model import NO_ROWS, Analysis
 from covstats.core.model_frame import (
@@ -29,7 +30,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.firth import Firth
 from covstats.engine.newton import Likelihood, Maximum, NoConvergence
 from covstats.engine.profile_likelihood import profile_limits
-from covstats.errors import DataError, FitError, OptionError, examples
+from covstats.errors import DataError, FitError, OptionError, examples, suggestion
 from covstats.formula import Design, Formula, ModelData, Node, Outcome, OutcomeKind
 from covstats.prose import in_sentence, percent
 from covstats.result import Method, Record
@@ -42,6 +43,8 @@ class Regression(Analysis):
     family: Family
 
     def __post_init__(self) -> None:
+        if not isinstance(self.exposure, str | None):
+            raise OptionError(f"exposure names one column or term, not {self.exposure!r}.")
         if self.study.weights or self.study.cluster or not self.family.true_likelihood:
             self.family.check_robust("This model or its weights or clusters need robust errors")
 
@@ -56,7 +59,16 @@ class Regression(Analysis):
         return self.family.read_outcome(node, cohort)
 
     def estimate(self, formula: Formula, cohort: Cohort) -> RegressionModel:
-        return fit_regression(self, self.family, self.family.rows(formula, cohort))
+        return fit_regression(self, self.family, self.checked(self.family.rows(formula, cohort)))
+
+    def checked(self, data: ModelFrame) -> ModelFrame:
+        if self.exposure is not None and not variables_named(data.design, self.exposure):
+            names = [variable.name for variable in data.design.variables]
+            raise OptionError(
+                f"The exposure {self.exposure!r} is not among the model's predictors. "
+                f"{suggestion(self.exposure, names)} A selection keeps it only if it is in keep=."
+            )
+        return data
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -200,9 +212,10 @@ def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> Sing
         raise FitError(f"{error} Look at {names}." if names else str(error)) from None
     title, weighting = in_sentence(family.title), replace(data.weighting, robust=maximum.robust)
     terms = tuple(term.label for term in design.terms)
+    exposure = variables_named(design, analysis.exposure)
     facts = (
         *facts_of(title, data, is_event=family.kind not in ("category", "count", "number")),
-        Predictors(f"{title} of {in_sentence(outcome.label)}", terms, design.variables),
+        Predictors(f"{title} of {in_sentence(outcome.label)}", terms, design.variables, exposure),
         Method("model", _described(family, data)),
         weighting,
         Method("inference", _inference(family)),
@@ -220,6 +233,7 @@ def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> Sing
         cohort=data.cohort,
         family=family,
         design=design,
+        exposure=exposure,
         definition=outcome.definition,
         missing=dict(data.missing),
         categories=outcome.levels if family.kind == "category" else (),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 
 from covstats.cohort import Cohort
 from covstats.core.coefficient_table import Block, Counts, lay_out, lines_of, reading_guide
+from covstats.core.exposure import Focus, Only
 from covstats.core.family import Family
 from covstats.core.measure import forest
 from covstats.core.model import PREDICTS, Model
@@ -35,6 +36,7 @@ class RegressionModel(Model):
     design: Design
     definition: str  # what counts as the event
     missing: dict[str, int]  # by label, the rows that lacked it
+    exposure: tuple[str, ...] = ()  # the names of the variables that hold it
 
     @property
     @abstractmethod
@@ -153,18 +155,23 @@ class RegressionModel(Model):
                 self.family, self.design, self.parameters.take(span), tidy[span], counts
             )
             name = ": ".join(filter(None, [heading, equation]))
-            blocks.append(Block(name, self.family, lines, counts=bool(counts)))
+            header = "Events/n" if self.family.has_events else "n"
+            blocks.append(Block(name, self.family, lines, header if counts else ""))
         return blocks
 
-    def table(self, crude: bool = False) -> Table:
+    def focus(self, only: Only = None) -> Focus | None:
+        """The terms that a table is about: by default the exposure's. None for all of them."""
+        return Focus.of(self, only)
+
+    def table(self, crude: bool | None = None, only: Only = None) -> Table:
+        if focus := self.focus(only):
+            return focus.table(self.has_rows if crude is None else crude)
         if not self.design.terms and self.design.intercept and not self.is_timed:
             return self._overall()
         title, notes = f"{self.family.measure.name}s for {self.outcome}", self.footnotes()
         if not crude:
             return lay_out(title, self.blocks(), notes)
-        alone, together = "Crude", "Adjusted"
-        if self.analysis.study.weights:  # weights adjust too, so neither estimate is crude
-            alone, together = "Weighted", "Weighted and adjusted"
+        alone, together = self.headings
         each = zip(*(model.blocks(alone, counted=False) for model in self.crude), strict=True)
         blocks = [
             Block(own[0].heading, self.family, [line for block in own for line in block.lines])
@@ -176,10 +183,17 @@ class RegressionModel(Model):
         )
         return lay_out(title, blocks + self.blocks(together), notes)
 
-    def forest(self, crude: bool = False) -> Figure:
+    @property
+    def headings(self) -> tuple[str, str]:
+        """For estimates without and with the other terms. Weights adjust too, so none is crude."""
+        if self.analysis.study.weights:
+            return "Weighted", "Weighted and adjusted"
+        return "Crude", "Adjusted"
+
+    def forest(self, crude: bool | None = None, only: Only = None) -> Figure:
         if not self.design.terms:
             raise OptionError("The model has no predictors to plot.")
-        return forest(self.table(crude), [self.family.measure])
+        return forest(self.table(crude, only), [self.family.measure])
 
     def plot(self) -> Figure:
         return self.forest()
@@ -187,9 +201,15 @@ class RegressionModel(Model):
     def exhibits(self) -> list[Exhibit]:
         adjusted = len(self.design.terms) > 1
         shows: tuple[Finding, ...] = ("adjusted_estimates",) if adjusted else ("crude_estimates",)
-        counts: tuple[Finding, ...] = ("events", "crude_estimates") if self.has_rows else ()
-        figures = [Exhibit(self.forest(), shows)] if self.design.terms else []
-        return [Exhibit(self.table(adjusted and self.has_rows), shows + counts), *figures]
+        shows += ("events", "crude_estimates") if self.has_rows else ()
+        table = self.table(adjusted and self.has_rows)
+        exhibits = [Exhibit(table, shows)]
+        if self.design.terms:
+            exhibits.append(Exhibit(forest(table, [self.family.measure]), shows, repeats=True))
+        if (focus := self.focus()) and focus.others:  # whose ratios are not findings
+            full = replace(self.table(only="."), title=f"The full model for {self.outcome}")
+            exhibits.append(Exhibit(full, supplementary=True))
+        return exhibits
 
     @property
     def sample_note(self) -> str:
@@ -202,13 +222,15 @@ class RegressionModel(Model):
         events = "" if self.events is None else f", with {self.events:,} events ({self.definition})"
         return f"{model}; n = {self.n:,}{events}."
 
-    def footnotes(self) -> list[str]:
+    def footnotes(self, focus: Focus | None = None) -> list[str]:
         measure = self.family.measure
         key = (
             f"{measure.abbreviation}, {measure.name.lower()}; "
             f"CI, {self.family.interval_kind} confidence interval."
         )
-        return [self.sample_note, *self.notes, key, *reading_guide(self.design), *self.cautions]
+        guide = reading_guide(focus.design if focus else self.design, both_groups=bool(focus))
+        adjustments = [focus.adjustment] if focus and focus.others else []
+        return [self.sample_note, *adjustments, *self.notes, key, *guide, *self.cautions]
 
     def _overall(self) -> Table:
         """Without predictors there is one risk, count or mean, or one ratio to an offset."""

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from covstats.core.coefficient_table import lay_out
+from covstats.core.coefficient_table import Block, lay_out
+from covstats.core.exposure import Focus, Only, variables_named
 from covstats.core.measure import exponentiated, forest
 from covstats.core.regression_model import RegressionModel
-from covstats.prose import listing
-from covstats.render import Table
+from covstats.prose import band_in_words, listing
+from covstats.render import Column, Row, Table
 from covstats.result import Exhibit, Finding, Record, Result
 
 if TYPE_CHECKING:
@@ -30,10 +31,10 @@ class SideBySide(Result):
         }
         return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)
 
-    def table(self) -> Table:
-        fits = self.fits.values()
-        blocks = [block for name, fit in self.fits.items() for block in fit.blocks(name)]
-        footnotes = {name: fit.footnotes() for name, fit in self.fits.items()}
+    def table(self, *, only: Only = None) -> Table:
+        """`only` names the terms to show, as in a fit's table. By default, the fits' exposure."""
+        fits, foci = self.fits.values(), self.foci(only)
+        footnotes = {name: fit.footnotes(foci.get(name)) for name, fit in self.fits.items()}
         first, *others = footnotes.values()
         shared = [note for note in first if all(note in own for own in others)]
         particular = {
@@ -47,13 +48,32 @@ class SideBySide(Result):
             )
         measures = dict.fromkeys(f"{fit.family.measure.name.lower()}s" for fit in fits)
         outcomes = listing(dict.fromkeys(fit.outcome for fit in fits))
-        return lay_out(f"{listing(measures).capitalize()} for {outcomes}", blocks, notes)
+        title = f"{listing(measures).capitalize()} for {outcomes}"
+        if not foci:
+            blocks = [block for name, fit in self.fits.items() for block in fit.blocks(name)]
+            return lay_out(title, blocks, notes)
+        leading = next(iter(foci.values()))
+        blocks = [block for name, focus in foci.items() for block in focus.blocks(name)]
+        if leading.model.has_rows and all(focus.others for focus in foci.values()):
+            blocks[:0] = leading.crude.blocks(leading.model.headings[0])
+        title += f", by {leading.label}"
+        return _by_model(title, blocks, notes) or lay_out(title, blocks, notes)
+
+    def foci(self, only: Only = None) -> dict[str, Focus]:
+        """What is shown of each fit. Empty if it is every term."""
+        if only is None:
+            only = list({fit.analysis.exposure or "" for fit in self.fits.values()} - {""})
+            if len(only) != 1 or not all(
+                variables_named(fit.design, only[0]) for fit in self.fits.values()
+            ):
+                return {}
+        return {name: focus for name, fit in self.fits.items() if (focus := fit.focus(only))}
 
     def plot(self) -> Figure:
         return self.forest()
 
-    def forest(self) -> Figure:
-        return forest(self.table(), [fit.family.measure for fit in self.fits.values()])
+    def forest(self, *, only: Only = None) -> Figure:
+        return forest(self.table(only=only), [fit.family.measure for fit in self.fits.values()])
 
     def record(self) -> Record:
         return sum(self.records(), Record())
@@ -70,4 +90,46 @@ class SideBySide(Result):
         shows: list[Finding] = [
             "adjusted_estimates" if many else "crude_estimates" for many in sizes
         ]
-        return [Exhibit(self.table(), tuple(shows))]
+        if any(focus.model.has_rows for focus in self.foci().values()):
+            shows += ["events", "crude_estimates"]
+        exhibits = [Exhibit(self.table(), tuple(shows))]
+        if len({fit.family.measure.is_ratio for fit in self.fits.values()}) == 1 and all(
+            fit.design.terms for fit in self.fits.values()
+        ):
+            exhibits.append(Exhibit(self.forest(), tuple(shows), repeats=True))
+        return exhibits
+
+
+def _by_model(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> Table | None:
+    """A row for each model, if all give one estimate of one kind, for the same groups."""
+    shapes = {
+        (
+            block.family.measure.header(block.family.confidence),
+            block.counts_header,
+            *((line.term.label, line.level) for line in block.lines),
+        )
+        for block in blocks
+    }
+    first = blocks[0]
+    if len(shapes) > 1 or len(first.lines) not in (1, 3) or first.lines[0].term.width > 1:
+        return None
+    if len({line.term.name for line in first.lines}) > 1:
+        return None
+    groups = [k for k, line in enumerate(first.lines) if line.counts]
+    above = f"{first.lines[0].term.label} ({first.counts_header.lower()})"
+    columns = [
+        Column(band_in_words(level), above)
+        if (level := first.lines[k].level)
+        else Column(first.counts_header)
+        for k in groups
+    ]
+    columns += [Column(first.family.measure.header(first.family.confidence)), Column("P value")]
+    rows = [
+        Row([b.heading, *(b.lines[k].counts for k in groups), last.estimate, last.p_value])
+        for b in blocks
+        for last in b.lines[-1:]
+    ]
+    if first.lines[1:]:
+        reference, other = (band_in_words(line.level or "") for line in first.lines[1:])
+        notes = [f"Each estimate compares {other} with {reference}.", *notes]
+    return Table(title, [Column("Model"), *columns], rows, list(dict.fromkeys(notes)))

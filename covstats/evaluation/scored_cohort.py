@@ -19,6 +19,7 @@ from covstats.prose import counted, in_sentence, listing
 from covstats.result import Exclusion, Sample
 
 MAX_SUBGROUPS = 200
+UNNAMED = "Model"
 
 
 @dataclass(frozen=True, eq=False)

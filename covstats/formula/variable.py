@@ -17,7 +17,7 @@ from covstats.formula.expression import Source, evaluate
 from covstats.formula.factors import MAKERS
 from covstats.formula.learning import learn
 from covstats.formula.rescaling import on_own_scale, rounded
-from covstats.formula.syntax import TRUE, Call, Name, Node, columns_in, is_call, renamed
+from covstats.formula.syntax import TRUE, Call, Constant, Name, Node, columns_in, is_call, renamed
 from covstats.formula.values import YES_NO, Values, settled
 from covstats.partitions import Whole
 from covstats.prose import unit_in_brackets
@@ -262,6 +262,10 @@ def label_of(node: Node, source: Source) -> str:
         return label_of(node.args[0], source)
     if node.function == "scale" and len(node.children) == 1:
         return f"{label_of(node.children[0], source)}, per SD"
+    match node:
+        case Call("/", (Name(name), Constant(float(step)))) if name in source.labels and step > 0:
+            quantity, _, unit = source.labels[name].partition(", ")
+            return f"{quantity}, per {step:,.15g} {unit or 'units'}"
     labels = (label_of(arg, source) for arg in node.args)
     if not node.function[0].isalpha():  # beside an operator, "Age, years > 70" would misread
         labels = (unit_in_brackets(label) for label in labels)

@@ -54,12 +54,12 @@ class Imputed(Regression):
         if clash := set(self.auxiliary) & set(columns_in(*filter(None, [formula.outcome]))):
             raise OptionError(f"{examples(sorted(clash))} is in the outcome, which is used anyway.")
         blocks = blocks_of(formula, self.auxiliary, cohort)
-        shape = family.rows(formula, with_any_values(blocks, cohort)).in_memory()
+        shape = self.checked(family.rows(formula, with_any_values(blocks, cohort))).in_memory()
         rows, clusters = np.arange(len(cohort))[shape.rows], shape.sampling.clusters
         units = np.arange(len(rows)) if clusters is None or _are_sites(clusters) else clusters
         completer = Completer.of(formula, blocks, cohort, rows, list(_known(shape)), units)
         shape = replace(shape, design=_as_observed(shape, cohort))
-        alone = Regression(self.formula, family, study=self.study)
+        alone = Regression(self.formula, family, study=self.study, exposure=self.exposure)
 
         def fit_one(seed: np.random.SeedSequence) -> SingleRegression:
             completed = completer.completed(seed, self.iterations)

@@ -145,4 +145,4 @@ def _scaled_and_cut(model: Model, analysis: Analysis, formula: Formula, cohort: 
             source = held.source
         model = replace(model, threshold=cut)
         methods.append(threshold.description(cut, source))
-    return replace(model, history=model.telling(*methods))
+    return replace(model, history=model.history + Record(tuple(methods)))

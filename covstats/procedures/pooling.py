@@ -39,6 +39,7 @@ class PooledRegression(RegressionModel):
             cohort=cohort,
             family=first.family,
             design=first.design,
+            exposure=first.exposure,
             definition=first.definition,
             missing=first.missing,
             categories=first.categories,

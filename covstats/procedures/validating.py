@@ -18,7 +18,7 @@ from covstats.evaluation import metrics
 from covstats.evaluation.cross_validation import CrossValidation
 from covstats.evaluation.optimism import Optimism
 from covstats.evaluation.predictions import Predictions
-from covstats.evaluation.scored_cohort import ScoredCohort, with_patients
+from covstats.evaluation.scored_cohort import UNNAMED, ScoredCohort, with_patients
 from covstats.evaluation.site_validation import SiteValidation
 from covstats.evaluation.validation import Refit, Validation, tracked
 from covstats.formula import Columns, Formula, Outcome, columns_in, label_of, term_name
@@ -78,7 +78,8 @@ def validate(
 ) -> Validation:
     scoring.check_predicts(analysis, "Validation")
     cohort = analysis.sampled(as_cohort(data)).repeated()
-    validation, _ = run("Model", analysis, cohort, scheme.draw(cohort, analysis), time, names)
+    name = analysis.name or UNNAMED
+    validation, _ = run(name, analysis, cohort, scheme.draw(cohort, analysis), time, names)
     for caution in validation.cautions:
         warn(caution)
     return validation

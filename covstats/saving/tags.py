@@ -52,8 +52,8 @@ MAX_COLUMNS = 1_000_000
 _BASES: dict[type, str] = {
     Model: "formula outcome threshold analysis sample record=history cautions notes categories "
     "preparation steps=learnt tuning calibration",
-    RegressionModel: "family definition design missing",
-    Analysis: "formula study plan",
+    RegressionModel: "family definition design missing exposure",
+    Analysis: "formula exposure name study plan",
     Selector: "keep",
     selectors.Stepwise: "family start",
     Learnt: "method note",
@@ -144,7 +144,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "outcome": (OutcomeDefinition, "label event clock late_entry"),
     "missing values": (MissingValues, "analysis rows lacking imputed"),
     "weighting": (Weighting, "weights frequencies cluster clusters robust"),
-    "predictors": (Predictors, "analysis terms variables"),
+    "predictors": (Predictors, "analysis terms variables exposure"),
     "chained imputation": (
         ChainedImputation,
         "values rows imputations iterations auxiliary survival",
