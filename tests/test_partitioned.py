@@ -207,7 +207,7 @@ def test_prediction_evaluation_and_saving(both, frame, tmp_path, spec, time):
     assert isinstance(lazy, dd.Series)
     same(lazy.compute().to_frame(), whole.predict(frame, time).to_frame())
     same(parted.predict_interval(frame, time), whole.predict_interval(frame, time))
-    loaded = cs.load(parted.save(tmp_path / "model.covstats"))
+    loaded = cs.load(parted.save(tmp_path / "model.covstats", times=time))
     np.testing.assert_allclose(loaded.predict(frame, time), lazy.compute())
 
     found = agree(

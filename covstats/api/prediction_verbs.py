@@ -230,16 +230,22 @@ class PredictionVerbs(Result):
         return nomogram(self._explainable(), self._or_training(data), times)
 
     def save(
-        self, path: str | Path, *, keep_rows: bool = False, trust: Collection[str] = ()
+        self,
+        path: str | Path,
+        *,
+        times: Sequence[float] | float | None = None,
+        keep_rows: bool = False,
+        trust: Collection[str] = (),
     ) -> Path:
-        """Write a model file, for `cs.load`. It holds no patient rows.
+        """Write a model file, for `cs.load`. No patient can be recovered from it.
 
-        A learner that needs its rows, such as "knn", is saved only with `keep_rows`. `trust`
-        names the types of a plug-in's estimator, as in `cs.load`.
+        A survival model's risks are then exact at `times`, and close at others. `keep_rows` keeps
+        the exact curve, and saves a model that describes single patients, such as "knn"; its file
+        is patient data. `trust` names the types of a plug-in's estimator, as in `cs.load`.
         """
         from covstats.saving.model_file import save
 
-        return save(self.model, path, keep_rows, trust)
+        return save(self.model, path, times, keep_rows, trust)
 
     def _series(self, data: Any, time: float | None, name: str, calibrated: bool) -> Any:
         model = self.model

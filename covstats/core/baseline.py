@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from covstats.core.predictor import (
     WrittenRule,
 )
 from covstats.engine.blocks import Array
-from covstats.engine.cox import Baseline
+from covstats.engine.coarsening import Steps, coarse_curve, coarse_end
+from covstats.engine.cox import CoxLikelihood
 from covstats.errors import DataError, OptionError, examples
 from covstats.formula import DesignRows, ModelData
 
@@ -25,8 +26,20 @@ CUMULATIVE_HAZARD = Link(lambda h: -np.expm1(-h), lambda h: np.exp(-h), "1 - exp
 
 
 @dataclass(frozen=True, eq=False)
+class Headcount:
+    """The patients behind an exact curve, whatever their weights."""
+
+    events: Array  # at each step
+    at_risk: Array
+    to_end: Array  # in each stratum, those who share its last time
+
+
+@dataclass(frozen=True, eq=False)
 class BaselineHazard(Response):
-    """Step functions, one stratum after another. The last step is a spare zero."""
+    """Step functions, one stratum after another. The last step is a spare zero.
+
+    Once it is `coarsened`, lines join its points instead.
+    """
 
     strata: tuple[tuple[str, ...], ...]
     starts: Array  # where each stratum's steps begin, and the last one's end
@@ -35,18 +48,65 @@ class BaselineHazard(Response):
     hazard: Array
     variance: Array  # of the hazard, were the coefficients known
     shift: float  # the linear predictor that has this hazard
+    patients: Headcount | None = None
+    exact_at: tuple[float, ...] | None = None  # given only for a coarse curve
     link: Link = field(default=CUMULATIVE_HAZARD, kw_only=True)
 
     @classmethod
-    def of(cls, baseline: Baseline, data: ModelData) -> BaselineHazard:
-        strata = data.strata
+    def of(cls, likelihood: CoxLikelihood, beta: Array, data: ModelData) -> BaselineHazard:
+        baseline, sets = likelihood.baseline(beta), likelihood.sets
+        strata, times, copies = data.strata, data.outcome.times, data.sampling.copies(data.n)
         follow_up = np.zeros(len(strata.levels))
-        np.maximum.at(follow_up, strata.codes, data.outcome.times)
+        np.maximum.at(follow_up, strata.codes, times)
         starts = np.searchsorted(baseline.stratum, np.arange(len(follow_up) + 1))
-        hazard, variance = np.append(baseline.hazard, 0), np.append(baseline.variance, 0)
-        return cls(
-            strata.levels, starts, follow_up, baseline.time, hazard, variance, baseline.shift
+        patients = Headcount(
+            np.bincount(sets.exit, copies * (sets.events > 0), sets.size)[sets.event_slots],
+            sets.at_risk(copies)[sets.event_slots],
+            np.bincount(strata.codes, copies * (times == follow_up[strata.codes]), len(follow_up)),
         )
+        curve = baseline.time, np.append(baseline.hazard, 0), np.append(baseline.variance, 0)
+        return cls(strata.levels, starts, follow_up, *curve, baseline.shift, patients)
+
+    def coarsened(self, times: Sequence[float] = ()) -> BaselineHazard:
+        """The curve for sharing: exact at `times`, with no patient's risk score or day in it."""
+        horizons = np.unique(np.asarray(times, float))
+        self._check_followed(horizons)
+        if self.exact_at is not None:
+            if lost := [time for time in horizons if time not in self.exact_at]:
+                raise OptionError(
+                    f"This model's file did not keep the exact risk by {lost[0]:g}. Save the "
+                    "original fit with those times."
+                )
+            return self
+        shift = round(self.shift, -1)  # it was the highest patient's linear predictor
+        ends, curves = [], []
+        for steps, last, sharing in self._by_stratum():
+            ends.append(coarse_end(steps, last, sharing, horizons))
+            moved = steps._replace(hazard=steps.hazard * np.exp(shift - self.shift))
+            curves.append(coarse_curve(moved, ends[-1], horizons))
+        time, hazard = map(np.concatenate, zip(*curves, strict=True))
+        return replace(
+            self,
+            starts=np.cumsum([0, *(len(own) for own, _ in curves)]),
+            follow_up=np.array(ends),
+            time=time,
+            hazard=np.append(hazard, 0),
+            variance=np.empty(0),
+            shift=shift,
+            patients=None,
+            exact_at=tuple(horizons.tolist()),
+        )
+
+    def _by_stratum(self) -> Iterator[tuple[Steps, float, float]]:
+        """The steps, the last time, and who share it. Uncounted patients are taken at fewest."""
+        for stratum, last in enumerate(self.follow_up.tolist()):
+            own, known = slice(*self.starts[stratum : stratum + 2]), self.patients
+            curve, n = (self.time[own], self.hazard[own]), own.stop - own.start
+            if known:
+                counts = known.events[own], known.at_risk[own]
+                yield Steps(*curve, *counts), last, known.to_end[stratum]
+            else:
+                yield Steps(*curve, np.ones(n), np.arange(n, 0, -1)), last, 1
 
     def target(self, rows: DesignRows, times: Array) -> Target:
         self._check_followed(times)
@@ -59,7 +119,12 @@ class BaselineHazard(Response):
     def linked(self, eta: Array, target: Target) -> Array:
         """The cumulative hazard, which is missing after the follow-up of the row's stratum."""
         present, own = self.present(target)
-        hazard = self.hazard[self.steps(present, target.times)]
+        hazard = self.hazard[steps := self.steps(present, target.times)]
+        if self.exact_at is not None:
+            later = np.minimum(steps + 1, self.starts[present + 1, None] - 1)
+            width = self.time[later] - self.time[steps]
+            share = (target.times - self.time[steps]) / np.where(width > 0, width, np.inf)
+            hazard += share * (self.hazard[later] - hazard)
         hazard[target.times > self.follow_up[present, None]] = np.nan
         return (hazard if len(present) == 1 else hazard[own]) * self.relative(eta)
 
@@ -105,7 +170,6 @@ class BaselineHazard(Response):
                     yield stratum, time, float(np.exp(-hazard))
 
     def _check_followed(self, times: Array) -> None:
-        if times.max() > (end := self.follow_up.max()):
-            raise OptionError(
-                f"Follow-up ends at {end:g}, so the risk by {times.max():g} is unknown."
-            )
+        if (latest := times.max(initial=0)) > (end := self.follow_up.max()):
+            whose = "Follow-up" if self.exact_at is None else "The follow-up in the model's file"
+            raise OptionError(f"{whose} ends at {end:g}, so the risk by {latest:g} is unknown.")

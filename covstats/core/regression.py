@@ -108,9 +108,7 @@ class SingleRegression(RegressionModel):
     def baseline(self) -> BaselineHazard:
         if self.kept_baseline:
             return self.kept_baseline
-        return BaselineHazard.of(
-            self.likelihood().baseline(self.maximum.beta), self.frame.follow_up
-        )
+        return BaselineHazard.of(self.likelihood(), self.maximum.beta, self.frame.follow_up)
 
     @functools.cached_property
     def baseline_slopes(self) -> Array:

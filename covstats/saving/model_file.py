@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from covstats import atomic
-from covstats.core.model import Model
+from covstats.core.model import Model, checked_times
 from covstats.errors import CovstatsError, FileError
 from covstats.quiet import silenced
 from covstats.saving import envelope
@@ -14,10 +17,15 @@ from covstats.saving.codec import decode, encode
 from covstats.saving.privacy import Censor
 
 
-def save(model: Model, path: str | Path, keep_rows: bool, trust: Collection[str]) -> Path:
+def save(
+    model: Model, path: str | Path, times: Any, keep_rows: bool, trust: Collection[str]
+) -> Path:
     """The file is written only once it has been read back, so a saved model always loads."""
+    horizons = [] if times is None or np.size(times) == 0 else checked_times(times).tolist()
+    for time in horizons:
+        model.check_time(time)
     with silenced():  # XGBoost repeats those of its fitting
-        content = envelope.sealed(encode(model.without_rows(), Censor(model, keep_rows)))
+        content = envelope.sealed(encode(model.without_rows(), Censor(model, keep_rows, horizons)))
     try:
         _restored(content, trust)
     except FileError as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from covstats.cohort import Cohort, preparation
 from covstats.cohort.history import Criterion, sentences
 from covstats.cohort.operations import Change, Definition
 from covstats.cohort.study import node_of
+from covstats.core.baseline import BaselineHazard
 from covstats.core.model import Analysis, Model
 from covstats.core.regression import SingleRegression
 from covstats.engine.newton import RandomEffects
@@ -32,8 +33,9 @@ _ROW_HOLDERS = ("support_vectors_", "_fit_X")
 class Censor:
     """Given any part of one fit, returns what may be written of it, or refuses."""
 
-    def __init__(self, model: Model, keep_rows: bool) -> None:
+    def __init__(self, model: Model, keep_rows: bool, times: Sequence[float] = ()) -> None:
         self.model, self.keep_rows, self.cohorts = model, keep_rows, model.fitted_to
+        self.times = times  # at which a survival model stays exact
         self.needed = set(model.columns)
         self.used = self._used_columns()
         self.retold: dict[Any, Any] = dict(
@@ -50,6 +52,8 @@ class Censor:
                 )
             case Trained() if value.learner.keeps_rows or _holds_rows(value.learner.estimator):
                 self._check_consent(f"A model by {value.learner.title} may keep patients' rows")
+            case BaselineHazard() if not self.keep_rows:
+                return value.coarsened(self.times)
             case Design():
                 return self._design(value)
             case RandomEffects():  # the "sites" may be patients, and predictions do not use them

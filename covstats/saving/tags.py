@@ -11,7 +11,7 @@ import functools
 
 from covstats.cohort import operations
 from covstats.cohort.study import StudyDesign
-from covstats.core.baseline import BaselineHazard
+from covstats.core.baseline import BaselineHazard, Headcount
 from covstats.core.model import Analysis, Model
 from covstats.core.model_frame import Predictors
 from covstats.core.regression import Regression, SingleRegression
@@ -77,7 +77,11 @@ KINDS: dict[str, tuple[type, str]] = {
     "recalibrated fit": (Recalibrated, "update original"),
     # Their estimates
     "maximum": (Maximum, "beta covariance loglik aliased growth naive robust random"),
-    "baseline hazard": (BaselineHazard, "strata starts follow_up time hazard variance shift"),
+    "baseline hazard": (
+        BaselineHazard,
+        "strata starts follow_up time hazard variance shift patients exact_at",
+    ),
+    "headcount": (Headcount, "events at_risk to_end"),
     "frailties": (RandomEffects, "variance effects errors"),
     "lasso path": (PenaltyPath, "penalties betas scales error std_error"),
     "trained learner": (Trained, "learner centres scales"),

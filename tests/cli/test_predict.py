@@ -42,7 +42,8 @@ def test_survival_needs_a_time(predict, cohort):
     fit = cs.cox("Surv(days, death) ~ age").fit(cohort)
     assert "--time 30" in predict(fit)[2]
     assert predict(fit, "--time", "7", "-o", "out.csv") == (0, None, "")
-    np.testing.assert_allclose(pd.read_csv("out.csv")["risk"], fit.predict(cohort, 7))
+    loaded = cs.load(fit.save("survival.covstats"))
+    np.testing.assert_allclose(pd.read_csv("out.csv")["risk"], loaded.predict(cohort, 7))
 
 
 def test_an_ordinal_model_gives_each_category(predict, cohort):

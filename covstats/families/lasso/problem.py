@@ -156,7 +156,7 @@ class LassoProblem:
         if self.kind != "survival":
             return None
         likelihood: Any = self.net.likelihood
-        return BaselineHazard.of(likelihood.baseline(beta[self.used]), self.data.follow_up)
+        return BaselineHazard.of(likelihood, beta[self.used], self.data.follow_up)
 
     def cautions(self) -> tuple[str, ...]:
         names = [self.data.design.columns[j].name for j in np.flatnonzero(~self.used)]

@@ -100,7 +100,8 @@ if __name__ == "__main__":
     answers = json.loads(recorded.read_text()) if recorded.exists() else {}
     for name in KINDS.keys() - answers.keys():
         fit = KINDS[name](patients())
-        fit.save(folder / f"{name}.covstats", keep_rows=name in KEEP_ROWS)
+        times = 10 if fit.is_survival else None
+        fit.save(folder / f"{name}.covstats", times=times, keep_rows=name in KEEP_ROWS)
         answers[name] = list(map(str, predictions(name, fit, pd.read_csv(rows))))
     lines = (f"{json.dumps(name)}: {json.dumps(answers[name])}" for name in sorted(answers))
     recorded.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -22,9 +22,11 @@ from covstats.steps.step import Learnt, Step
 
 def test_a_loaded_fit_is_the_fit_without_its_rows(kind, fitted, predictions, patients, rows, path):
     fit = fitted(kind)
-    loaded = cs.load(fit.save(path, keep_rows=kind in ("knn", "svm")))
+    times = 10 if fit.is_survival else None
+    loaded = cs.load(fit.save(path, times=times, keep_rows=kind in ("knn", "svm")))
     assert type(loaded.model) is type(fit.model)
-    assert predictions(kind, loaded, rows).equals(predictions(kind, fit, rows))
+    found, expected = (predictions(kind, one, rows) for one in (loaded, fit))
+    np.testing.assert_allclose(found, expected, rtol=1e-13 if fit.is_survival else 0)
     pd.testing.assert_frame_equal(loaded.tidy(), fit.tidy(), check_exact=True)
     assert (loaded.n, loaded.events, loaded.threshold) == (fit.n, fit.events, fit.threshold)
     assert loaded.table().title == fit.table().title
@@ -94,7 +96,7 @@ def test_a_person_can_read_the_coefficients(name, fitted, path):
 @pytest.mark.parametrize("name", ["logistic", "cox", "lasso", "recalibrated"])
 def test_a_loaded_fit_gives_its_equation_and_is_evaluated(name, fitted, path):
     fit = fitted(name)
-    loaded, new = cs.load(fit.save(path)), cs.datasets.inpatients(150, seed=9)
+    loaded, new = cs.load(fit.save(path, keep_rows=True)), cs.datasets.inpatients(150, seed=9)
     time = 10 if fit.is_survival else None
     assert repr(loaded.equation(time)) == repr(fit.equation(time))
     assert loaded.evaluate(new, time=time).tidy().equals(fit.evaluate(new, time=time).tidy())
@@ -114,7 +116,7 @@ def test_a_loaded_fit_is_reported_recalibrated_and_saved_again(fitted, patients,
 
 def test_a_loaded_ensembles_members_predict(fitted, rows, path):
     fit = fitted("ensemble")
-    loaded = cs.load(fit.save(path))
+    loaded = cs.load(fit.save(path, keep_rows=True))
     assert loaded.members[0].predict(rows, 10).equals(fit.members[0].predict(rows, 10))
 
 
