@@ -21,6 +21,9 @@ YES_NO = {
 }
 LOGICAL_LEVELS = ("No", "Yes")
 _MOST_BANDS = 200
+_BLOCK = 8192  # values that stay in the processor's cache
+# By binary exponent, the power of ten that gives the decimals of which float32 is sure.
+_SCALES = 10.0 ** np.clip((150 - np.arange(256)) * np.log10(2), 0, 22).astype(int)
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Values:
                 f"or use year({self.name})."
             )
         if self.kind != "text":
-            return self.data.astype(float, copy=False)
+            return as_typed(self.data)
         parsed = parse_numbers(self.levels)
         if self.declared and self.levels and np.isnan(parsed).all():  # number() would leave nobody
             self.refuse_levels(
@@ -90,7 +93,7 @@ class Values:
         shown = [repr(level) if self.kind == "text" else level for level in found[:5]]
         raise DataError(
             f"{self.name} must be 0/1, true/false or yes/no, but holds "
-            f"{', '.join(shown)}{', ...' * (len(found) > 5)}. Say which value counts as yes, "
+            f"{', '.join(shown)}{', ...' if found[5:] else ''}. Say which value counts as yes, "
             f"as in {self.name} == {'2' if '2' in shown else shown[-1]}."
         )
 
@@ -159,7 +162,7 @@ def from_pandas(column: pd.Series, name: str) -> Values:
     if dtype.kind == "m" or content in ("timedelta", "timedelta64"):
         return Values("number", pd.TimedeltaIndex(column).total_seconds().to_numpy() / DAY, name)
     if content in ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"):
-        numbers = column.to_numpy(dtype=float, na_value=np.nan)
+        numbers = column.to_numpy(np.float32 if dtype == "Float32" else float, na_value=np.nan)
         return Values("logical" if content == "boolean" else "number", numbers, name)
     try:
         codes, distinct = pd.factorize(column)
@@ -167,6 +170,20 @@ def from_pandas(column: pd.Series, name: str) -> Values:
         raise DataError(f"{name} holds lists or other objects, not one value a row.") from error
     text = with_levels(codes, tuple(map(level_name, distinct)), name)
     return text.recoded(alphabetical(text.levels))
+
+
+def as_typed(values: Array) -> Array:
+    """Floats. Those of 4 bytes become the decimals that were typed, so that 5.7 is 5.7."""
+    numbers = values.astype(float, copy=False)
+    if values.dtype != np.float32 or values.ndim != 1:
+        return numbers
+    for block in np.split(numbers, range(_BLOCK, len(numbers), _BLOCK)):
+        short = block.astype(np.float32)
+        scale = _SCALES.take((short.view(np.uint32) >> 23) & 255)
+        rounded = np.rint(block * scale) / scale
+        typed = np.flatnonzero(rounded.astype(np.float32) == short)
+        block[typed] = rounded[typed]
+    return numbers
 
 
 def with_levels(codes: Array, levels: tuple[str, ...], name: str, declared: bool = False) -> Values:

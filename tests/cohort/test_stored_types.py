@@ -72,6 +72,17 @@ def test_decimals_and_short_floats_meet_their_cut_offs(parquet):
     assert parquet(columns, missing=[99.9]).collect().frame.isna().sum().tolist() == [1, 1]
 
 
+@pytest.mark.parametrize("kind", ["float32", "Float32"])
+def test_short_floats_in_a_frame_do_not_cross_a_cut_off(kind):
+    cohort = cs.Cohort(pd.DataFrame({"h": pd.array([5.6, 5.7, 5.8], kind)}))
+    for condition in (
+        "h >= 5.7",
+        "h %in% c(5.7, 5.8)",
+        "cut(h, c(0, 5.7, 9), right = F, labels = F) == 2",
+    ):
+        assert len(cohort.include(condition)) == 2
+
+
 def test_any_six_digits_survive_a_short_float(parquet):
     rng = np.random.default_rng(1)
     digits, powers = rng.integers(-999_999, 999_999, 200), rng.integers(-12, 1, 200)

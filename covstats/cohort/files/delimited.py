@@ -11,7 +11,6 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
 
-import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -58,6 +57,8 @@ def read_delimited(data: bytes, options: Options) -> Grid:
 
 
 def _decode(data: bytes, encoding: str | None) -> str:
+    import chardet
+
     if encoding:
         return data.decode(encoding)
     encoding = chardet.detect(

@@ -13,6 +13,7 @@ import pyarrow as pa
 from covstats.cohort.files.grid import Grid
 from covstats.cohort.files.options import Options
 from covstats.engine.blocks import Array
+from covstats.formula.values import as_typed
 
 # By suffix, pyreadstat's reader and the package that wrote the file.
 PACKAGES = {
@@ -49,9 +50,6 @@ _TIMES = {
     ],
 }
 _MICROSECONDS = {"ms": 1e3, "s": 1e6, "D": 86_400e6}
-_BLOCK = 8192  # values that stay in the processor's cache
-# By binary exponent, the power of ten that gives the decimals of which float32 is sure.
-_SCALES = 10.0 ** np.clip((150 - np.arange(256)) * np.log10(2), 0, 22).astype(int)
 
 
 def read_parquet(data: bytes) -> Grid:
@@ -98,14 +96,7 @@ def as_written(column: pa.Array) -> pa.Array:
         return column.cast(pa.string()).cast(pa.float64()) if column.type.scale else column
     if column.type != pa.float32():
         return column
-    numbers = np.asarray(column).astype(float)
-    for block in np.split(numbers, range(_BLOCK, len(numbers), _BLOCK)):
-        short = block.astype(np.float32)
-        scale = _SCALES.take((short.view(np.uint32) >> 23) & 255)
-        rounded = np.rint(block * scale) / scale
-        typed = np.flatnonzero(rounded.astype(np.float32) == short)
-        block[typed] = rounded[typed]
-    return pa.array(numbers, from_pandas=bool(column.null_count))
+    return pa.array(as_typed(np.asarray(column)), from_pandas=bool(column.null_count))
 
 
 def read_package(data: bytes, suffix: str, path: Path, options: Options) -> Grid:
