@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import covstats as cs
+from covstats import atomic
 
 _READ_OPTIONS: dict[str, dict[str, Any]] = {
     "id": {"metavar": "COLUMN", "help": "the column that identifies patients"},
@@ -149,3 +150,4 @@ def refuse_overwriting(output: Path, *inputs: Path) -> None:
     for source in find_files(inputs):
         if target.exists() and target.samefile(source):
             raise cs.FileError(f"{output} is an input. Give the output another name.")
+    atomic.check(output)

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
+from covstats import atomic
 from covstats.cohort.cohort import Cohort, PartitionedCohort
 from covstats.cohort.files.kinds import interpret_alone, is_text_type
 from covstats.cohort.files.options import Options
@@ -84,6 +85,8 @@ def _survey(folder: Path) -> tuple[pa.Schema, list[Piece], list[str]]:
         if file.suffix.lower() in _SUFFIXES and file.is_file()
         if not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
     ]
+    for file in files:
+        atomic.protect(Path(file))
     if not files:
         raise FileError(
             f"{str(folder)!r} is a folder with no Parquet files. Name a file in it, or several "

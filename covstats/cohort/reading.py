@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covstats import atomic
 from covstats.cohort.cohort import Cohort
 from covstats.cohort.columns import distinct_names
 from covstats.cohort.files import r_frames, workbook
@@ -90,6 +91,8 @@ def read(
         if source is not None:
             raise OptionError("source does not apply to a folder. Give a pattern for its files.")
         return read_folder(files[0], options, name)
+    for file in files:
+        atomic.protect(file)
     tables = [(file, grid) for file in files for grid in _grids(file, options)]
     # A list or a pattern gives the same columns however many tables it happens to find.
     sheets = isinstance(sheet, list | tuple) or "*" in str(sheet) or len(tables) > len(files)

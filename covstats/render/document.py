@@ -31,6 +31,7 @@ _LINKED_FIGURES = {".md": "png", ".tex": "pdf"}
 @dataclass(frozen=True, repr=False)
 class Document(DocumentContent):
     def save(self, path: str | Path) -> Path:
+        atomic.check(path)
         path = Path(path)
         suffix = path.suffix.lower()
         if suffix not in _FORMATS:
@@ -47,6 +48,8 @@ class Document(DocumentContent):
             if isinstance(block, Captioned) and not isinstance(block.content, TableContent)
         }
         text = writer.write(paged, folder)
+        for name in files:
+            atomic.check(name)
         for name, content in files.items():
             atomic.write(name, content)
         return atomic.write(path, text)

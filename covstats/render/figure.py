@@ -150,6 +150,7 @@ class Figure(matplotlib.figure.Figure):
 
     def save(self, path: str | Path, dpi: int = 300) -> Path:
         """Write the figure as PNG, SVG or PDF, by the suffix of `path`."""
+        atomic.check(path)
         kind = Path(path).suffix.lower()[1:]
         if kind not in _METADATA:
             raise FileError(f"Cannot save a figure as {str(path)!r}. Use .png, .svg or .pdf.")
