@@ -12,7 +12,10 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError, examples
 from covstats.formula.dates import date
 from covstats.formula.values import settled
+from covstats.formula.variable import Rows
 from covstats.result import Method
+
+_FEWEST_ALONE, _MOST_ALONE = 10, 0.7  # patients who have a group to themselves, and their share
 
 
 def identify(cohort: C, name: str) -> C:
@@ -32,6 +35,27 @@ def id_column(cohort: BaseCohort) -> str:
     if cohort.id is None:
         raise DataError("Say which column identifies patients: read(path, id=...) or identify().")
     return cohort.id
+
+
+def check_grouping(cohort: BaseCohort, name: str, codes: Array, rows: Rows = slice(None)) -> None:
+    """Refuse groups that are single patients, since a result would list them.
+
+    `codes` give the group of each of the `rows`, and are negative where it is unknown.
+    """
+    known, patients = codes >= 0, cohort.repeating_patients
+    groups, copies = codes[known].astype(np.intp), cohort.frequencies()
+    if copies is not None:
+        copies = copies[rows][known]
+    elif patients is not None:
+        groups = pd.unique(groups * len(cohort) + patients[rows][known]) // len(cohort)
+    sizes = np.bincount(groups, copies)
+    alone = (sizes == 1).sum()
+    is_id = name.strip("`") == cohort.id
+    if is_id or (alone >= _FEWEST_ALONE and alone > _MOST_ALONE * sizes.sum()):
+        raise DataError(
+            f"{name} identifies patients, and no result lists patients. Group by something that "
+            "they share, such as a site, or by bands from cut()."
+        )
 
 
 def one_per_patient(cohort: C, earliest: str | None) -> C:

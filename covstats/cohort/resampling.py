@@ -14,6 +14,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from covstats.cohort.cohort import Cohort
+from covstats.cohort.patients import check_grouping
 from covstats.engine.blocks import Array
 from covstats.errors import CovstatsError, DataError, FitError, check_count, check_seed
 from covstats.formula import Formula, read_variable
@@ -108,6 +109,7 @@ def bootstraps(patients: Array, count: int, seed: int = 1) -> list[Resample]:
 def sites(cohort: Cohort, column: str) -> list[Resample]:
     """One resample for each site, which it leaves out."""
     site = cohort.values(column).as_text().without_empty_levels()
+    check_grouping(cohort, column, site.data)
     if absent := site.missing.sum():
         raise DataError(f"{column} is missing in {absent:,} rows. Exclude them, or name a site.")
     if not 2 <= len(site.levels) <= 500:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covstats.cohort.patients import check_grouping
 from covstats.core.model_frame import missing_values, tally
 from covstats.engine.aalen_johansen import Incidence
 from covstats.engine.blocks import Array
@@ -34,6 +35,8 @@ class CurveGroups:
         factors = data.design.variables
         if data.design.offsets:
             raise FormulaError("A curve takes no offset().")
+        for factor in () if data.cohort.partitioned else factors:
+            check_grouping(data.cohort, factor.name, data.values[factor.name].data)
         groups = data.groups(factors)
         if len(groups.levels) > MAX_GROUPS:
             raise DataError(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covstats.cohort.cohort import Cohort
+from covstats.cohort.patients import check_grouping
 from covstats.describe.per_patient import Patients, RowDesign
 from covstats.describe.variables import MOST_LEVELS, Observed, node_of, observe, rows_with
 from covstats.engine.blocks import Array
@@ -65,6 +66,7 @@ def read_grouping(formula: str, cohort: Cohort, by: str | None) -> Grouping:
     )  # fmt: skip
     if node is None or group is None:
         return everyone
+    check_grouping(cohort, group.name, group.data)
     group = group.take(rows)
     grouping = replace(everyone, name=group.name, label=group.label, columns=columns_in(node))
     if patients.codes is not None and patients.varies(group.data):

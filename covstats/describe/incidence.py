@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from covstats.cohort.patients import check_grouping
 from covstats.describe.grouping import OVERALL
 from covstats.describe.per_patient import RowDesign
 from covstats.describe.variables import described, listed, observe, rows_with
@@ -75,6 +76,7 @@ def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.9
 
     parts = [tally("", OVERALL, (OVERALL,), np.zeros(len(time), np.intp))]
     for variable in (observe(node, cohort, categorical=True) for node in parsed.variables):
+        check_grouping(cohort, variable.name, variable.data)
         parts.append(tally(variable.name, variable.label, variable.levels, variable.data[rows]))
     sample = cohort.sample(
         f"Rates of {in_sentence(outcome.label)}", *lost, events=int(outcome.value.sum())

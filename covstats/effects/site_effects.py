@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from covstats.cohort.patients import check_grouping
 from covstats.core.measure import forest
 from covstats.core.model_frame import tally
 from covstats.core.parameters import Parameters
@@ -28,6 +29,7 @@ def sites(model: RegressionModel) -> Summary:
     measure, sites = model.family.measure, model.each[0].rows.sites
     if model.training.id in model.family.reserved:
         raise OptionError("The frailties are patients' own, and no table lists patients.")
+    check_grouping(model.each[0].rows.cohort, sites.name, sites.data, model.each[0].rows.rows)
     found = model.pooled(_effects).wald(model.confidence)
     counts = model.count_cells(
         [tally(one.rows, sites.data, len(sites.levels)) for one in model.each]

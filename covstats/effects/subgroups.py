@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from covstats.cohort.patients import check_grouping
 from covstats.core.measure import forest
 from covstats.core.model_frame import ModelFrame, tally
 from covstats.core.parameters import Numbers, Parameters
@@ -126,6 +127,7 @@ def _nested(model: SingleRegression, exposure: Variable, factor: str) -> ModelFr
     if source.study.frequencies and str(learnt) != str(node):  # a median is the patients'
         learnt = learn(node, source.repeated())
     values, group = evaluate(learnt, source).as_text(), Name(f"Subgroup of {factor}")
+    check_grouping(source, factor, values.data)
     if len(values.levels) > MAX_SUBGROUPS:
         raise DataError(
             f"{factor} has {len(values.levels):,} values, over the limit of {MAX_SUBGROUPS} "

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from covstats.cohort import Cohort, as_cohort
+from covstats.cohort.patients import check_grouping
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError
 from covstats.evaluation.overlap import rows_of_seen_patients, seen_rows
@@ -111,6 +112,7 @@ class ScoredCohort:
         yield Part(self, self.predictions)
         for node in variables_in(by, self.cohort):
             variable, values = read_variable(node, self.cohort, categorical=True)
+            check_grouping(self.cohort, str(node), values.data)
             if len(variable.levels) > MAX_SUBGROUPS:
                 raise DataError(
                     f"{node} has {len(variable.levels):,} values, over the limit of "

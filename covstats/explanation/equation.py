@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from covstats.cohort.patients import check_grouping
 from covstats.core.baseline import BaselineHazard
 from covstats.core.model import Model, checked_times, times_of
 from covstats.core.predictor import DIGITS, LinearPredictor, WrittenRule
@@ -146,6 +147,11 @@ def written_predictor(model: Model) -> LinearPredictor:
 
 
 def written_rule(model: Model, times: Array) -> WrittenRule:
+    strata = written_predictor(model).design.strata
+    if strata and model.cohort is not None and not model.cohort.partitioned:
+        rows = model.prepare(model.cohort)
+        for stratum in strata:  # each gets a line
+            check_grouping(rows, stratum.name, stratum.read(rows).data)
     if not (written := model.response.written(written_predictor(model), times)):
         raise OptionError(f"The family of {model.title} gives no rule for its predictions.")
     return written

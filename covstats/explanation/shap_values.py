@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from covstats.cohort import Cohort
+from covstats.cohort.patients import check_grouping
 from covstats.core.model import Model
 from covstats.core.predictor import LinearPredictor
 from covstats.engine.blocks import Array
@@ -204,6 +205,7 @@ def _groups(cohort: Cohort, by: str | None) -> dict[str, Array]:
     if by is None:
         return {}
     groups = cohort.values(by).as_text().without_empty_levels()
+    check_grouping(cohort, by, groups.data)
     if not 0 < len(groups.levels) <= MAX_GROUPS:
         raise DataError(
             f"{by} has {len(groups.levels):,} values, and subgroups are limited to {MAX_GROUPS}. "
