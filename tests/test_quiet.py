@@ -1,9 +1,12 @@
+import re
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+import covstats as cs
 from covstats import parallel
 from covstats.quiet import diverted, silenced
 
@@ -65,3 +68,10 @@ def test_a_listener_can_pass_a_warning_on():
         for _ in range(2):
             warnings.warn("again", stacklevel=1)
     assert [str(warning) for warning in heard] == ["again!", "again!"]
+
+
+def test_no_other_module_touches_the_filters():
+    package = Path(cs.__file__).parent
+    touches = re.compile("catch_warnings|simplefilter|filterwarnings|showwarning")
+    found = [path for path in package.rglob("*.py") if touches.search(path.read_text("utf-8"))]
+    assert found == [package / "quiet.py"]

@@ -14,8 +14,7 @@ from covstats.errors import DataError, FitError, FormulaError
 from covstats.evaluation.inner_score import outcome_of
 from covstats.formula import Formula, ModelData, replay
 from covstats.learners.learner import Learner
-from covstats.learners.training import Rows
-from covstats.learners.trials import Fold
+from covstats.learners.training import FOLDS, Fold, Rows
 from covstats.learners.tuning import Search, Tuning
 from covstats.steps.balance import Classes
 from covstats.steps.plan import Plan
@@ -37,7 +36,8 @@ def learner_rows(formula: Formula, cohort: Cohort) -> tuple[ModelData, Rows]:
     if not outcome.value.any() or (outcome.time is None and outcome.value.all()):
         many = "All" if outcome.value.any() else "None of the"
         raise FitError(f"{many} {data.n:,} rows have the event ({outcome.definition}).")
-    return data, Rows(data.matrix(), outcome, data.sampling.weights)
+    units = data.cohort.units(fewest=FOLDS)[data.rows]
+    return data, Rows(data.matrix(), outcome, data.sampling.weights, units)
 
 
 def tune(

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort
-from covstats.cohort.resampling import folds
 from covstats.core.model import Analysis, Model
 from covstats.core.model_frame import facts_of, sample_of
 from covstats.core.predictor import LOGIT, LinearPredictor, MeanResponse, Response
@@ -25,6 +24,7 @@ from covstats.formula import (
     replay,
 )
 from covstats.learners.learner import Learner
+from covstats.learners.rounds import rounds_in_words, with_rounds
 from covstats.learners.survival import Curves
 from covstats.learners.training import MOST_TIMES, TREE_ROWS, Trained, train
 from covstats.learners.tuning import Search, Tuning, shown
@@ -81,13 +81,13 @@ class LearnerModel(Model):
         terms = self.design.terms
         named = f" ({'; '.join(term.label for term in terms)})" if len(terms) <= 25 else ""
         learner, given = self.trained.learner, self.analysis.settled(self).parameters
-        own = learner.estimator.get_params()
+        own, told = learner.estimator.get_params(), {*given, *learner.space, learner.rounds}
         facts: dict[str, Cell] = {
             "Learner": self.title.removeprefix("a "),
             "Patients": Count(self.n),
             "Events": Count(self.events or 0, self.n),
             "Predictors": f"{len(terms):,}{named}",
-            **{name: shown(own[name]) for name in own if name in given or name in learner.space},
+            **{name: shown(own[name]) for name in own if name in told},
         }
         if self.threshold is not None:
             facts["Threshold"] = Number(self.threshold, 3)
@@ -120,14 +120,10 @@ class Learning(Analysis):
 
     def estimate(self, formula: Formula, cohort: Cohort) -> LearnerModel:
         data, rows = learner_rows(formula, cohort)
-        curves = None
-        if self.kind == "survival":
-            inner = folds(
-                data.cohort.units(fewest=5)[data.rows], data.outcome.value, 5, seed=self.seed
-            )
-            curves = Curves.learn(self.learner, rows, inner, self.seed)
-        trained, sample = train(self.learner, rows, self.seed), sample_of("Risk model", data)
-        history = Record(self._methods(data, curves), libraries=(self.learner.library,))
+        trained = train(with_rounds(self.learner, rows, self.seed), rows, self.seed)
+        curves = Curves.learn(trained, rows, self.seed) if self.kind == "survival" else None
+        sample, facts = sample_of("Risk model", data), self._methods(data, trained.learner, curves)
+        history = Record(facts, libraries=(self.learner.library,))
         return LearnerModel(
             analysis=self,
             formula=formula,
@@ -140,11 +136,13 @@ class Learning(Analysis):
             curves=curves,
         )
 
-    def _methods(self, data: ModelData, curves: Curves | None) -> tuple[Fact, ...]:
+    def _methods(self, data: ModelData, fitted: Learner, curves: Curves | None) -> tuple[Fact, ...]:
         learner, label = self.learner, in_sentence(data.outcome.label)
         given = "; ".join(f"{name} {shown(value)}" for name, value in self.parameters.items())
         text = f"The risk of {label} was predicted by {learner.title}{given and f' ({given})'}"
         text += ", on centred and scaled predictors." if learner.scaled else "."
+        if learner.chooses_rounds:
+            text += f" {rounds_in_words(fitted)}"
         if learner.subsample and data.n > TREE_ROWS and learner.subsample not in self.parameters:
             text += f" Each tree was grown on a sample of n = {TREE_ROWS:,}."
         if curves and len(np.unique(data.outcome.times)) > MOST_TIMES:
@@ -178,5 +176,5 @@ class Learning(Analysis):
         return replace(self._given(model.tuning.parameters), searched=model.tuning.method)
 
     def _given(self, parameters: Mapping[str, Any]) -> Self:
-        learner, given = self.learner.having(parameters), {**self.parameters, **parameters}
+        learner, given = self.learner.tuned(parameters), {**self.parameters, **parameters}
         return replace(self.planning(search=None), learner=learner, parameters=given)

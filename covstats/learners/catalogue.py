@@ -12,26 +12,31 @@ from covstats.learners.learner import Learner
 
 ENTRY_POINTS = "covstats.learners"
 
+# With the usual square root of the columns at each split, a forest's risks are too timid.
+_TREES = {"min_samples_leaf": 15, "max_features": 0.5}
 _FOREST = {"min_samples_leaf": (2, 100), "max_features": (0.05, 0.5)}
-_SVM = {"C": (1e-3, 100.0)}
 
 # Each estimator is named by its path and its settings, so that only the one in use is imported.
+# Nothing in a linear model holds back overfitting, so its risks are shrunk by calibration.
 _BUILT_IN = {
     "logistic": Learner(
         "logistic regression",
         ("covstats.learners.logistic.LogisticClassifier", {}),
-        space={"prior_scale": (0.01, 100.0)},
+        space={"prior_scale": (0.25, 100.0)},
+        gives_risks=False,
     ),
     "bayes_logistic": Learner(
         "logistic regression with weakly informative Cauchy priors",
         ("covstats.learners.logistic.LogisticClassifier", {"prior_scale": 2.5}),
-        space={"prior_scale": (0.01, 100.0)},
+        space={"prior_scale": (0.25, 100.0)},
+        gives_risks=False,
     ),
     "lda": Learner(
         "linear discriminant analysis",
         ("sklearn.discriminant_analysis.LinearDiscriminantAnalysis", {"solver": "lsqr"}),
         space={"shrinkage": (0.0, 1.0)},
         scaled=True,
+        gives_risks=False,
     ),
     "naive_bayes": Learner(
         "Gaussian naive Bayes",
@@ -51,25 +56,28 @@ _BUILT_IN = {
     ),
     "svm": Learner(
         "a support vector machine",
-        ("sklearn.svm.SVC", {}),
-        space=_SVM | {"gamma": (1e-4, 1.0)},
+        ("sklearn.svm.SVC", {"class_weight": "balanced"}),  # or it ignores a rare outcome
+        space={"C": (0.1, 100.0), "gamma": (1e-3, 1.0)},
         scaled=True,
         keeps_rows=True,
         slow_above=10_000,
     ),
     "linear_svm": Learner(
-        "a linear support vector machine", ("sklearn.svm.LinearSVC", {}), space=_SVM, scaled=True
+        "a linear support vector machine",
+        ("sklearn.svm.LinearSVC", {}),
+        space={"C": (1e-3, 100.0)},
+        scaled=True,
     ),
     "neural_network": Learner(
         "averaged neural networks with one hidden layer",
-        ("covstats.learners.networks.AveragedNetworks", {}),
-        space={"hidden": (1, 16), "decay": (0.01, 100.0)},
+        ("covstats.learners.networks.AveragedNetworks", {"decay": 3.0}),
+        space={"hidden": (1, 16), "decay": (0.1, 10.0)},
         scaled=True,
         slow_above=100_000,
     ),
     "random_forest": Learner(
         "a random forest",
-        ("sklearn.ensemble.RandomForestClassifier", {"n_estimators": 200, "min_samples_leaf": 10}),
+        ("sklearn.ensemble.RandomForestClassifier", {"n_estimators": 200, **_TREES}),
         space=_FOREST,
         subsample="max_samples",
     ),
@@ -84,14 +92,22 @@ _BUILT_IN = {
         "gradient-boosted trees",
         (
             "sklearn.ensemble.HistGradientBoostingClassifier",
-            {"max_depth": 3, "learning_rate": 0.05, "early_stopping": False},
+            {"max_iter": None, "max_depth": 2, "early_stopping": False},
         ),
         space={"learning_rate": (0.03, 0.3), "max_depth": (1, 6), "min_samples_leaf": (5, 100)},
         rounds="max_iter",
     ),
     "xgboost": Learner(
         "XGBoost",
-        ("xgboost.XGBClassifier", {"n_estimators": 100, "max_depth": 3, "learning_rate": 0.1}),
+        (
+            "xgboost.XGBClassifier",
+            {
+                "max_depth": 2,
+                "learning_rate": 0.1,
+                "subsample": 0.6,
+                "importance_type": "total_gain",
+            },
+        ),
         space={
             "learning_rate": (0.03, 0.3),
             "max_depth": (1, 8),
@@ -105,7 +121,7 @@ _BUILT_IN = {
     ),
     "survival_forest": Learner(
         "a random survival forest",
-        ("sksurv.ensemble.RandomSurvivalForest", {"min_samples_leaf": 15}),
+        ("sksurv.ensemble.RandomSurvivalForest", _TREES),
         space=_FOREST | {"min_samples_leaf": (5, 100)},
         slow_above=10_000,
         subsample="max_samples",
@@ -113,9 +129,12 @@ _BUILT_IN = {
     ),
     "survival_boosting": Learner(
         "gradient-boosted trees with Cox's partial likelihood",
-        ("sksurv.ensemble.GradientBoostingSurvivalAnalysis", {"min_samples_leaf": 10}),
+        (
+            "sksurv.ensemble.GradientBoostingSurvivalAnalysis",
+            {"n_estimators": None, "learning_rate": 0.2, "max_depth": 2, "min_samples_leaf": 10},
+        ),
         space={"learning_rate": (0.03, 0.3), "max_depth": (1, 4), "subsample": (0.5, 1.0)},
-        slow_above=5_000,
+        slow_above=100_000,
         rounds="n_estimators",
         library="scikit-survival",
     ),
@@ -131,7 +150,7 @@ def find_learner(learner: Any, survival: bool) -> Learner:
         learner = _around(learner)
     if learner.is_survival != survival:
         needed = "Surv(days, death) ~ age" if learner.is_survival else "death ~ age"
-        others = " For Surv(), use 'survival_forest' or 'survival_boosting'." * survival
+        others = " For Surv(), use 'survival_forest' or 'survival_boosting'." if survival else ""
         raise OptionError(f"This learner needs a formula such as {needed!r}.{others}")
     return learner
 
@@ -164,5 +183,14 @@ def _around(estimator: Any) -> Learner:
     library, kind = type(estimator).__module__.split(".")[0], type(estimator).__name__
     for known in _BUILT_IN.values():
         if known.estimator[0].startswith(f"{library}.") and known.estimator[0].endswith(f".{kind}"):
-            return replace(known, estimator=estimator)
+            return _as_given(known, estimator)
     return replace(unknown, library="scikit-survival") if unknown.is_survival else unknown
+
+
+def _as_given(known: Learner, estimator: Any) -> Learner:
+    """What the analyst set on an estimator is not tuned, unless that leaves nothing to search."""
+    own, usual = estimator.get_params(), type(estimator)().get_params()
+    given = {name for name in (*known.space, known.rounds) if own.get(name) != usual.get(name)}
+    space = {name: values for name, values in known.space.items() if name not in given}
+    rounds = "" if known.rounds in given else known.rounds
+    return replace(known, estimator=estimator, space=space or known.space, rounds=rounds)

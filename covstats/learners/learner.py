@@ -21,7 +21,7 @@ class Learner:
     gives_risks: bool = True  # if not, its scores are calibrated out of fold
     keeps_rows: bool = False  # the fitted estimator holds patients' rows
     slow_above: int | None = None  # the rows from which the analyst is warned of a wait
-    rounds: str = ""  # the parameter that counts boosting rounds, which tuning stops early
+    rounds: str = ""  # the parameter that counts boosting rounds, which folds choose if it is None
     subsample: str = ""  # the parameter that limits each tree's rows in a large cohort
     sparse: bool = False  # is fitted faster to a sparse matrix, if most cells are zero
     library: str = "scikit-learn"
@@ -31,14 +31,31 @@ class Learner:
         return any(base.__module__.startswith("sksurv") for base in type(self.estimator).__mro__)
 
     @property
+    def chooses_rounds(self) -> bool:
+        """Whether the number of rounds is left open, for folds to choose."""
+        return bool(self.rounds) and self.estimator.get_params().get(self.rounds) is None
+
+    @property
+    def objective(self) -> str:
+        """XGBoost's, whose `predict_proba` gives probabilities only if it is logistic."""
+        named = (v for k, v in self.estimator.get_params().items() if k.endswith("objective"))
+        return next((v for v in named if isinstance(v, str) and ":" in v), "binary:logistic")
+
+    @property
     def needs_calibration(self) -> bool:
+        """For a yes/no outcome. A survival learner's `Curves` see to their own."""
         settings = self.estimator.get_params()
         weighted = any(
             name.endswith(("class_weight", "scale_pos_weight", "priors")) and value is not None
             for name, value in settings.items()
         )
-        honest = self.gives_risks and hasattr(self.estimator, "predict_proba") and not weighted
-        return not (honest or self.is_survival)
+        logistic = self.objective.endswith((":logistic", ":logitraw"))
+        honest = self.gives_risks and hasattr(self.estimator, "predict_proba") and logistic
+        return not ((honest and not weighted) or self.is_survival)
+
+    def tuned(self, parameters: Mapping[str, Any]) -> Learner:
+        """With a search's parameters, which were chosen for their ranking and not their risks."""
+        return replace(self.having(parameters), gives_risks=False)
 
     def having(self, parameters: Mapping[str, Any]) -> Learner:
         """The learner with a fresh copy of its estimator that has these parameters."""

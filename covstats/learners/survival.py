@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from covstats.cohort.resampling import Resample
 from covstats.engine.blocks import Array
-from covstats.errors import OptionError
+from covstats.errors import FitError, OptionError
 from covstats.learners.learner import Learner
 from covstats.learners.training import Rows, Trained, train
+from covstats.parallel import run_jobs
+from covstats.quiet import silenced
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,18 +22,21 @@ class Curves:
     link: Trained | None  # a Cox model of the learner's out-of-fold scores
 
     @classmethod
-    def learn(cls, learner: Learner, rows: Rows, folds: Sequence[Resample], seed: int) -> Curves:
-        from sksurv.linear_model import CoxPHSurvivalAnalysis
-
-        if hasattr(learner.estimator, "predict_survival_function"):
+    def learn(cls, trained: Trained, rows: Rows, seed: int) -> Curves:
+        if trained.learner.gives_risks and _has_curves(trained, rows.x[:1]):
             return cls(None)
-        scores = np.empty((len(rows.x), 1))
-        for fold in folds:
-            scores[fold.test, 0] = train(learner, rows.take(fold.train), seed).score(
-                rows.x[fold.test]
-            )
-        cox = Learner("a Cox model of the scores", CoxPHSurvivalAnalysis(), scaled=True)
-        return cls(train(cox, rows._replace(x=scores), seed))
+        if not (folds := rows.folds(seed)):
+            raise FitError("Out-of-fold scores need the rows of at least two patients.")
+
+        def held_out(fold: Resample) -> Array:
+            # A survival score has no fixed zero, so each is measured from its training rows' mean.
+            score = train(trained.learner, rows.take(fold.train), seed).score(rows.x)
+            return score[fold.test] - score[fold.train].mean()
+
+        scores = np.full(len(rows.x), trained.score(rows.x).mean())
+        for fold, score in zip(folds, run_jobs(held_out, folds, "Folds"), strict=True):
+            scores[fold.test] += score
+        return cls(_link(rows._replace(x=scores[:, None]), seed))
 
     def risk(self, trained: Trained, x: Array, time: float) -> Array:
         if self.link:
@@ -48,3 +52,27 @@ class Curves:
             return estimator.predict_survival_function(block, return_array=True)[:, step]
 
         return 1 - trained.in_blocks(survival, x)
+
+
+def _has_curves(trained: Trained, x: Array) -> bool:
+    """Some estimators have the method, but refuse it under some of their settings."""
+    try:
+        with silenced():
+            trained.learner.estimator.predict_survival_function(trained.inputs(x))
+    except (AttributeError, NotImplementedError, ValueError):
+        return False
+    return True
+
+
+def _link(rows: Rows, seed: int) -> Trained:
+    from sksurv.linear_model import CoxPHSurvivalAnalysis
+
+    # A penalty worth one event keeps the slope finite.
+    cox = Learner("a Cox model of the scores", CoxPHSurvivalAnalysis(alpha=1), scaled=True)
+    link = train(cox, rows, seed)
+    if link.learner.estimator.coef_[0] >= 0:
+        return link
+    # Noise must flatten a model's risks, never turn their order round.
+    flat = train(cox.having({"alpha": 10 * len(rows.x)}), rows, seed)
+    assert flat.scales is not None
+    return replace(flat, scales=-flat.scales)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 from threadpoolctl import ThreadpoolController
 
+from covstats.cohort.resampling import Resample, folds
 from covstats.engine.blocks import Array
+from covstats.errors import FitError
 from covstats.formula import Outcome
 from covstats.learners.learner import Learner
 from covstats.learners.quiet import quietly
@@ -20,21 +22,35 @@ from covstats.parallel import cores, on_threads, single_threaded_blas
 
 TREE_ROWS = 50_000  # more rows than this in one tree of a forest cost memory and add little
 MOST_TIMES = 200  # a survival forest stores a curve over every distinct time in every node
+FOLDS = 5
 
 # The libraries' classifiers whose log odds are a line in the columns.
 _LINEAR = ("LogisticClassifier", "LogisticRegression", "LinearDiscriminantAnalysis", "LinearSVC")
+_FEWEST_EVENTS = 0.01  # keeps a leaf without events off the end of the log scale
 _BLOCK = 16_384
 _SPARSE_BELOW = 0.25  # the share of cells that are not zero
+
+
+# What an estimator predicts, where that is neither a risk nor a score like a log hazard ratio.
+Output = Literal["as is", "log-odds", "time", "events"]
 
 
 class Rows(NamedTuple):
     x: Array
     outcome: Outcome
     weights: Array | None = None
+    units: Array | None = None  # the patient or cluster of each row, if rows may share one
 
     def take(self, rows: Array) -> Rows:
-        weights = None if self.weights is None else self.weights[rows]
-        return Rows(self.x[rows], self.outcome.take(rows), weights)
+        weights, units = (None if a is None else a[rows] for a in (self.weights, self.units))
+        return Rows(self.x[rows], self.outcome.take(rows), weights, units)
+
+    def folds(self, seed: int) -> list[Resample]:
+        """Stratified folds of whole units. A single unit has none."""
+        labels = np.arange(len(self.x)) if self.units is None else self.units
+        distinct, units = np.unique(labels, return_inverse=True)
+        count = min(len(distinct), FOLDS)
+        return folds(units, self.outcome.value, count, seed=seed) if count > 1 else []
 
     @property
     def target(self) -> Array:
@@ -50,8 +66,13 @@ class Rows(NamedTuple):
             # A censored row was seen only as far as the last point that it passed.
             before = grid[(np.searchsorted(grid, time, "right") - 1).clip(0)]
             time = np.where(event, grid[np.searchsorted(grid, time)], np.minimum(before, time))
-            time = np.where(time < grid[0], 0, time)
+            time = np.where(time < grid[0], time.min(), time)
         return Surv.from_arrays(event, time)
+
+
+class Fold(NamedTuple):
+    training: Rows
+    testing: Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +80,7 @@ class Trained:
     learner: Learner  # whose estimator is now fitted
     centres: Array | None = None
     scales: Array | None = None
+    output: Output = "as is"
 
     def inputs(self, x: Array) -> Array:
         """A design matrix as the estimator takes it."""
@@ -68,11 +90,22 @@ class Trained:
         """The probability of the event, or a score that rises with it."""
         estimator = self.learner.estimator
         if self.learner.is_survival:
-            return self.in_blocks(estimator.predict, x)
-        if hasattr(estimator, "predict_proba"):
-            return self.in_blocks(lambda block: estimator.predict_proba(block)[:, 1], x)
-        decide = getattr(estimator, "decision_function", estimator.predict)
-        return special.expit(self.in_blocks(decide, x))
+            score = self.in_blocks(estimator.predict, x)
+            if self.output == "time":
+                return -np.log(score.clip(1e-12))
+            return np.log(score + _FEWEST_EVENTS) if self.output == "events" else score
+        if not hasattr(estimator, "predict_proba"):
+            decide = getattr(estimator, "decision_function", estimator.predict)
+            return special.expit(self.in_blocks(decide, x))
+        score = self.in_blocks(lambda block: estimator.predict_proba(block)[:, 1], x)
+        if self.output == "log-odds":
+            return special.expit(score)
+        if (abs(score - 0.5) > 0.5 + 1e-6).any():
+            raise FitError(
+                f"The probabilities of {self.learner.title} run from {score.min():.3g} to "
+                f"{score.max():.3g}, so they are not risks. Give it a logistic loss."
+            )
+        return score
 
     def line(self) -> tuple[float, Array] | None:
         """A linear classifier's constant and coefficients, for the design's own columns."""
@@ -95,8 +128,7 @@ class Trained:
 
 
 def train(learner: Learner, rows: Rows, seed: int) -> Trained:
-    trained = ready(learner, rows, seed)
-    fit(trained, rows)
+    trained = fit(ready(learner, rows, seed), rows)
     if "n_jobs" in trained.learner.estimator.get_params():
         trained.learner.estimator.set_params(n_jobs=1)
     return trained
@@ -120,7 +152,7 @@ def ready(learner: Learner, rows: Rows, seed: int) -> Trained:
     return replace(trained, centres=rows.x.mean(axis=0), scales=scales)
 
 
-def fit(trained: Trained, rows: Rows, **options: Any) -> None:
+def fit(trained: Trained, rows: Rows, **options: Any) -> Trained:
     from sklearn.utils.validation import has_fit_parameter
 
     estimator, x, y = trained.learner.estimator, trained.inputs(rows.x), rows.target
@@ -135,8 +167,27 @@ def fit(trained: Trained, rows: Rows, **options: Any) -> None:
         quietly(f"Fitting {trained.learner.title}"),
         _threads(_cores_for(x)),
         single_threaded_blas(),
+        _faster(trained.learner),
     ):
         estimator.fit(x, y, **options)
+    return replace(trained, output=_output(trained.learner))
+
+
+def _faster(learner: Learner) -> AbstractContextManager[None]:
+    if not learner.is_survival:
+        return nullcontext()
+    from covstats.learners.cox_loss import sorted_loss
+
+    return sorted_loss(learner.estimator)
+
+
+def _output(fitted: Learner) -> Output:
+    if not fitted.is_survival:
+        return "as is" if fitted.objective.endswith(":logistic") else "log-odds"
+    # scikit-survival's own `score` reads this flag, and there is no public one.
+    if not getattr(fitted.estimator, "_predict_risk_score", True):
+        return "time"
+    return "events" if hasattr(fitted.estimator, "is_event_time_") else "as is"  # as its trees do
 
 
 def _copies(weights: Array) -> Array:

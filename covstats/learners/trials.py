@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +13,13 @@ from covstats.engine.blocks import Array
 from covstats.evaluation.inner_score import discrimination
 from covstats.learners.learner import Learner
 from covstats.learners.quiet import quietly
-from covstats.learners.training import Rows, Trained, fit, ready
+from covstats.learners.rounds import stop_early
+from covstats.learners.training import Fold, train
 from covstats.parallel import run_jobs
 from covstats.quiet import silenced
 
 with silenced():  # of a notebook without ipywidgets
     import optuna
-
-MOST_ROUNDS = 500
-PATIENCE = 20  # rounds without a gain, after which boosting stops
-
-
-class Fold(NamedTuple):
-    training: Rows  # selected and balanced on their own
-    testing: Rows  # real patients, at the cohort's prevalence
 
 
 class Sampler:
@@ -66,37 +59,8 @@ def cross_validate(learner: Learner, folds: Sequence[Fold], seed: int) -> Array:
 
 
 def _try(learner: Learner, seed: int, fold: Fold) -> tuple[float, int]:
-    trained = ready(learner, fold.training, seed)
-    if "early_stopping_rounds" in learner.estimator.get_params() and learner.rounds:
-        return _stopped_by_xgboost(trained, fold)
     if learner.rounds:
-        return _stopped_in_stages(trained, fold)
-    fit(trained, fold.training)
-    return _score(trained, fold), 0
-
-
-def _score(trained: Trained, fold: Fold) -> float:
-    return discrimination(fold.testing.outcome, trained.score(fold.testing.x))
-
-
-def _stopped_by_xgboost(trained: Trained, fold: Fold) -> tuple[float, int]:
-    estimator, testing = trained.learner.estimator, fold.testing
-    estimator.set_params(n_estimators=MOST_ROUNDS, early_stopping_rounds=PATIENCE)
-    # The loss is judged at the balance of outcomes that the trees are trained on.
-    share = np.average(fold.training.target, weights=fold.training.weights)
-    seen = testing.target.mean()
-    weights = np.where(testing.target, share / seen, (1 - share) / (1 - seen))
-    watched = [(trained.inputs(testing.x), testing.target)]
-    fit(trained, fold.training, eval_set=watched, sample_weight_eval_set=[weights], verbose=False)
-    return _score(trained, fold), estimator.best_iteration + 1
-
-
-def _stopped_in_stages(trained: Trained, fold: Fold) -> tuple[float, int]:
-    best = (-np.inf, 0)
-    for rounds in range(PATIENCE, MOST_ROUNDS + 1, PATIENCE):
-        trained.learner.estimator.set_params(warm_start=True, **{trained.learner.rounds: rounds})
-        fit(trained, fold.training)
-        if (score := _score(trained, fold)) <= best[0]:
-            break
-        best = score, rounds
-    return best
+        score, rounds = stop_early(learner, fold, seed)
+    else:
+        score, rounds = train(learner, fold.training, seed).score(fold.testing.x), 0
+    return discrimination(fold.testing.outcome, score), rounds

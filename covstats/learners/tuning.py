@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from covstats.errors import CovstatsError, FitError, OptionError, check_count, check_seed
 from covstats.learners.learner import Learner
+from covstats.learners.training import Fold
 from covstats.parallel import progress
 from covstats.prose import several
 from covstats.render import Column, Number, Row, Table
 from covstats.result import Method, Record, Result
-
-if TYPE_CHECKING:
-    from covstats.learners.trials import Fold
 
 _FIRST_FOLDS = 2  # every trial runs these; only a promising one runs the rest
 _RANDOM_TRIALS = 10

@@ -63,10 +63,9 @@ def held_out(
     """`predict(training, testing)` over stratified folds, for the rows that have an answer."""
     event = outcome_of(formula, cohort).value
     rarer = int(min((event == 0).sum(), (event == 1).sum()))
-    if rarer < folds:
+    if rarer < 2:  # so that each fold trains on both
         raise FitError(
-            f"Out-of-fold predictions need at least {folds} rows with each outcome, but one has "
-            f"{rarer:,}."
+            f"Out-of-fold predictions need at least 2 rows with each outcome, but one has {rarer}."
         )
     cohort, needed = with_fixed_levels(cohort, formula), -(-ENOUGH_EVENTS * folds // rarer)
     resamples = stratified_folds(cohort, event, folds, seed=seed)[:needed]

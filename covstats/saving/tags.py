@@ -84,7 +84,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "headcount": (Headcount, "events at_risk to_end"),
     "frailties": (RandomEffects, "variance effects errors"),
     "lasso path": (PenaltyPath, "penalties betas scales error std_error"),
-    "trained learner": (Trained, "learner centres scales"),
+    "trained learner": (Trained, "learner centres scales output"),
     "survival curves": (Curves, "link"),
     # Analyses
     "regression": (Regression, "family"),

@@ -12,8 +12,6 @@ from covstats.engine.glm import GLM
 from covstats.engine.newton import maximise
 from covstats.errors import check_choice, check_count, check_seed
 
-_LEAST_SLOPE = 0.01  # noise must flatten a model's risks, never turn their order round
-
 
 @dataclass(frozen=True)
 class Calibrate:
@@ -49,10 +47,10 @@ class LogisticCalibration:
         x = np.column_stack([np.ones(len(score)), cls(margin).logit(score)])
         # One average patient, spread over all the rows, keeps a perfect split finite.
         target = (event * len(event) + event.mean()) / (len(event) + 1)
-        intercept, slope = maximise(GLM(x, target, weights=weights)).beta
-        if slope < _LEAST_SLOPE:
-            flat = GLM(x[:, :1], target, weights=weights, offset=_LEAST_SLOPE * x[:, 1])
-            intercept, slope = maximise(flat).beta[0], _LEAST_SLOPE
+        weights = None if weights is None else weights / weights.mean()
+        best = maximise(GLM(x, target, weights=weights))
+        slope = _positive(best.beta[1], np.sqrt(best.covariance[1, 1]))
+        intercept = maximise(GLM(x[:, :1], target, weights=weights, offset=slope * x[:, 1])).beta[0]
         return cls(margin, float(intercept), float(slope))
 
     def logit(self, score: Array) -> Array:
@@ -72,3 +70,13 @@ class IsotonicCalibration:
 
 
 Calibration = LogisticCalibration | IsotonicCalibration
+
+
+def _positive(slope: float, error: float) -> float:
+    """The slope's posterior mean, given that it is positive: the mean of a truncated normal.
+
+    A clear slope is unchanged. Noise flattens the risks, but cannot turn their order round.
+    """
+    if not error > 0:  # every score is the same
+        return 1.0
+    return slope + error * np.sqrt(2 / np.pi) / special.erfcx(-slope / error / np.sqrt(2))
