@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import covstats as cs
 from covstats import parallel
+from covstats.learners.logistic import LogisticClassifier
 
 RIGHT = "{age} + {bm} + {stage} * {trt}"
 RISK, SURVIVAL = "{y} ~ " + RIGHT, "Surv({t}, {e}) ~ " + RIGHT
@@ -73,7 +74,8 @@ EXACT = TALLIED | {
     "firth": lambda s: cs.logistic(s(RISK), firth=True).fit(s.frame).tidy()["p_value"],
     "lasso": lambda s: s.risks(cs.lasso(s(SURVIVAL), penalty=0.03), 4),
     "steps": lambda s: s.risks(cs.logistic(s(RISK)).impute().transform("scale").select("aic")),
-    "learner": lambda s: s.risks(cs.model(s(RISK), "logistic")),
+    # Uncalibrated, since random folds depend on the order of the rows.
+    "learner": lambda s: s.risks(cs.model(s(RISK), cs.Learner("logistic", LogisticClassifier()))),
     "sites": lambda s: cs.logistic(s(RISK)).validate(s.frame, site=s.names["site"]).tidy(),
     "score": lambda s: s.describe(cs.evaluate, "{y} ~ I({t} / 100)"),
     "table_one": lambda s: s.describe(cs.table_one, "{age} + {bm} + {stage}", by="y")["p_value"],
