@@ -180,7 +180,7 @@ def _result(
 def _score(model: Model, time: float | None) -> Predict:
     """A survival regression ranks patients alike at every time, so it needs none."""
     linear = one_line(model)
-    if linear and model.kind in ("survival", "matched") and time is None:
+    if linear and (model.is_timed or model.kind == "matched") and time is None:
         return lambda cohort: linear.direction * linear(cohort)
     model.check_time(time)
     return one_output(model, time)
