@@ -15,6 +15,7 @@ from covstats.core.model import Model
 from covstats.core.predictor import Case
 from covstats.engine.blocks import Array
 from covstats.errors import OptionError
+from covstats.explanation.cut_offs import Band
 from covstats.explanation.equation import horizons, written_predictor, written_rule
 from covstats.explanation.profiles import Profiles, Range
 from covstats.render import Column, Number, Row, Table
@@ -86,7 +87,7 @@ def nomogram(model: Model, data: Cohort, times: Sequence[float] | float | None) 
     notes = ["Add up the points of each variable, and read the prediction beneath their total."]
     if not all(own.levels for own in profiles.ranges.values()):
         notes.append("Numbers run from their 1st to their 99th percentile.")
-    if any(len(group) > 1 for group in profiles.joined()):
+    if any(len(group) > 1 for group in groups):
         notes.append("Where a variable has several lines, use the one that fits the patient.")
     return Summary(
         numbers,
@@ -99,25 +100,35 @@ def nomogram(model: Model, data: Cohort, times: Sequence[float] | float | None) 
 def _rulers(profiles: Profiles, group: list[Range]) -> Iterator[Ruler]:
     """Columns that act together get a ruler for one of them at each setting of the others."""
     own, *others = sorted(group, key=lambda column: (bool(column.levels), -len(column.levels)))
-    values, ticks = own.values, list(own.levels)
-    if not own.levels:
-        low, high = own.at(0.01, 0.99) if np.ptp(own.at(0.01, 0.99)) else own.at(0, 1)
-        marked = _round_numbers(low, high, whole=not (own.values % 1).any())
-        values = np.union1d(np.linspace(low, high, 41), marked)
-        ticks = [f"{value:z,.10g}" if value in (*marked, low, high) else "" for value in values]
     settings = [
         [(name, other.values[k : k + 1]) for k, name in enumerate(other.levels)]
         or [(f"{value:,.10g}", np.array([value])) for value in np.unique(other.at(0.25, 0.5, 0.75))]
         for other in others
     ]
-    for setting in itertools.islice(itertools.product(*settings), MAX_RULERS + 1):
+    lines = itertools.product(_stretches(own), *settings)
+    for (band, values, ticks), *setting in itertools.islice(lines, MAX_RULERS + 1):
         pairs = list(zip(others, setting, strict=True))
         columns = {other.name: value.repeat(len(values)) for other, (_, value) in pairs}
-        given = "; ".join(f"{other.label} = {name}" for other, (name, _) in pairs)
+        conditions = [band, *(f"{other.label} = {name}" for other, (name, _) in pairs)]
+        given = "; ".join(filter(None, conditions))
         eta = profiles.predictor({own.name: values, **columns})
         yield Ruler(
             f"{own.label} ({given})" if given else own.label, eta, ticks, continuous=not own.levels
         )
+
+
+def _stretches(own: Range) -> Iterator[tuple[str, Array, list[str]]]:
+    """A column's values and their ticks. One whose effect jumps has a stretch for each band."""
+    if own.levels:
+        yield "", own.values, list(own.levels)
+        return
+    ends = own.at(0.01, 0.99) if np.ptp(own.at(0.01, 0.99)) else own.at(0, 1)
+    marked = _round_numbers(ends[0], ends[1], whole=not (own.values % 1).any())
+    for band in own.bands or [Band("", *ends)]:
+        low, high = np.clip(ends, band.low, band.high)
+        shown = [*marked[(marked > low) & (marked < high)], low, high]
+        values = np.union1d(np.linspace(low, high, 41), shown)
+        yield band.name, values, [f"{value:z,.10g}" if value in shown else "" for value in values]
 
 
 def _reading(label: str, predictions: Array, points: Array, is_risk: bool) -> Ruler:

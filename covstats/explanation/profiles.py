@@ -13,6 +13,8 @@ from covstats.core.model import Model
 from covstats.core.predictor import LinearPredictor
 from covstats.engine.blocks import Array
 from covstats.errors import DataError
+from covstats.explanation import cut_offs
+from covstats.explanation.cut_offs import Band
 from covstats.explanation.explained_rows import ExplainedRows, columns_of, labels_of
 from covstats.formula import columns_in
 from covstats.formula.values import settled
@@ -28,6 +30,7 @@ class Range:
     label: str
     values: Any
     levels: tuple[str, ...] = ()  # the reference first
+    bands: tuple[Band, ...] = ()  # of a number whose effect jumps at cut-offs
 
     def at(self, *shares: float) -> Array:
         """Quantiles, to three significant digits of the spread."""
@@ -82,12 +85,20 @@ def _range(name: str, label: str, linear: LinearPredictor, rows: ExplainedRows) 
         raise DataError(f"{name} has no scale to show: it is a date, or empty. derive() a number.")
     reading = [v for v in linear.design.variables if name in columns_in(v.expression)]
     alone = len(reading) == 1 and len(columns_in(reading[0].expression)) == 1
-    if alone and (reading[0].levels or reading[0].binary):
+    is_number = values.kind == "number" and not np.isin(values.data[known], (0, 1)).all()
+    tests, only_tested = cut_offs.tests_of(name, [variable.expression for variable in reading])
+    if alone and (reading[0].levels or reading[0].binary) and not (is_number and reading[0].yes_no):
         codes = reading[0].read(rows.prepared).data.astype(int)
-        levels = reading[0].levels or ("No", "Yes")
-    elif values.kind != "number" or np.isin(values.data[known], (0, 1)).all():
+        levels, label = reading[0].levels or ("No", "Yes"), reading[0].label if tests else label
+    elif not is_number:
         codes, levels = (text := values.as_text()).data, text.levels
     else:
-        return Range(name, label, np.sort(values.data[known]).astype(float))
+        numbers = np.sort(values.data[known]).astype(float)
+        bands = cut_offs.bands(name, tests, numbers) if tests else ()
+        if not (tests and only_tested):
+            return Range(name, label, numbers, bands=bands)
+        bands = tuple(sorted(bands, key=lambda band: band.met))
+        firsts = np.array([band.low for band in bands])
+        return Range(name, label, firsts, tuple(band.name for band in bands))
     found, first = np.unique(codes[known], return_index=True)
     return Range(name, label, column.array.take(known[first]), tuple(levels[k] for k in found))

@@ -98,3 +98,27 @@ def test_refusals(traps):
         cs.cox("Surv(t, e) ~ age").fit(traps).nomogram(times=500)
     with pytest.raises(cs.FitError, match="'rare' is infinite"):
         cs.logistic("y ~ age + rare").fit(cs.Cohort(traps)).equation()
+
+
+@pytest.mark.parametrize(
+    ("right", "ticks"),
+    [
+        ("I(age < 60)", ["≥60", "<60"]),
+        ("I(age > 50) + I(age > 65)", ["≤50", ">50 to ≤65", ">65"]),
+        ("I(log10(age / 6) >= 1):trt", ["<60", "≥60"]),
+        ("I(w == 2)", ["<2", ">2", "2"]),
+    ],
+)
+def test_a_nomogram_names_cut_offs_and_draws_steps(traps, right, ticks):
+    points = cs.logistic(f"y ~ {right}").fit(traps).nomogram().tidy().query("scale == 'Points'")
+    assert points["value"].unique().tolist() == ticks
+
+
+def test_a_slope_with_a_jump_has_a_line_on_each_side(traps):
+    fit = cs.logistic("y ~ age + I(age > 60)").fit(traps)
+    points = fit.nomogram().tidy().query("scale == 'Points'").astype({"value": float})
+    assert points["label"].tolist() == [
+        f"age ({'>' if x > 60 else '≤'}60)" for x in points["value"]
+    ]
+    eta = fit.linear_predictor(points.assign(age=points["value"]))
+    assert_allclose(points["points"], 100 * (eta - eta.min()) / (eta.max() - eta.min()), atol=1e-9)
