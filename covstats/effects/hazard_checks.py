@@ -159,7 +159,7 @@ def _schoenfeld_plot(
     ]
     distinct, first = np.unique(clock, return_index=True)
     spaced = np.interp(grid[[12, 37, 62, 87]], distinct, times[first])
-    ticks = {float(f"{time:.2g}") for time in spaced}
+    ticks = np.unique([float(f"{time:.2g}") for time in spaced])
     notes = [
         "Points are scaled Schoenfeld residuals; the curve is their trend, with its "
         f"{percent(model.confidence)} band. Under proportional hazards it follows the dashed "
@@ -173,7 +173,7 @@ def _schoenfeld_plot(
         clock,
         grid,
         panels,
-        ticks={float(np.interp(time, times[first], distinct)): f"{time:,g}" for time in ticks},
+        ticks=dict(zip(_clock(data, ticks, transform), map("{:,g}".format, ticks), strict=True)),
         caption=f"Log hazard ratios over follow-up for {model.outcome}",
         x_label=f"{data.outcome.time_label} ({_SCALES[transform]} scale)",
         y_label="Log hazard ratio",

@@ -203,3 +203,9 @@ def test_lasso_cross_validation(lasso):
         kind = {"--": "dashed", ":": "dotted"}[line.get_linestyle()]
         (note,) = (note for note in figure.notes if kind in note)
         assert ("standard error" in note) == (line.get_xdata()[0] != penalty[best])
+
+
+def test_ticks_on_a_log_scale_stand_at_their_times(traps):
+    axes = cs.cox("Surv(t, e) ~ age").fit(traps).proportional_hazards("log").plot().axes[0]
+    times = [float(label.get_text()) for label in axes.get_xticklabels()]
+    assert len(times) > 2 and axes.get_xticks() == pytest.approx(np.log(times))
