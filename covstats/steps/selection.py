@@ -16,6 +16,7 @@ from covstats.formula import (
     columns_in,
     evaluate,
     inner_of,
+    is_call,
     label_of,
     learn,
     term_name,
@@ -114,13 +115,14 @@ class Screen(Selector):
         from covstats.describe import screen
         from covstats.engine.multiplicity import ADJUSTMENTS
 
-        if not formula.variables:
+        strata = [str(node) for node in formula.variables if is_call(node, "strata")]
+        tested = {str(inner_of(v)): str(v) for v in formula.variables if str(v) not in strata}
+        if not tested:
             return set(), "univariable tests"
         event, against = formula.outcome, "the outcome"
         if isinstance(event, Call) and event.function == "Surv":
             event = dict(event.keywords).get("event") or event.args[-1]
             against = "the event, whenever it happened,"
-        tested = {str(inner_of(node)): str(node) for node in formula.variables}
         text = f"{event} ~ {' + '.join(tested)}"
         found = screen(text, cohort, test=self.test, adjust=self.adjust, seed=self.seed).tidy()
         if self.p:
@@ -135,9 +137,9 @@ class Screen(Selector):
             rules.append(f"P < {self.p:g} {f'adjusted by {how}' if how else 'unadjusted'}")
         if self.missing:
             rules.append(f"under {100 * self.missing:g}% missing")
-        tests = "unweighted univariable tests" if cohort.study.weights else "univariable tests"
+        tests = "weighted univariable tests" if cohort.study.weights else "univariable tests"
         how = f"{tests} against {against} on observed values ({', '.join(rules) or 'no limit'})"
-        return set(terms_of(formula, {*best, *kept})), how
+        return set(terms_of(formula, {*best, *kept, *strata})), how
 
 
 def kept_terms(formula: Formula, keep: Sequence[str]) -> set[str]:

@@ -79,3 +79,9 @@ def test_mistakes_are_named(traps):
         spec.select("screen", tops=3)
     with pytest.raises(cs.OptionError, match="Did you mean 'age'"):
         spec.select("aic", keep=["aeg"]).fit(traps)
+
+
+def test_the_screen_takes_an_effect_by_stratum(signal):
+    data = signal.assign(t=np.arange(1, len(signal) + 1))
+    fit = cs.cox("Surv(t, y) ~ a:strata(group) + p:strata(group)").select("screen").fit(data)
+    assert fit.selected == ("a:strata(group)",)
