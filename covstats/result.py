@@ -117,6 +117,14 @@ class Sample:
     def n(self) -> int:
         return self.loaded - sum(step.rows for step in self.exclusions + self.lost if step.left)
 
+    @property
+    def people(self) -> int:
+        """The patients who have those `n` rows."""
+        lost = [step.patients for step in self.lost if step.left]
+        if self.patients is None or None in lost:
+            return self.n
+        return self.patients - sum(filter(None, lost))
+
 
 @dataclass(frozen=True)
 class Record:

@@ -16,6 +16,8 @@ from covstats.cohort.history import Criterion, Entry, Verb, sentences
 from covstats.cohort.identifiers import without_ids
 from covstats.cohort.marks import Prepared
 from covstats.cohort.operations import (
+    Banding,
+    Definition,
     MissingCodes,
     Operation,
     Preparation,
@@ -26,6 +28,7 @@ from covstats.cohort.study import StudyDesign
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError, suggestion
 from covstats.formula import Node, Values, evaluate, learn
+from covstats.formula.variable import Rows
 from covstats.partitions import Partitions, Whole
 from covstats.result import Exclusion, Method, Record, Sample
 
@@ -52,6 +55,9 @@ class BaseCohort:
     faults: Mapping[str, str] = field(default_factory=dict)
     # In a resample: the whole development set's.
     fixed_levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # In a training set, by column: the rows that an imputer filled in.
+    filled: Mapping[str, Array] = field(default_factory=dict)
+    written_out: str | None = None  # frequencies that its rows have been repeated by already
     # How its file wrote numbers and dates, for text that is mended later.
     conventions: Options = field(default_factory=Options)
     # The same in all cohorts that come from one file or frame.
@@ -164,6 +170,8 @@ class BaseCohort:
 
         `where_possible` skips those whose columns it lacks, as new patients' rows may.
         """
+        if self.written_out and options.frequencies == self.written_out:
+            options = replace(options, frequencies=None)
         design = self.study.under(options, self.columns if where_possible else None)
         return self if design == self.study else self.evolve(study=design)
 
@@ -179,11 +187,33 @@ class BaseCohort:
         rows = self.take(np.repeat(np.arange(len(self)), counts.astype(np.intp)))
         if self.id is not None and self.column(self.id).is_unique:
             rows = rows.with_study(id=None)  # the copies of a row are different patients
-        # A column of ones takes their name, so that the same option cannot repeat the rows again.
-        ones = {str(self.study.frequencies): np.ones(len(rows))}
-        return rows.with_columns(ones).with_study(frequencies=None)
+        return rows.with_study(frequencies=None).evolve(written_out=self.study.frequencies)
+
+    def observations(self, columns: Collection[str], among: Rows = slice(None)) -> Rows:
+        """The rows, `among` these, from which to learn a median or a knot of some columns.
+
+        Imputed values are no observations, and what never changes within a patient is one.
+        """
+        filled = [self.filled[name] for name in columns if name in self.filled]
+        patients = None if self.study.resampled else self.repeating_patients
+        if not columns or (not filled and patients is None):
+            return among
+        values, rows = self._frame[list(columns)], np.arange(len(self))[among]
+        rows = rows[~np.any([values.isna().any(axis=1), *filled], axis=0)[rows]]
+        if patients is None:
+            return rows
+        first = rows[~values.assign(**{"(whose)": patients}).iloc[rows].duplicated().to_numpy()]
+        return first if pd.Index(patients[first]).is_unique else rows
 
     # The preparation
+
+    @property
+    def definitions(self) -> list[tuple[str, Node]]:
+        """Each column that was worked out from an expression, with that, in their order."""
+        steps = under_later_names(self.preparation)
+        return [
+            (step.column, step.node) for step in steps if isinstance(step, Definition | Banding)
+        ]
 
     @property
     def steps_taken(self) -> Preparation:
@@ -248,10 +278,11 @@ class BaseCohort:
 
         `steps` account for those that go. Without any, the flow starts afresh, as in a resample.
         """
-        frame = self._frame.iloc[rows]
+        filled = {name: mask[rows] for name, mask in self.filled.items()}
+        taken = self.evolve(_rows=self._frame.iloc[rows], filled=filled)
         if steps:
-            return self.evolve(_rows=frame, exclusions=self.exclusions + steps)
-        return self.evolve(_rows=frame, origin=object(), loaded=len(frame), exclusions=())
+            return taken.evolve(exclusions=self.exclusions + steps)
+        return taken.evolve(origin=object(), loaded=len(taken), exclusions=())
 
     def with_columns(self, columns: Mapping[str, Any]) -> Self:
         """Add or replace columns from arrays that have one value for each row."""

@@ -193,8 +193,12 @@ class Banding(Operation):
     label: str = field(default="", compare=False)  # what the methods call the source
 
     @property
+    def node(self) -> Node:
+        return Definition(self.column, self.source).node
+
+    @property
     def sources(self) -> tuple[str, ...]:
-        return Definition(self.column, self.source).sources
+        return tuple(columns_in(self.node))
 
     @property
     def levels(self) -> tuple[str, ...]:

@@ -215,7 +215,23 @@ class Model(Result):
 
     @property
     def n(self) -> int:
-        return self.sample.n
+        """A patient's (start, stop] rows count once. Any other rows are observations apart."""
+        return self.sample.people if self.takes_episodes else self.sample.n
+
+    @property
+    def takes_episodes(self) -> bool:
+        outcome = self.formula.outcome
+        return self.is_timed and isinstance(outcome, Call) and len(outcome.args) == 3
+
+    @property
+    def size(self) -> str:
+        """For a footnote, such as "n = 6 patients in 10 rows"."""
+        rows, people = self.sample.n, self.sample.people
+        if rows == people:
+            return f"n = {rows:,}"
+        if self.n == people:
+            return f"n = {people:,} patients in {rows:,} rows"
+        return f"n = {rows:,} rows from {people:,} patients"
 
     @property
     def events(self) -> int | None:

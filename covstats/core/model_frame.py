@@ -72,8 +72,9 @@ def model_frame(
     data = replace(data, sampling=sampling, weighting=replace(weighting, robust=sampling.robust))
     if clusters is not None:
         return clustered(data, clusters[data.rows], _named(study.cluster, cohort))
-    if sampling.patients is not None and (weights is not None or not are_episodes(data)):
-        return clustered(data, sampling.patients, _named(cohort.id, cohort))
+    patients = sampling.patients
+    if patients is not None and (weights is not None or not data.outcome.is_cut_up(patients)):
+        return clustered(data, patients, _named(cohort.id, cohort))
     return data
 
 
@@ -84,20 +85,6 @@ def clustered(data: ModelData, codes: Array | None, name: str = "") -> ModelData
         raise DataError(f"{name} has one value, so it gives no clusters.")
     weighting = replace(data.weighting, cluster=name, clusters=count or 0, robust=sampling.robust)
     return replace(data, sampling=sampling, weighting=weighting)
-
-
-def are_episodes(data: ModelData) -> bool:
-    """Whether each patient's rows are one follow-up cut up, with at most a final event.
-
-    A likelihood takes such rows for what they are, and needs no clusters.
-    """
-    outcome, patients = data.outcome, data.sampling.patients
-    if patients is None or outcome.entry is None:
-        return False
-    order = np.lexsort((outcome.entry, patients))
-    first, second = order[:-1], order[1:]
-    clash = (outcome.entry[second] < outcome.times[first]) | (outcome.value[first] != 0)
-    return not (clash & (patients[first] == patients[second])).any()
 
 
 def tally(data: ModelData, codes: Array, size: int) -> Array:
@@ -123,11 +110,12 @@ def sample_of(title: str, data: ModelFrame, has_events: bool = True) -> Sample:
         used, events = int(counts.sum()), float(data.outcome.events @ counts)
     if counts is not None and not cohort.partitioned:
         cohort = cohort.evolve(loaded=int(cohort.frequencies().sum()), exclusions=())
-    return cohort.sample(
-        f"{title} of {in_sentence(data.outcome.label)}",
-        Exclusion("Missing values", cohort.sample().n - used),
-        events=int(events) if has_events else None,
-    )
+    lost = Exclusion("Missing values", cohort.sample().n - used)
+    if cohort.repeating_patients is not None:
+        gone = np.isnan(data.in_memory().spread(np.zeros(data.n)))
+        lost = replace(cohort.losing({lost.reason: gone})[0], rows=lost.rows)
+    name = f"{title} of {in_sentence(data.outcome.label)}"
+    return cohort.sample(name, lost, events=int(events) if has_events else None)
 
 
 def missing_values(title: str, data: ModelFrame) -> MissingValues:

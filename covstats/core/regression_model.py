@@ -220,7 +220,7 @@ class RegressionModel(Model):
         if strata := listing(in_sentence(variable.label) for variable in self.design.strata):
             model += f", stratified by {strata}"
         events = "" if self.events is None else f", with {self.events:,} events ({self.definition})"
-        return f"{model}; n = {self.n:,}{events}."
+        return f"{model}; {self.size}{events}."
 
     def footnotes(self, focus: Focus | None = None) -> list[str]:
         measure = self.family.measure

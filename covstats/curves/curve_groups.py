@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,7 +78,8 @@ class CurveGroups:
 
     @property
     def everyone(self) -> Members:
-        return Members(np.arange(self.data.n), self.data.outcome, self.sampling)
+        data = self.data
+        return Members(np.arange(data.n), data.outcome, self.sampling, data.last_episodes)
 
     def members(self) -> list[Members]:
         """The rows of each group."""
@@ -105,6 +106,7 @@ class Members:
     rows: Array
     outcome: Outcome
     sampling: Sampling
+    last: Array  # whether the patient has no later episode
 
     @property
     def event(self) -> Array:
@@ -112,12 +114,18 @@ class Members:
         return self.outcome.value != 0
 
     def take(self, rows: Array) -> Members:
-        return Members(self.rows[rows], self.outcome.take(rows), self.sampling.take(rows))
+        outcome, sampling = self.outcome.take(rows), self.sampling.take(rows)
+        return Members(self.rows[rows], outcome, sampling, self.last[rows])
 
     def curve(self, event: Array | None = None, weighted: bool = True) -> ProductLimit:
         mass = self.sampling.mass if weighted else self.sampling.frequencies
         event = self.event if event is None else event
-        return product_limit(self.outcome.times, event, self.outcome.entry, mass)
+        times, entry = self.outcome.times, self.outcome.entry
+        curve = product_limit(times, event, entry, mass)
+        if self.last.all():
+            return curve
+        # The end of an episode is no censoring.
+        return replace(curve, censored=product_limit(times, self.last & ~event, entry, mass).events)
 
     def incidences(self) -> list[Incidence]:
         """One for each competing cause."""
@@ -128,6 +136,7 @@ class Members:
     def jackknife(self) -> Jackknife:
         exits, entries, _ = rank_times(self.outcome.times, self.outcome.entry)
         mass, clusters = self.sampling.mass, self.sampling.clusters
+        clusters = self.sampling.patients if clusters is None else clusters
         scale = np.ones(len(exits)) if mass is None else mass
         # Repeated rows are independent, so it is their squared influences that add up.
         return Jackknife(exits, entries, scale if self.sampling.robust else scale**0.5, clusters)

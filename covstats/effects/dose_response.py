@@ -117,7 +117,7 @@ def _observed(model: RegressionModel, column: str) -> Array:
     """The column on the analyst's own scale, with a value for each patient."""
     data = model.each[0].rows
     if model.learnt:
-        values = model.training.values(column).numbers()
+        values = model.training.values(column).numbers()[model.training.observations([column])]
     else:
         copies = data.sampling.copies(data.n) * data.first_episodes
         values = data.cohort.values(column).numbers()[data.rows].repeat(copies.astype(np.intp))

@@ -55,7 +55,9 @@ class ProductLimit:
         return np.append(1, self.survival)[np.searchsorted(self.time, times, "left")]
 
     def at_risk_at(self, times: Array) -> Array:
-        return np.append(self.at_risk, 0)[np.searchsorted(self.time, times, "left")]
+        """Those who enter at 0 are at risk at 0, as they would be without times of entry."""
+        at_risk, places = np.append(self.at_risk, 0), np.searchsorted(self.time, times, "left")
+        return at_risk[places + ((times == 0) & (self.time[0] == 0) & (at_risk[0] < 1e-9))]
 
     def crossing(self, curve: Array, level: float = 0.5) -> float:
         """When a curve first reaches `level`; the middle of the step if it rests there, as in R."""

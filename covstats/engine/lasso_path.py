@@ -39,11 +39,12 @@ class ElasticNet:
     alpha: float
     start: Array  # the fit of the unpenalised columns alone
     tolerance: float = 1e-13
+    shares: Array | None = None  # each episode's of its patient, who counts once in any mean
 
     @functools.cached_property
     def scales(self) -> Array:
         """The columns' standard deviations."""
-        mean, square = (total / self._mass for total in self.likelihood.parts.total(_moments))
+        mean, square = (total / self._mass for total in self._patients.parts.total(_moments))
         variance = square - mean**2
         return np.sqrt(np.where(variance > 1e-12 * square, variance, 1))
 
@@ -165,8 +166,14 @@ class ElasticNet:
         return columns <= min(rows / 2, _MAX_TOGETHER)
 
     @functools.cached_property
+    def _patients(self) -> Penalisable:
+        if self.shares is None:
+            return self.likelihood
+        return self.likelihood.changed(lambda part: part.reweighted(weights_of(part) * self.shares))
+
+    @functools.cached_property
     def _mass(self) -> float:
-        return self.likelihood.parts.total(lambda part: weights_of(part).sum())
+        return self._patients.parts.total(lambda part: weights_of(part).sum())
 
     @functools.cached_property
     def _spread(self) -> float:

@@ -169,6 +169,8 @@ def _mean_outcome(p: Predictions) -> tuple[float, float, float]:
         return mean, low if mean else 0, high
     if p.units is not None and 0 < mean < 1 and variance > 0:
         size = np.minimum(size, mean * (1 - mean) / variance)
+    else:
+        size /= p.rows_per_patient
     low, high = exact_interval(mean * size, size)
     return mean, float(low), float(high)
 

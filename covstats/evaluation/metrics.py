@@ -85,6 +85,8 @@ class Metric:
             return self.around(float(estimate), error, p.df)
         if 0 < estimate < 1 and error > 0:  # fewer than the rows under censoring or clustering
             total = estimate * (1 - estimate) / error**2
+        else:  # nothing shows how alike a patient's rows are, so they count as one
+            total /= p.rows_per_patient
         total *= (critical_value() / critical_value(df=p.df)) ** 2  # as Korn and Graubard do
         low, high = exact_interval(estimate * total, total)
         return Finding(float(estimate), float(low), float(high), error)

@@ -116,7 +116,7 @@ class Predictions:
     @property
     def independent(self) -> bool:
         """Whether the rows are a simple sample of patients."""
-        return self.units is None and self.sampling is None
+        return self.df == np.inf and self.sampling is None
 
     @property
     def unknown(self) -> Array:
@@ -139,10 +139,16 @@ class Predictions:
         return self.counts if self.tallied else None
 
     def count(self, chosen: Array | None = None) -> int:
-        """The cohort's rows, in all or where `chosen` is not zero."""
+        """The cohort's rows, in all or where `chosen` is not zero. Episodes count once in all."""
+        if chosen is None and self.patients is not None and self.outcome.entry is not None:
+            return round(len(self) / self.rows_per_patient)
         if self.repeats is None:
             return len(self) if chosen is None else int(np.count_nonzero(chosen))
         return int(self.repeats.sum() if chosen is None else self.repeats @ (chosen != 0))
+
+    @_cached
+    def rows_per_patient(self) -> float:
+        return 1 if self.patients is None else len(self) / len(np.unique(self.patients))
 
     @_cached
     def observed(self) -> Array:
@@ -238,10 +244,12 @@ class Predictions:
         units = self.clusters if several else self.patients
         return None if units is None else np.unique(units, return_inverse=True)[1]
 
-    @property
+    @_cached
     def df(self) -> float:
-        """The degrees of freedom of a standard error."""
-        return np.inf if self.units is None else float(self.units.max(initial=0))
+        """The degrees of freedom of a standard error. Episodes are as good as whole follow-ups."""
+        if self.units is None or (self.clusters is None and self.outcome.is_cut_up(self.units)):
+            return np.inf
+        return float(self.units.max(initial=0))
 
     def influence(self, per_unit: Array) -> Array:
         """The rows' influence on a metric of `observed`, from that of a unit of their weight."""

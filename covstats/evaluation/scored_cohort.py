@@ -48,8 +48,8 @@ class ScoredCohort:
                 f"and {unscored:,} a prediction."
             )
         p = everyone.take(rows) if len(rows) < len(cohort) else everyone
-        lost = Exclusion("Missing outcome", unknown), Exclusion("No prediction", unscored)
-        return cls(model, cohort, rows, p, lost, **origin).checked()
+        lost = {"Missing outcome": everyone.unknown, "No prediction": ~everyone.complete}
+        return cls(model, cohort, rows, p, tuple(cohort.losing(lost)), **origin).checked()
 
     def checked(self) -> ScoredCohort:
         p, name = self.predictions, self.cohort.name

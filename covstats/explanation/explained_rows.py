@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from covstats.cohort import Cohort
 from covstats.core.model import Model
@@ -42,6 +43,10 @@ class ExplainedRows:
     ) -> ExplainedRows:
         """With `labelled`, rows need an outcome too, and a sample favours a rare one."""
         data = data.repeated()
+        if model.takes_episodes and not labelled and data.repeating_patients is not None:
+            # A further episode with the same predictors is no further patient to explain.
+            read = [data.column(name) for name in model.inputs if name in data.columns]
+            data = data.take(~pd.MultiIndex.from_arrays([data.patients(), *read]).duplicated())
         order, how = np.random.default_rng(seed).permutation(len(data)), "a random sample"
         if labelled:
             outcome = model.read_outcome(data)

@@ -44,7 +44,10 @@ class ConditionalLogistic(Family):
         if _varies(sampling.clusters, sets):
             # The declared id repeats across sets, which no clustering of whole sets can follow.
             data = clustered(data, None)
-        if sampling.weights is not None and data.sampling.clusters is None:
+        twice_in_a_set = sampling.patients is not None and (
+            len(np.unique(sampling.patients * data.n + sets)) < data.n
+        )
+        if (sampling.weights is not None or twice_in_a_set) and data.sampling.clusters is None:
             data = clustered(data, sets, "matched set")
         sizes, cases = _informative(data)
         if not len(sizes):
@@ -76,7 +79,8 @@ class ConditionalLogistic(Family):
         return [f"Of {len(rows.strata.levels):,} sets, {useful:,} had both cases and controls."]
 
     def cautions(self, data: ModelFrame) -> list[str]:
-        if data.sampling.patients is None or data.sampling.clusters is not None:
+        patients, clusters = data.sampling.patients, data.sampling.clusters
+        if patients is None or (clusters is not None and not _varies(clusters, patients)):
             return []
         return [
             "Some patients have several rows, which were taken as independent. That is right for "

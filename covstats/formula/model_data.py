@@ -53,6 +53,14 @@ class ModelData(DesignRows):
         return self._one_each(-1)
 
     @property
+    def shares(self) -> Array:
+        """Each episode's share of its patient's follow-up; and 1 for any other row."""
+        if (patients := self.sampling.patients) is None or self.outcome.entry is None:
+            return np.ones(self.n)
+        spans = self.outcome.times - self.outcome.entry
+        return spans / np.bincount(patients, spans)[patients]
+
+    @property
     def follow_up(self) -> ModelData:
         """Rows that have every time, event and stratum."""
         return self

@@ -52,6 +52,18 @@ class Outcome:
         """Each row's events, of any cause."""
         return self.value != 0 if self.levels else self.value
 
+    def is_cut_up(self, patients: Array) -> bool:
+        """Whether each patient's rows are episodes of one follow-up, with at most a final event.
+
+        A likelihood takes such rows for what they are, and needs no clusters.
+        """
+        if self.entry is None:
+            return False
+        order = np.lexsort((self.entry, patients))
+        first, second = order[:-1], order[1:]
+        clash = (self.entry[second] < self.times[first]) | (self.value[first] != 0)
+        return not (clash & (patients[first] == patients[second])).any()
+
     def recoded(self, levels: Sequence[str]) -> Outcome:
         """Categories under another list of levels. One that is not among them becomes missing."""
         codes = [levels.index(level) if level in levels else np.nan for level in self.levels]

@@ -19,15 +19,42 @@ def refuse_own_time(outcome: Node | None, terms: Sequence[Sequence[Node]], sourc
     if not (isinstance(outcome, Call) and outcome.function == "Surv"):
         return
     *start, stop, _ = outcome.args
-    ends = set(columns_in(_end(stop))) - set(columns_in(*start))
-    term = next((term for term in terms if ends and ends <= {*columns_in(*term)}), None)
+    term = _first_to_know(start, stop, terms, source)
     if term is None or (start and _split_at_every_event(outcome, source)):
         return
-    x = next((Name(name) for name in columns_in(*term) if name not in ends), "x")
+    derived = [name for name, _ in source.definitions]
+    x = next((Name(c) for c in columns_in(*term) if c not in (*columns_in(stop), *derived)), "x")
     raise FormulaError(
         f"{':'.join(map(str, term))} uses {_end(stop)}, the end of each patient's own follow-up, "
         f"which is not known while they are at risk. Leave it out. {TIME_VARYING.format(x=x)}"
     )
+
+
+def _first_to_know(
+    start: Sequence[Node], stop: Node, terms: Sequence[Sequence[Node]], source: Source
+) -> Sequence[Node] | None:
+    """A term that holds the time, as written or with derived columns traced to their sources."""
+    starts, ends = set(columns_in(*start)), set(columns_in(_end(stop)))
+    held = [_held(*term) for term in terms]
+    for name, node in [("", stop), *reversed(source.definitions)]:
+        traced = [(starts, columns_in(node)), (ends, columns_in(_end(node)))]
+        for columns, sources in [*traced, *((own, _held(node)) for own in held if name in own)]:
+            if name in columns:
+                columns.remove(name)
+                columns.update(sources)
+        for term, own in zip(terms, held, strict=True):
+            if ends - starts and ends - starts <= own:
+                return term
+    return None
+
+
+def _held(*nodes: Node) -> set[str]:
+    """The columns that expressions tell of. Age at death less follow-up is only age at entry."""
+    held = {node.name for node in nodes if isinstance(node, Name)}
+    for call in (node for node in nodes if isinstance(node, Call)):
+        counts_back = call.function == "-" and len(call.args) == 2 and columns_in(call.args[0])
+        held |= _held(*(call.args[:1] if counts_back else call.children))
+    return held
 
 
 def _end(time: Node) -> Node:

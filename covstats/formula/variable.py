@@ -201,7 +201,8 @@ def describe(
     """Settle an observed variable's levels on `rows`: empty ones go, the reference comes first."""
     name, label = str(node), label_of(node, source)
     if is_curve(expression):
-        return _curve(Variable(name, label, expression), values.data[rows], source), values
+        x = values.data[source.observations(columns_in(node), rows)]
+        return _curve(Variable(name, label, expression), x, source), values
     if values.kind != "text":
         binary = not is_call(node, "scale") and _is_binary(values.data)
         return Variable(name, label, expression, binary=binary), values

@@ -58,6 +58,11 @@ class Column:
         codes = np.searchsorted(self.choices, values.data).clip(max=len(self.choices) - 1)
         return np.where(np.take(self.choices, codes) == values.data, codes, np.nan)
 
+    def observed(self, cohort: Cohort) -> Array:
+        """The values from which to learn its median or its spread."""
+        values = self.read(cohort)[cohort.observations([self.name])]
+        return values[~np.isnan(values)]
+
     def missing(self, cohort: Cohort) -> Array:
         return _values(self.name, cohort).missing
 

@@ -50,10 +50,12 @@ class Impute(Step):
                 f"{examples(empty)} cannot be imputed, having no value in any of the "
                 f"{len(cohort):,} rows. Leave it out, or add .drop_missing(0.5)."
             )
-        return self.learn_columns(columns, cohort)
+        imputer, completed = self.learn_columns(columns, cohort)
+        gaps = {column.name: mask for column in columns if (mask := column.missing(cohort)).any()}
+        return imputer, completed.evolve(filled=gaps)
 
     def learn_columns(self, columns: tuple[Column, ...], cohort: Cohort) -> tuple[Imputer, Cohort]:
-        typical = tuple(_typical(column, column.read(cohort)) for column in columns)
+        typical = tuple(_typical(column, column.observed(cohort)) for column in columns)
         forest = filled = None
         if self.method == "forest" and len(columns) > 1:
             from covstats.steps.forest_imputer import ForestImputer
@@ -122,8 +124,7 @@ class Imputer(Learnt):
         return cohort.with_columns(changed) if changed else cohort
 
 
-def _typical(column: Column, values: Array) -> float:
-    seen = values[~np.isnan(values)]
+def _typical(column: Column, seen: Array) -> float:
     return float(np.bincount(seen.astype(int)).argmax() if column.categorical else np.median(seen))
 
 

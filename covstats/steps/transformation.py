@@ -40,14 +40,13 @@ class Transform(Step):
         spoken_for = columns_in(*written, *formula.strata, *formula.offsets)
         found = predictor_columns(formula, cohort, without=spoken_for)
         columns = [column for column in found if column.kind == "number" and not column.categorical]
-        curves = tuple(self._curve(column, column.read(cohort)) for column in columns)
+        curves = tuple(self._curve(column, column.observed(cohort)) for column in columns)
         transformer = Transformer(
             method=Method("predictor_forms", self._sentence(curves)), curves=curves
         )
         return transformer, transformer.replay(cohort)
 
     def _curve(self, column: Column, values: Array) -> Curve:
-        values = values[~np.isnan(values)]
         curve = Curve(column, column.label)
         family = next((method for method in self.methods if method in _POWERS), "")
         if family == "yeo-johnson" or (family and values.min() > 0):

@@ -193,3 +193,34 @@ def test_figures(traps):
 def test_refusals(traps, ask, message):
     with pytest.raises(cs.CovstatsError, match=message):
         ask(cs.logistic("y ~ age * trt + stage").fit(traps))
+
+
+def test_the_cells_of_a_table_of_person_years_are_not_sampled_patients():
+    cells = pd.DataFrame({"age": np.tile([40, 50, 60, 70], 2), "smoke": np.repeat([0, 1], 4)})
+    cells = cells.assign(y=[2, 12, 28, 31, 32, 104, 206, 186], n=[18, 10, 6, 2, 52, 43, 28, 12])
+    fit = cs.poisson("y ~ factor(age) * smoke + offset(log(n))").fit(cells)
+    # The model is saturated, so this is direct standardisation.
+    shares, smokers = cells.groupby("age")["n"].sum().to_numpy() / cells["n"].sum(), cells[4:]
+    rate, variance = smokers["y"] / smokers["n"], smokers["y"] / smokers["n"] ** 2
+    found = fit.standardise("smoke").tidy()[PAIR].iloc[1]
+    assert_allclose(found, [shares @ rate, np.sqrt(shares**2 @ variance)])
+
+
+def test_an_effect_that_depends_on_another_variable_is_not_quoted_at_zero(traps):
+    with pytest.raises(cs.OptionError, match="depends on age"):
+        cs.logistic("y ~ trt * age").fit(traps).inline("trt")
+
+
+def test_a_risk_that_censors_other_causes_says_so(traps):
+    def title(event):
+        fit = cs.cox(f"Surv(t, {event}) ~ trt + age").fit(traps)
+        return fit.standardise("trt", time=4).table().title
+
+    assert "in the absence of any competing event" in title("cause == 1")
+    assert "competing" not in title("e") + title("cause > 0")
+
+
+def test_a_model_without_predictors_gives_the_risk_or_the_ratio(traps):
+    risk = cs.logistic("y ~ 1").fit(traps).table().rows[0].cells[1]
+    ratio = cs.poisson("e ~ 1 + offset(log(t))").fit(traps).table().rows[0].cells[1]
+    assert_allclose([risk.value, ratio.value], [traps["y"].mean(), traps.e.sum() / traps.t.sum()])

@@ -196,3 +196,23 @@ def test_tables_predictions_and_the_complete_cases_beside_them(gappy, traps):
 def test_refusals(traps, analysis, message):
     with pytest.raises(cs.CovstatsError, match=message):
         analysis(cs.logistic("y ~ bm"), traps)
+
+
+def test_a_complete_curve_is_shown_at_the_quartiles_of_all_analysed(traps):
+    gappy = traps.assign(bmi=traps["bmi"].mask((traps["age"] > 55) & (traps.index % 3 > 0)))
+    spec = cs.logistic("y ~ rcs(age, 3) + bmi")
+    assert spec.impute_multiple(2).fit(gappy).model.design == spec.fit(traps).model.design
+
+
+def test_a_pooled_fit_keeps_its_imputation_and_its_robust_errors(gappy):
+    fit = cs.logistic("y ~ age + stage", cluster="site").impute_multiple(2).fit(gappy)
+    assert fit.robust
+    for again in (fit.specification, fit.tuned):
+        assert again.fit(gappy).n == 120 and again.fit(gappy).tidy().equals(fit.tidy())
+
+
+def test_a_frailtys_variance_is_pooled(gappy):
+    data = gappy.assign(t=gappy["t"] * np.exp(np.sin(gappy["site"])))
+    fit = cs.cox("Surv(t, e) ~ age + stage", frailty="site").impute_multiple(3).fit(data)
+    each = [one.variance for one in fit.fits]
+    assert len(set(each)) == 3 and fit.variance == pytest.approx(np.mean(each))

@@ -202,3 +202,38 @@ def test_more_coefficients_than_clusters_have_no_joint_test(traps):
 def test_refusals(traps, options, message):
     with pytest.raises(cs.CovstatsError, match=message):
         cs.logistic("y ~ age", **options).fit(traps.assign(one=1))
+
+
+def test_the_frequencies_may_be_a_predictor_too(traps, repeated):
+    formula = "y ~ rcs(age, 3) + w"
+    fit, expected = cs.logistic(formula, frequencies="w"), cs.logistic(formula)
+    assert_frame_equal(fit.fit(traps).tidy(), expected.fit(repeated).tidy())
+    assert_frame_equal(
+        fit.validate(traps, folds=2).tidy(), expected.validate(repeated, folds=2).tidy()
+    )
+
+
+def test_importance_by_auc_follows_the_frequencies():
+    cells = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [86, 14, 14, 86]})
+    fit = cs.logistic("y ~ x", frequencies="n").fit(cells)
+    assert fit.importance(method="auc").tidy()["estimate"][0] == pytest.approx(0.86)
+
+
+@pytest.mark.parametrize("method", ["screen", "auc", "lasso"])
+def test_selection_follows_the_weights(method):
+    """x tells of y only once the rows are weighted."""
+    x, y = np.arange(400) % 2, np.arange(400) // 200
+    rows = pd.DataFrame({"x": x, "y": y, "w": np.where(x == y, 6.0, 1)})
+    rows.loc[:5, "w"] = [0, 0, 0, np.nan, np.nan, np.nan]
+    assert not cs.logistic("y ~ x").select(method).fit(rows).selected
+    assert cs.logistic("y ~ x", weights="w").select(method).fit(rows).selected == ("x",)
+
+
+def test_a_weighted_estimate_is_not_called_crude(traps):
+    table = repr(cs.logistic("y ~ age + trt", weights="w").fit(traps).table(crude=True))
+    assert "Weighted and adjusted" in table and "Crude" not in table
+
+
+def test_repeated_measurements_are_told_as_rows_from_patients(traps):
+    fit = cs.logistic("y ~ age").fit(cs.Cohort(traps.assign(pair=traps.index // 2), id="pair"))
+    assert fit.n == 120 and "n = 120 rows from 60 patients" in fit.table().notes[0]

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covstats as cs
+from covstats.cohort.flow import Flow
 
 ESTIMATES = ["estimate", "std_error"]
 CAUSES = {0: "In hospital", 1: "Died", 2: "Discharged"}
@@ -228,3 +229,65 @@ def test_results_are_plain_data_and_go_into_a_report(traps):
     for phrase in ("robust log-rank", "Aalen-Johansen", "Fine and Gray", "frailty", "Weibull"):
         assert phrase in told
     assert [len(fit.exhibits()) for fit in copies] == [2, 3, 2, 2, 2, 2]
+
+
+@pytest.fixture
+def episodes():
+    """Six patients in ten rows. One lacks z in a row, and another in all."""
+    columns = {
+        "id": [1, 1, 2, 3, 3, 4, 4, 5, 6, 6],
+        "start": [0, 3, 0, 0, 2, 0, 5, 0, 0, 4],
+        "stop": [3, 8, 6, 2, 9, 5, 7, 4, 4, 10],
+        "e": [0, 1, 1, 0, 0, 0, 1, 1, 0, 0],
+        "z": [1, 2, 3, 4, 5, 6, None, None, 1, 2],
+    }
+    return cs.Cohort(pd.DataFrame(columns), id="id")
+
+
+def test_a_model_of_episodes_counts_patients(episodes, tmp_path):
+    fit = cs.cox("Surv(start, stop, e) ~ z").fit(episodes)
+    assert fit.n == cs.load(fit.save(tmp_path / "model.covstats")).n == 5
+    assert "n = 5 patients in 8 rows, with 2 events" in fit.table().notes[0]
+    assert "2/5" in repr(fit) and "2/5" in repr(fit.evaluate(episodes))
+    for result in (fit, fit.evaluate(episodes)):
+        flow = Flow(result.record().samples[-1:])
+        assert flow.tidy()["patients"].tolist() == [6, 5]
+        assert flow.table().columns[1].header == "Patients"
+
+
+def test_curves_of_episodes_count_and_censor_patients(episodes):
+    fit = cs.kaplan_meier("Surv(start, stop, e) ~ 1").fit(episodes)
+    assert fit.n == 6 and "4/6" in repr(fit)
+    assert fit.tidy([0, 1, 5])["at_risk"].tolist() == [6, 6, 5]
+    assert fit.tidy()["time"].tolist() == [4, 6, 7, 8, 9, 10]
+    assert fit.follow_up().tidy()["person_time"][0] == 44
+    with pytest.raises(cs.DataError, match="look like episodes"):
+        cs.kaplan_meier("Surv(start, stop, e) ~ 1").fit(episodes.frame).follow_up()
+
+
+def test_follow_up_is_time_on_study_whatever_the_time_scale(traps):
+    by_age = cs.kaplan_meier("Surv(age, age + t, e) ~ 1").fit(traps).follow_up().tidy()
+    assert_allclose(by_age, cs.kaplan_meier("Surv(t, e) ~ 1").fit(traps).follow_up().tidy())
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "Surv(t, e) ~ trt + by_time",
+        "Surv(t, e) ~ trt:t_band",
+        "Surv(t, e) ~ years",
+        "Surv(years, e) ~ trt:t",
+        "Surv(stay, e) ~ left",
+    ],
+)
+def test_a_predictor_derived_from_the_outcomes_time_is_refused(traps, formula):
+    cohort = cs.Cohort(traps.assign(left=traps["age"] + traps["t"])).band("t", [3])
+    cohort = cohort.derive(years="t / 365", by_time="trt * log(years)", stay="left - age")
+    with pytest.raises(cs.FormulaError, match="end of each patient's own follow-up"):
+        cs.cox(formula).fit(cohort)
+
+
+def test_age_at_entry_may_be_counted_back_from_age_at_exit(traps):
+    cohort = cs.Cohort(traps.assign(left=traps["age"] + traps["t"])).derive(came="left - t")
+    found, expected = (cs.cox(f"Surv(t, e) ~ {x}").fit(cohort).tidy() for x in ("came", "age"))
+    assert_allclose(found[ESTIMATES], expected[ESTIMATES])

@@ -128,3 +128,19 @@ def test_interval_and_linear_predictor_replay_the_steps(traps):
 def test_what_cannot_be_imputed_is_refused(traps, formula, message):
     with pytest.raises(cs.CovstatsError, match=message):
         cs.logistic(formula).impute().fit(traps.assign(never=np.nan))
+
+
+@pytest.mark.parametrize(
+    "term", ["rcs(x, 4)", "ns(x, 3)", "scale(x)", "cut(x, c(0, median(x), 99))", "ntile(x, 3)"]
+)
+def test_knots_centres_and_cut_points_are_those_of_the_observed_values(term):
+    random = np.random.default_rng(1)
+    x = pd.Series(random.normal(50, 10, 600)).mask(random.random(600) < 0.44)
+    data, spec = pd.DataFrame({"x": x, "y": random.random(600) < 0.4}), cs.logistic(f"y ~ {term}")
+    assert spec.impute().fit(data).model.design == spec.fit(data).model.design
+
+
+def test_a_transformation_is_learnt_from_the_observed_values(traps):
+    fit = cs.logistic("y ~ bm").impute().transform("centre", "scale").fit(traps)
+    seen = fit.prepare(traps).frame["bm"][traps["bm"].notna()]
+    assert len(seen) < len(traps) and [seen.mean(), seen.std()] == pytest.approx([0, 1])

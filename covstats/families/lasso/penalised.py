@@ -147,7 +147,7 @@ class LassoModel(Model):
             rows.append(Row([labels[j], significant(self.beta[j]), *ratios]))
         events = "" if self.events is None else f", with {self.events:,} events ({self.definition})"
         notes = [
-            f"Penalised {in_sentence(self.family.title)}; n = {self.n:,}{events}. At a penalty of "
+            f"Penalised {in_sentence(self.family.title)}; {self.size}{events}. At a penalty of "
             f"{self.penalty:.3g}, {len(self.selected):,} of {len(design.terms):,} terms stayed; "
             "the coefficients that are not shown are zero.",
             "Estimates are per unit and shrunk towards zero, so they have no intervals or P "
@@ -204,6 +204,6 @@ class LassoModel(Model):
         if self.analysis.plan.balance:
             raise OptionError(_BALANCED_PATH)
         with single_threaded_blas():
-            return LassoProblem(
-                self.analysis.options, self.formula, self.prepare(self.training)
-            ).search()
+            analysis, cohort = self.analysis, self.training
+            formula, cohort, _ = prepare(analysis.plan.preparation, analysis.parse(cohort), cohort)
+            return LassoProblem(analysis.options, formula, cohort).search()

@@ -130,7 +130,10 @@ class LassoProblem:
             self._unpenalised_fit(whole, self.used)
         start = self._unpenalised_fit(whole, self.used & (factors == 0))
         model = whole if self.used.all() else whole.among(self.used)
-        self.net = ElasticNet(model, factors[self.used], spec.alpha, start[self.used])
+        shares = None if data.sampling.patients is None else data.in_memory().shares
+        self.net = ElasticNet(
+            model, factors[self.used], spec.alpha, start[self.used], shares=shares
+        )
 
     def search(self, cross_validate: bool = False) -> PenaltyPath:
         if cross_validate and self.kind == "survival" and self.cohort.partitioned:
@@ -245,7 +248,7 @@ class LassoProblem:
         deviances = run_jobs(
             lambda rows: self.net.held_out_deviance(path, lambda _: rows), trained, "Folds", cells
         )
-        return deviances, np.array([data.mass[~rows].sum() for rows in trained])
+        return deviances, np.array([data.mass[~rows] @ data.shares[~rows] for rows in trained])
 
     def _by_partition(self, path: Path) -> tuple[list[Array], Array]:
         """The same, with every partition dealing out its own rows."""
