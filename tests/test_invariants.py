@@ -253,3 +253,53 @@ def test_the_raw_file_gives_the_prepared_cohorts_risks_or_is_refused(family, fil
     assert_allclose(ask(fit, halved.frame, at), ask(fit, halved, at))
     with pytest.raises(cs.DataError, match="prepared values of marker"):
         ask(fit, raw, at)
+
+
+STEPS = {
+    "impute": lambda spec: spec.impute(),
+    "transform": lambda spec: spec.transform("yeo-johnson", "scale"),
+    "impute_multiple": lambda spec: spec.impute_multiple(2, iterations=1),
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_frequencies_equal_repeated_rows_after_a_step(step):
+    cells = cohort(1, gaps=True, n=144)
+    fits = [
+        STEPS[step](specify("logistic", frequencies=option)).fit(data)
+        for option, data in (("w", cells), (None, cells.loc[cells.index.repeat(cells["w"])]))
+    ]
+    for verb in ("tidy", "standardise", "subgroups", "dose_response"):
+        assert_allclose(*(numbers(VERBS[verb](fit, None, {})) for fit in fits), err_msg=verb)
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize(
+    ("formula", "weights"),
+    [
+        ("I(score - marker) ~ arm + marker", None),
+        ("score ~ arm + marker + offset(marker)", None),
+        ("score ~ arm + marker", "exp(marker)"),
+    ],
+)
+def test_a_step_changes_no_outcome_offset_or_weight_through_a_predictor(step, formula, weights):
+    frame = cohort(1, gaps=True)
+    spec = cs.linear(formula, weights=weights)
+    found, expected = STEPS[step](spec).fit(frame), spec.fit(frame)
+    assert found.n == expected.n < len(frame)
+    assert_allclose(found.tidy()["estimate"].iloc[-1], expected.tidy()["estimate"].iloc[-1])
+
+
+def test_frequencies_of_episodes_count_whole_patients():
+    cells, rows = in_episodes(table(1).assign(id=range(144))), in_episodes(patients(1))
+    found = specify("cox", episodes=True, frequencies="w").fit(cells)
+    expected = specify("cox", episodes=True).fit(rows)
+    assert found.n == expected.n == len(patients(1))
+    for verb in ("tidy", "concordance"):
+        assert_allclose(*(numbers(VERBS[verb](fit, None, {})) for fit in (found, expected)))
+
+
+def test_the_id_of_a_table_is_no_predictor_in_its_validation():
+    cells, spec = table(1)[["event", "age", "w"]], cs.logistic("event ~ .", frequencies="w")
+    numbered = cs.Cohort(cells.assign(id=cells.index + 1000 * cells["event"]), id="id")
+    assert_allclose(*(numbers(spec.validate(data, folds=2)) for data in (numbered, cells)))

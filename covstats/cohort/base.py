@@ -57,7 +57,8 @@ class BaseCohort:
     fixed_levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # In a training set, by column: the rows that an imputer filled in.
     filled: Mapping[str, Array] = field(default_factory=dict)
-    written_out: str | None = None  # frequencies that its rows have been repeated by already
+    # Once frequencies are written out: the design of the table that its rows came from.
+    tabulated: StudyDesign = field(default_factory=StudyDesign)
     # How its file wrote numbers and dates, for text that is mended later.
     conventions: Options = field(default_factory=Options)
     # The same in all cohorts that come from one file or frame.
@@ -170,7 +171,7 @@ class BaseCohort:
 
         `where_possible` skips those whose columns it lacks, as new patients' rows may.
         """
-        if self.written_out and options.frequencies == self.written_out:
+        if options.frequencies and options.frequencies == self.tabulated.frequencies:
             options = replace(options, frequencies=None)
         design = self.study.under(options, self.columns if where_possible else None)
         return self if design == self.study else self.evolve(study=design)
@@ -184,10 +185,16 @@ class BaseCohort:
         if (counts := self.frequencies()) is None:
             return self
         study.check_repeats(counts)
-        rows = self.take(np.repeat(np.arange(len(self)), counts.astype(np.intp)))
-        if self.id is not None and self.column(self.id).is_unique:
-            rows = rows.with_study(id=None)  # the copies of a row are different patients
-        return rows.with_study(frequencies=None).evolve(written_out=self.study.frequencies)
+        source = np.repeat(np.arange(len(self)), counts.astype(np.intp))
+        rows = self.take(source).with_study(frequencies=None).evolve(tabulated=self.study)
+        if (patients := self.repeating_patients) is None:
+            return rows.with_study(id=None)  # the copies of a row are different patients
+        if pd.Series(counts).groupby(patients).nunique().max() > 1:
+            return rows
+        # So are those of an id whose rows, such as episodes, all have one frequency.
+        copy, name = np.arange(len(source)) - source.searchsorted(source), f"{self.id} and copy"
+        numbers = patients[source] * int(counts.max()) + copy
+        return rows.with_columns({name: numbers}).with_study(id=name)
 
     def observations(self, columns: Collection[str], among: Rows = slice(None)) -> Rows:
         """The rows, `among` these, from which to learn a median or a knot of some columns.

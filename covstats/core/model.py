@@ -111,7 +111,7 @@ class Analysis(ABC):
     def apart(self, cohort: Cohort) -> list[str]:
         """The columns that its options read, which `.` leaves out."""
         counted = [str(counts), COUNT] if (counts := self.counts) else []
-        return [*self.study.columns(cohort), *counted]
+        return [*self.study.columns(cohort), *counted, *filter(None, [cohort.tabulated.id])]
 
     def read_outcome(self, node: Node, cohort: Cohort) -> Outcome:
         return read_outcome(node, cohort)

@@ -52,7 +52,7 @@ def model_frame(
             refuse(f"A model with {option}=")
         return partitioned_data(formula, cohort, read, categorical)
     if (counts := cohort.frequencies()) is not None:
-        if repeat or _learns_from_rows(formula, cohort):
+        if repeat or cohort.repeating_patients is not None or _learns_from_rows(formula, cohort):
             cohort = cohort.repeated()
         elif not counts.all():
             cohort = cohort.take(counts > 0)
@@ -97,8 +97,7 @@ def tally(data: ModelData, codes: Array, size: int) -> Array:
     codes = codes.astype(np.intp, copy=False)
     events = _totals(codes, events if frequencies is None else events * frequencies, size)
     if patients is not None and data.outcome.entry is not None:
-        first = np.unique(patients * size + codes, return_index=True)[1]
-        codes, frequencies = codes[first], None if frequencies is None else frequencies[first]
+        codes = np.unique(patients * size + codes) % size
     return np.array([_totals(codes, frequencies, size), events])
 
 
@@ -112,8 +111,7 @@ def sample_of(title: str, data: ModelFrame, has_events: bool = True) -> Sample:
         cohort = cohort.evolve(loaded=int(cohort.frequencies().sum()), exclusions=())
     lost = Exclusion("Missing values", cohort.sample().n - used)
     if cohort.repeating_patients is not None:
-        gone = np.isnan(data.in_memory().spread(np.zeros(data.n)))
-        lost = replace(cohort.losing({lost.reason: gone})[0], rows=lost.rows)
+        (lost,) = cohort.losing({lost.reason: np.isnan(data.in_memory().spread(np.zeros(data.n)))})
     name = f"{title} of {in_sentence(data.outcome.label)}"
     return cohort.sample(name, lost, events=int(events) if has_events else None)
 

@@ -21,7 +21,6 @@ def follow_up(data: ModelData, record: Record) -> Summary:
         if patients is not None:
             last = data.last_episodes
             spans, lost = np.bincount(patients, spans)[patients[last]], lost[last]
-            counts = None if counts is None else counts[last]
         elif data.cohort.id is None and _look_like_episodes(outcome):
             raise DataError(
                 "Many rows start just where another stops, so they look like episodes of the same "

@@ -15,7 +15,7 @@ from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
 from covstats.effects import scenarios
 from covstats.errors import DataError, OptionError, examples, suggestion
-from covstats.formula import DesignTerm, ModelData, Values, level_name
+from covstats.formula import DesignTerm, ModelData, Name, Values, level_name
 from covstats.formula.variable import ordered_levels
 from covstats.prose import in_sentence, listing
 from covstats.render import Column, Estimate, Row, Style, Table
@@ -97,6 +97,14 @@ def _where_partners_are(model: RegressionModel, name: str) -> str:
             f"The effect of {name} depends on {listing(numbers)}, and its coefficient is the "
             "effect at zero. Give the value in contrast(..., versus=...)."
         )
+    for column in (v.expression.name for v in own if isinstance(v.expression, Name)):
+        # So has a column whose square or product is a term. A step in it changes no slope.
+        for other in scenarios.variables_of(model, column):
+            if other not in own and not (other.levels or other.binary):
+                raise OptionError(
+                    f"{other.name} changes with {name}, so one coefficient is not its effect. "
+                    "Compare two values with contrast(..., versus=...)."
+                )
     places = listing(f"{in_sentence(v.label)} is {(v.levels or ('No',))[0]}" for v in partners)
     return places and f" where {places}"
 

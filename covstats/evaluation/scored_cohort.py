@@ -150,7 +150,7 @@ def study_arrays(cohort: Cohort) -> dict[str, Any]:
     if cohort.study.cluster:
         arrays["clusters"] = cohort.units()
     if (weights := cohort.weights()) is not None:
-        arrays["sampling"] = weights / np.nanmean(weights) if (weights > 0).any() else weights
+        arrays["sampling"] = weights / (weights[weights > 0].mean() if (weights > 0).any() else 1)
     return arrays
 
 

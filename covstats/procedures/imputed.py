@@ -54,7 +54,9 @@ class Imputed(Regression):
         if clash := set(self.auxiliary) & set(columns_in(*filter(None, [formula.outcome]))):
             raise OptionError(f"{examples(sorted(clash))} is in the outcome, which is used anyway.")
         blocks = blocks_of(formula, self.auxiliary, cohort)
-        shape = self.checked(family.rows(formula, with_any_values(blocks, cohort))).in_memory()
+        shape = self.checked(
+            family.rows(formula, with_any_values(formula, blocks, cohort))
+        ).in_memory()
         rows, clusters = np.arange(len(cohort))[shape.rows], shape.sampling.clusters
         units = np.arange(len(rows)) if clusters is None or _are_sites(clusters) else clusters
         completer = Completer.of(formula, blocks, cohort, rows, list(_known(shape)), units)

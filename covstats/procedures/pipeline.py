@@ -45,6 +45,7 @@ def fit(analysis: Analysis, cohort: Cohort, formula: Formula | None = None) -> M
     cohort = analysis.sampled(cohort)
     formula, arranged = formula or analysis.parse(cohort), analysis.arranged(cohort)
     if arranged.plan or arranged.needs_calibration:
+        cohort = cohort.repeated()
         model = replace(_fit_with_steps(arranged, formula, cohort), cohort=cohort)
     else:
         model = arranged.estimate(formula, cohort)
@@ -82,7 +83,6 @@ def held_out(
 
 def _fit_with_steps(analysis: Analysis, formula: Formula, cohort: Cohort) -> Model:
     """Steps that never see the outcome are learnt once. Every inner fold repeats the others."""
-    cohort = cohort.repeated() if cohort.study.frequencies else cohort
     check_interactions(formula, cohort)
     formula, rows, shared = prepare(analysis.plan.blind, formula, cohort)
     inner, tuning = replace(analysis, plan=analysis.plan.without_blind()).tuned(formula, rows)

@@ -106,14 +106,20 @@ class Column:
         return replace(values, kind="number", data=values.numbers())
 
 
+def untouched(formula: Formula, cohort: Cohort) -> list[str]:
+    """What the outcome, offsets, weights and clusters read. No step may fill or change it."""
+    nodes = filter(None, [formula.outcome, *formula.offsets])
+    return [*columns_in(*nodes), *cohort.study.columns(cohort)]
+
+
 def predictor_columns(
     formula: Formula, cohort: Cohort, without: Sequence[str] = ()
 ) -> tuple[Column, ...]:
-    """The columns that the predictors read, but for those `without` and the outcome's."""
+    """The columns that the predictors read, but for those `without` and the `untouched`."""
     nodes = [part for variable in formula.variables for part in walk(variable)]
     factors = {*columns_in(*(n for n in nodes if is_call(n, *_OF_CODES)))}
     factors |= set(cohort.references)
-    apart = {*without, *columns_in(*filter(None, [formula.outcome]))}
+    apart = {*without, *untouched(formula, cohort)}
     names = [name for name in columns_in(*formula.variables) if name not in apart]
     columns = tuple(Column.learn(name, cohort, name in factors) for name in names)
     for column in columns:  # the model would refuse it too, but only after the step's work

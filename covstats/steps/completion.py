@@ -13,6 +13,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.chained_equations import DONORS, ChainedEquations
 from covstats.errors import DataError, examples
 from covstats.formula import Formula, Name, Node, columns_in, read_variable
+from covstats.steps.columns import untouched
 
 MAX_LEVELS, MAX_FEATURES = 100, 1_000
 _CHEAP = 100  # features
@@ -30,14 +31,24 @@ class Block:
     def lacking(self) -> Array:
         return np.isnan(self.features[:, 0])
 
-    def is_twin_of(self, other: Block) -> bool:
+    def is_twin_of(self, other: Block, cohort: Cohort) -> bool:
         """Like age and its band. One by one, each would only ever confirm the other's start."""
         seen, width = ~self.lacking, self.features.shape[1]
         if seen.all() or seen.sum() < 2 or (seen == other.lacking).any():
             return False
+        if len(_sources({*self.columns, *other.columns}, cohort)) == 1:
+            return True
         with np.errstate(divide="ignore", invalid="ignore"):
             matrix = np.corrcoef(self.features[seen], other.features[seen], rowvar=False)
         return bool((np.abs(matrix[:width, width:]) >= _TWINS).any())
+
+
+def _sources(columns: set[str], cohort: Cohort) -> set[str]:
+    """The file's columns from which these were derived."""
+    for name, node in reversed(cohort.definitions):
+        if name in columns:
+            columns = columns - {name} | set(columns_in(node))
+    return columns
 
 
 def blocks_of(formula: Formula, auxiliary: Sequence[str], cohort: Cohort) -> list[Block]:
@@ -57,7 +68,7 @@ def blocks_of(formula: Formula, auxiliary: Sequence[str], cohort: Cohort) -> lis
             continue
         block = Block((column,), features)
         for position, other in enumerate(blocks):
-            if block.is_twin_of(other):
+            if block.is_twin_of(other, cohort):
                 joined = np.column_stack([other.features, features])
                 blocks[position] = Block((*other.columns, column), joined)
                 break
@@ -79,9 +90,11 @@ def _features(node: Node, cohort: Cohort, is_stratum: bool) -> Array:
     return np.where(values.missing[:, None], np.nan, np.column_stack(columns or [values.data]))
 
 
-def with_any_values(blocks: Sequence[Block], cohort: Cohort) -> Cohort:
+def with_any_values(formula: Formula, blocks: Sequence[Block], cohort: Cohort) -> Cohort:
     """The cohort with any observed value in its gaps, to see which rows will count."""
-    gaps = {b.columns: (np.flatnonzero(b.lacking), b.lacking.argmin()) for b in blocks}
+    apart = set(untouched(formula, cohort))
+    fillable = (block for block in blocks if apart.isdisjoint(block.columns))
+    gaps = {b.columns: (np.flatnonzero(b.lacking), b.lacking.argmin()) for b in fillable}
     return _copied(cohort, gaps)
 
 

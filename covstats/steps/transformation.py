@@ -37,7 +37,7 @@ class Transform(Step):
     def learn(self, formula: Formula, cohort: Cohort) -> tuple[Transformer, Cohort]:
         # An expression such as I(age > 60) or log(crp) must go on seeing the original units.
         written = [node for node in formula.variables if not isinstance(node, Name)]
-        spoken_for = columns_in(*written, *formula.strata, *formula.offsets)
+        spoken_for = columns_in(*written, *formula.strata)
         found = predictor_columns(formula, cohort, without=spoken_for)
         columns = [column for column in found if column.kind == "number" and not column.categorical]
         curves = tuple(self._curve(column, column.observed(cohort)) for column in columns)

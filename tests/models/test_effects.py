@@ -209,6 +209,10 @@ def test_the_cells_of_a_table_of_person_years_are_not_sampled_patients():
 def test_an_effect_that_depends_on_another_variable_is_not_quoted_at_zero(traps):
     with pytest.raises(cs.OptionError, match="depends on age"):
         cs.logistic("y ~ trt * age").fit(traps).inline("trt")
+    cohort = cs.Cohort(traps).derive(product="trt * age")
+    for other, name in (("product", "trt"), ("I(trt * age)", "trt"), ("I(age^2)", "age")):
+        with pytest.raises(cs.OptionError, match=f"changes with {name}"):
+            cs.logistic(f"y ~ trt + age + {other}").fit(cohort).inline(name)
 
 
 def test_a_risk_that_censors_other_causes_says_so(traps):

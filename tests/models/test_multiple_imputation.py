@@ -216,3 +216,9 @@ def test_a_frailtys_variance_is_pooled(gappy):
     fit = cs.cox("Surv(t, e) ~ age + stage", frailty="site").impute_multiple(3).fit(data)
     each = [one.variance for one in fit.fits]
     assert len(set(each)) == 3 and fit.variance == pytest.approx(np.mean(each))
+
+
+def test_a_derived_square_is_imputed_as_the_term_would_be(traps):
+    cohort = cs.Cohort(traps).derive(square="(bm - median(bm))^2")
+    specs = (cs.logistic(f"y ~ bm + {term}") for term in ("square", "I((bm - median(bm))^2)"))
+    assert_allclose(*(spec.impute_multiple(2).fit(cohort).tidy()[POOLED] for spec in specs))
