@@ -17,6 +17,7 @@ from scipy import special
 
 import covstats as cs
 from covstats import extending as ex
+from covstats.core.model import NO_ROWS
 
 RIGHT = "arm + stage + rcs(age, 3) + marker"
 TIME = 4.0
@@ -148,6 +149,7 @@ VERBS = {
     "concordance": lambda fit, new, at: fit.concordance(),
     "proportional_hazards": lambda fit, new, at: fit.proportional_hazards(),
     "sites": lambda fit, new, at: fit.sites(),
+    "checks": lambda fit, new, at: fit.checks(),
     "vif": lambda fit, new, at: fit.vif(),
     "influence": lambda fit, new, at: fit.influence(),
     "residuals": lambda fit, new, at: fit.residuals(),
@@ -162,7 +164,7 @@ VERBS = {
 INFERENCE = {
     "crude", "inline", "term_tests", "aic", "predict_interval", "standardise", "contrast",
     "subgroups", "trend", "dose_response", "survival", "adjusted_survival", "concordance",
-    "proportional_hazards", "sites", "vif", "influence", "residuals",
+    "proportional_hazards", "sites", "vif", "influence", "residuals", "checks",
 }  # fmt: skip
 NEED_ROWS = {
     "crude", "standardise", "subgroups", "trend", "dose_response", "survival", "adjusted_survival",
@@ -268,6 +270,9 @@ def test_each_verb_works_or_gives_a_true_reason(family, design, tmp_path):
                 continue
         assert not reason, f"{verb} should be refused: {reason}"
         check(verb, found)
+        if verb == "checks":
+            reasons = set(found.tidy().query("verdict == 'not checked'")["remedy"])
+            assert reasons == ({NO_ROWS} if design == "loaded" else set())
 
 
 def check(verb, found):

@@ -23,6 +23,7 @@ from covstats.effects import (
     survival_curves,
     term_tests,
 )
+from covstats.effects.checks import review
 from covstats.effects.prediction_intervals import prediction_limits
 from covstats.errors import OptionError
 from covstats.render import Style, Table
@@ -190,6 +191,10 @@ class RegressionVerbs(PredictionVerbs):
     def sites(self) -> Summary:
         """Each site's log hazard ratio against a typical site, shrunk by how little it tells."""
         return site_effects.sites(as_regression(self.model, "sites()"))
+
+    def checks(self) -> review.Checks:
+        """What a statistical reviewer would ask, each with its evidence, verdict and remedy."""
+        return review.checks(as_regression(self.model, "checks()"))
 
     def vif(self) -> Summary:
         """Each term's generalised variance inflation factor, as in R's car."""

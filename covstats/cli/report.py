@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,7 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from covstats.formula import columns_in, is_call, parse, sides
+    from covstats.render.style import printable
 
     files.refuse_overwriting(args.output, *args.file)
     spec = (cs.cox if is_call(sides(args.formula)[0], "Surv") else cs.logistic)(args.formula)
@@ -43,7 +45,10 @@ def run(args: argparse.Namespace) -> None:
     fit = spec.fit(cohort)
     title = args.title or fit.table().title
     report = cs.Report(title, "strobe", style=args.style, suppress_below=args.suppress_below)
-    print(report.add(cohort.flow(), *_results(fit, cohort, args.by)).save(args.output))
+    checks = fit.checks()
+    print(report.add(cohort.flow(), *_results(fit, cohort, args.by), checks).save(args.output))
+    for failure in checks.failures():
+        print(f"covstats: check: {printable(failure)}", file=sys.stderr)
 
 
 def _results(fit: Fit, cohort: cs.Cohort, by: str | None) -> Iterator[Result]:

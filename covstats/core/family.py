@@ -62,6 +62,7 @@ class Family(ABC):
     takes_frequencies: ClassVar[bool] = True  # the likelihood itself can weight rows by them
     scales_sandwich: ClassVar[bool] = True  # for the number of clusters
     refits_by_weights: ClassVar[bool] = False  # for the bootstrap: see `Reweighting`
+    proportional_odds: ClassVar[bool] = False  # one odds ratio holds at every cut of the outcome
     profiled_parameters: ClassVar[int] = 0  # estimated outside the solver, and counted by the AIC
 
     def __init_subclass__(cls) -> None:

@@ -88,6 +88,23 @@ def proportional_hazards(model: RegressionModel, transform: TimeScale) -> Summar
     )
 
 
+def changes(model: SingleRegression, groups: dict[str, Array]) -> Array:
+    """How far each coefficient drifts from the tenth to the ninetieth centile of the events.
+
+    It is one Newton step from no drift, for each group of columns in turn.
+    """
+    data, plain = model.rows, replace(model, maximum=replace(model.maximum, robust=False))
+    drifts, died = _drifts(plain, "km"), data.outcome.value > 0
+    clock, weights = _clock(data, data.outcome.times[died], "km"), data.mass[died]
+    order = np.argsort(clock)
+    passed = np.cumsum(weights[order]) / weights.sum()
+    early, late = clock[order][np.searchsorted(passed, [0.1, 0.9])]
+    slopes = np.zeros(len(drifts))
+    for own in groups.values():
+        slopes[own] = np.linalg.pinv(drifts.take(own).covariance) @ drifts.values[own]
+    return slopes * (late - early)
+
+
 def _concordance(model: SingleRegression) -> Parameters:
     data, sampling = model.rows, model.rows.sampling
     outcome, strata = data.outcome, data.strata.codes if model.design.strata else None

@@ -29,7 +29,7 @@ MAX_CATEGORIES = 50
 class Ordinal(Family):
     name, title = "ordinal", "Ordinal logistic regression"
     kind, measure = "category", ODDS_RATIO
-    has_intercept = False
+    has_intercept, proportional_odds = False, True
 
     def read_outcome(self, node: Node, cohort: Cohort) -> Outcome:
         outcome = super().read_outcome(node, cohort)

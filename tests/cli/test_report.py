@@ -56,6 +56,13 @@ def test_a_caution_is_one_line(file, capsys):
     assert capsys.readouterr().err.startswith("covstats: warning: Not estimable")
 
 
+def test_failed_checks_are_printed_and_all_are_in_the_report(file, capsys):
+    assert "Checks of the model" in report(file, "y ~ age + rare")
+    assert "covstats: check: The check of sparse cells for rare failed." in capsys.readouterr().err
+    report(file, "y ~ trt")
+    assert not capsys.readouterr().err
+
+
 def test_the_input_is_never_overwritten(file):
     source = file.rename(file.with_suffix(".txt"))
     before = source.read_bytes()
