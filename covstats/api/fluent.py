@@ -14,6 +14,7 @@ from covstats.core.model import Analysis
 from covstats.core.regression import Regression
 from covstats.errors import OptionError, warn
 from covstats.families.lasso.penalised import Lasso, LassoModel
+from covstats.learners.recipe import Recipe
 from covstats.learners.tuning import Search
 from covstats.procedures import pipeline
 from covstats.procedures.imputed import Imputed, compare_imputed
@@ -240,7 +241,12 @@ class Fit(RegressionVerbs):
         """A learner's fitted scikit-learn or scikit-survival object."""
         if not self.model.estimator:
             raise OptionError("Only a model from cs.model has a library's estimator.")
-        return self.model.estimator[0].learner.estimator
+        if isinstance(estimator := self.model.estimator[0].learner.estimator, Recipe):
+            raise OptionError(
+                "A model file holds a learner's numbers, not its library's estimator. To get one, "
+                "fit again: model.specification.fit(cohort).estimator."
+            )
+        return estimator
 
     @property
     def penalty(self) -> float:

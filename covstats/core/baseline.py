@@ -17,9 +17,9 @@ from covstats.core.predictor import (
     WrittenRule,
 )
 from covstats.engine.blocks import Array
-from covstats.engine.coarsening import Steps, coarse_curve, coarse_end
+from covstats.engine.coarsening import Steps, check_followed, check_kept, coarse_curve, coarse_end
 from covstats.engine.cox import CoxLikelihood
-from covstats.errors import DataError, OptionError, examples
+from covstats.errors import DataError, examples
 from covstats.formula import DesignRows, ModelData
 
 CUMULATIVE_HAZARD = Link(lambda h: -np.expm1(-h), lambda h: np.exp(-h), "1 - exp(-{})")
@@ -72,11 +72,7 @@ class BaselineHazard(Response):
         horizons = np.unique(np.asarray(times, float))
         self._check_followed(horizons)
         if self.exact_at is not None:
-            if lost := [time for time in horizons if time not in self.exact_at]:
-                raise OptionError(
-                    f"This model's file did not keep the exact risk by {lost[0]:g}. Save the "
-                    "original fit with those times."
-                )
+            check_kept(horizons, self.exact_at)
             return self
         shift = round(self.shift, -1)  # it was the highest patient's linear predictor
         ends, curves = [], []
@@ -170,6 +166,4 @@ class BaselineHazard(Response):
                     yield stratum, time, float(np.exp(-hazard))
 
     def _check_followed(self, times: Array) -> None:
-        if (latest := times.max(initial=0)) > (end := self.follow_up.max()):
-            whose = "Follow-up" if self.exact_at is None else "The follow-up in the model's file"
-            raise OptionError(f"{whose} ends at {end:g}, so the risk by {latest:g} is unknown.")
+        check_followed(times.max(initial=0), self.follow_up.max(), coarse=self.exact_at is not None)

@@ -84,6 +84,21 @@ def coarse_curve(steps: Steps, end: float, horizons: Array) -> tuple[Array, Arra
     return np.array(times), np.array(hazards)
 
 
+def check_kept(horizons: Array, exact_at: tuple[float, ...]) -> None:
+    """A curve that is already coarse cannot be made exact at other times."""
+    if lost := [f"{time:g}" for time in horizons if time not in exact_at]:
+        raise OptionError(
+            f"This model's file did not keep the exact risk by {', '.join(lost)}. Save the "
+            "original fit with those times."
+        )
+
+
+def check_followed(time: float, end: float, *, coarse: bool) -> None:
+    if time > end:
+        whose = "The follow-up in the model's file" if coarse else "Follow-up"
+        raise OptionError(f"{whose} ends at {end:g}, so the risk by {time:g} is unknown.")
+
+
 def _shares(steps: Steps, corners: Array) -> Array:
     """By least squares, how much of the whole rise is made before each span, and after the last."""
     levels = np.arange(len(corners) // 2)

@@ -53,7 +53,7 @@ class Trees:
                 going = going[paths.is_branch.take(at)]
             yield from (nodes >> 1).reshape(len(roots), rows)
 
-    def check(self) -> None:
+    def check_trees(self) -> None:
         """Refuse arrays that are not trees, in which a walk might never end."""
         branches = np.flatnonzero(~self.is_leaf)
         reached = np.concatenate([self.roots, branches + 1, self.right[branches]])
@@ -63,6 +63,8 @@ class Trees:
             np.array_equal(np.sort(reached), np.arange(len(self.right)))
             and self.column.shape == self.number.shape == self.right.shape
             and (self.column >= 0).all()
+            and (np.diff(self.roots) > 0).all()
+            and (np.maximum.accumulate(self.right)[self.roots[1:] - 1] < self.roots[1:]).all()
         ):
             raise ValueError("its trees do not fit together")
 

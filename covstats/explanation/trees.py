@@ -12,20 +12,11 @@ from covstats.core.model import Model
 from covstats.engine.blocks import Array
 from covstats.explanation.explained_rows import columns_of
 from covstats.formula import Design, replay
+from covstats.learners.forms import TreeSum
 from covstats.learners.quiet import quietly
 from covstats.learners.training import Trained
-from covstats.parallel import cores
 from covstats.quiet import silenced
 
-# The estimators that TreeSHAP reads, and the scale on which their trees add up.
-_SCALES = {
-    "XGBClassifier": "log-odds",
-    "HistGradientBoostingClassifier": "log-odds",
-    "GradientBoostingClassifier": "log-odds",
-    "RandomForestClassifier": "probability",
-    "ExtraTreesClassifier": "probability",
-    "DecisionTreeClassifier": "probability",
-}
 _NODE_VISITS = 50_000_000  # TreeSHAP visits every node for every row
 
 
@@ -33,50 +24,52 @@ _NODE_VISITS = 50_000_000  # TreeSHAP visits every node for every row
 class Trees:
     trained: Trained
     design: Design
-    kind: str
+    form: TreeSum
+
+    libraries = ("shap",)
 
     @classmethod
     def of(cls, model: Model) -> Trees | None:
-        if (
-            model.estimator
-            and (kind := type(model.estimator[0].learner.estimator).__name__) in _SCALES
-        ):
-            return cls(*model.estimator, kind)
+        if model.estimator and isinstance(form := model.estimator[0].plain.form, TreeSum):
+            return cls(*model.estimator, form)
         return None
-
-    @property
-    def libraries(self) -> tuple[str, ...]:
-        return () if self.kind == "XGBClassifier" else ("shap",)
 
     def affordable(self, most: int) -> int:
         """The rows that can be explained in seconds. A large cohort's forest has deep trees."""
-        trees = np.ravel(
-            np.array(getattr(self.trained.learner.estimator, "estimators_", []), object)
-        )
-        nodes = sum(tree.tree_.node_count for tree in trees)
-        return int(np.clip(round(_NODE_VISITS / (nodes + 1), -2), 100, most))
+        return int(np.clip(round(_NODE_VISITS / len(self.form.right), -2), 100, most))
 
     def shap(self, rows: Cohort) -> tuple[float, pd.DataFrame, str]:
         """The base value, the values of prepared rows, and their scale."""
-        estimator = self.trained.learner.estimator
-        x = self.trained.inputs(replay(self.design, rows).matrix())
+        with silenced():  # of its own use of matplotlib
+            import shap
+
+        form = self.form
+        x = form.inputs(self.trained.inputs(replay(self.design, rows).matrix()))
+        ends = [*form.roots[1:], len(form.right)]
+        trees = [_for_shap(form, root, end) for root, end in zip(form.roots, ends, strict=True)]
         with quietly("TreeSHAP"):
-            if self.kind == "XGBClassifier":
-                import xgboost
+            explainer = shap.TreeExplainer({"trees": trees})
+            values = explainer.shap_values(x, check_additivity=False)
+        base = np.ravel(explainer.expected_value)[0] + form.constant / form.divisor
+        risks = form.link == "identity" and self.trained.output == "as is"
+        return float(base), by_variable(self.design, values), "probability" if risks else "log-odds"
 
-                booster = estimator.get_booster().copy()
-                booster.set_param("nthread", cores())
-                found = booster.predict(xgboost.DMatrix(x), pred_contribs=True).astype(float)
-                base, values = found[0, -1], found[:, :-1]
-            else:
-                with silenced():  # of its own use of matplotlib
-                    import shap
 
-                explainer = shap.TreeExplainer(estimator)
-                values = explainer.shap_values(x, check_additivity=False)
-                base = np.ravel(explainer.expected_value)[-1]
-                values = values[..., 1] if values.ndim == 3 else values
-        return float(base), by_variable(self.design, values), _SCALES[self.kind]
+def _for_shap(form: TreeSum, root: int, end: int) -> dict[str, Array]:
+    own = slice(root, end)
+    leaf, number = form.is_leaf[own], form.number[own]
+    left = np.where(leaf, -1, np.arange(len(leaf)) + 1)
+    right = np.where(leaf, -1, form.right[own] - root)
+    rightwards = False if form.missing_right is None else form.missing_right[own]
+    return {
+        "children_left": left,
+        "children_right": right,
+        "children_default": np.where(rightwards, right, left),
+        "features": np.where(leaf, -1, form.column[own]),
+        "thresholds": number,
+        "values": np.where(leaf, number / form.divisor, 0)[:, None],
+        "node_sample_weight": form.cover[own],
+    }
 
 
 def gain(model: Model) -> pd.Series | None:
@@ -84,20 +77,14 @@ def gain(model: Model) -> pd.Series | None:
     if not model.estimator:
         return None
     trained, design = model.estimator
-    estimator, gains = trained.learner.estimator, np.zeros(design.width)
-    if hasattr(estimator, "get_booster"):
-        for name, total in estimator.get_booster().get_score(importance_type="total_gain").items():
-            gains[int(name[1:])] = total
-    elif hasattr(estimator, "_predictors"):  # histogram boosting has no public account of it
-        nodes = np.concatenate([tree.nodes for (tree,) in estimator._predictors])
-        splits = nodes[nodes["is_leaf"] == 0]
-        np.add.at(gains, splits["feature_idx"], splits["gain"])
+    if form := trained.plain.form:
+        gains = form.gains if isinstance(form, TreeSum) else None
     else:
         try:
-            gains = estimator.feature_importances_
+            gains = trained.learner.estimator.feature_importances_
         except (AttributeError, NotImplementedError):
             return None
-    return by_variable(design, gains[None] / (gains.sum() or 1)).iloc[0]
+    return None if gains is None else by_variable(design, gains[None] / (gains.sum() or 1)).iloc[0]
 
 
 def by_variable(design: Design, amounts: Array) -> pd.DataFrame:

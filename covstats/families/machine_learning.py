@@ -87,7 +87,7 @@ class LearnerModel(Model):
             "Patients": Count(self.n),
             "Events": Count(self.events or 0, self.n),
             "Predictors": f"{len(terms):,}{named}",
-            **{name: shown(own[name]) for name in own if name in told},
+            **{name: shown(own.get(name)) for name in sorted(told - {""})},
         }
         if self.threshold is not None:
             facts["Threshold"] = Number(self.threshold, 3)
@@ -119,6 +119,7 @@ class Learning(Analysis):
             )
 
     def estimate(self, formula: Formula, cohort: Cohort) -> LearnerModel:
+        self.learner.check_names(self.parameters)  # a model file may be older than its library
         data, rows = learner_rows(formula, cohort)
         trained = train(with_rounds(self.learner, rows, self.seed), rows, self.seed)
         curves = Curves.learn(trained, rows, self.seed) if self.kind == "survival" else None

@@ -2,52 +2,54 @@
 
 from __future__ import annotations
 
-import importlib
 from dataclasses import replace
 from importlib.metadata import entry_points
 from typing import Any
 
 from covstats.errors import OptionError, suggestion
 from covstats.learners.learner import Learner
+from covstats.learners.recipe import Recipe, path_of
 
 ENTRY_POINTS = "covstats.learners"
 
 # With the usual square root of the columns at each split, a forest's risks are too timid.
 _TREES = {"min_samples_leaf": 15, "max_features": 0.5}
-_FOREST = {"min_samples_leaf": (2, 100), "max_features": (0.05, 0.5)}
+_FOREST = {"min_samples_leaf": (5, 100), "max_features": (0.05, 0.5)}
+# Left to itself, AdaBoost cuts off single patients.
+_STUMP = Recipe("sklearn.tree.DecisionTreeClassifier", {"max_depth": 1, "min_samples_leaf": 5})
 
 # Each estimator is named by its path and its settings, so that only the one in use is imported.
 # Nothing in a linear model holds back overfitting, so its risks are shrunk by calibration.
 _BUILT_IN = {
     "logistic": Learner(
         "logistic regression",
-        ("covstats.learners.logistic.LogisticClassifier", {}),
+        Recipe("covstats.learners.logistic.LogisticClassifier", {}),
         space={"prior_scale": (0.25, 100.0)},
         gives_risks=False,
     ),
     "bayes_logistic": Learner(
         "logistic regression with weakly informative Cauchy priors",
-        ("covstats.learners.logistic.LogisticClassifier", {"prior_scale": 2.5}),
+        Recipe("covstats.learners.logistic.LogisticClassifier", {"prior_scale": 2.5}),
         space={"prior_scale": (0.25, 100.0)},
         gives_risks=False,
     ),
     "lda": Learner(
         "linear discriminant analysis",
-        ("sklearn.discriminant_analysis.LinearDiscriminantAnalysis", {"solver": "lsqr"}),
+        Recipe("sklearn.discriminant_analysis.LinearDiscriminantAnalysis", {"solver": "lsqr"}),
         space={"shrinkage": (0.0, 1.0)},
         scaled=True,
         gives_risks=False,
     ),
     "naive_bayes": Learner(
         "Gaussian naive Bayes",
-        ("sklearn.naive_bayes.GaussianNB", {"var_smoothing": 1e-3}),
+        Recipe("sklearn.naive_bayes.GaussianNB", {"var_smoothing": 1e-3}),
         space={"var_smoothing": (1e-6, 10.0)},
         scaled=True,
         gives_risks=False,
     ),
     "knn": Learner(
         "nearest neighbours",
-        ("sklearn.neighbors.KNeighborsClassifier", {"n_neighbors": 15}),
+        Recipe("sklearn.neighbors.KNeighborsClassifier", {"n_neighbors": 15}),
         space={"n_neighbors": (3, 100), "weights": ["uniform", "distance"]},
         scaled=True,
         gives_risks=False,
@@ -56,7 +58,7 @@ _BUILT_IN = {
     ),
     "svm": Learner(
         "a support vector machine",
-        ("sklearn.svm.SVC", {"class_weight": "balanced"}),  # or it ignores a rare outcome
+        Recipe("sklearn.svm.SVC", {"class_weight": "balanced"}),  # or it ignores a rare outcome
         space={"C": (0.1, 100.0), "gamma": (1e-3, 1.0)},
         scaled=True,
         keeps_rows=True,
@@ -64,33 +66,33 @@ _BUILT_IN = {
     ),
     "linear_svm": Learner(
         "a linear support vector machine",
-        ("sklearn.svm.LinearSVC", {}),
+        Recipe("sklearn.svm.LinearSVC", {}),
         space={"C": (1e-3, 100.0)},
         scaled=True,
     ),
     "neural_network": Learner(
         "averaged neural networks with one hidden layer",
-        ("covstats.learners.networks.AveragedNetworks", {"decay": 3.0}),
+        Recipe("covstats.learners.networks.AveragedNetworks", {"decay": 3.0}),
         space={"hidden": (1, 16), "decay": (0.1, 10.0)},
         scaled=True,
         slow_above=100_000,
     ),
     "random_forest": Learner(
         "a random forest",
-        ("sklearn.ensemble.RandomForestClassifier", {"n_estimators": 200, **_TREES}),
+        Recipe("sklearn.ensemble.RandomForestClassifier", {"n_estimators": 200, **_TREES}),
         space=_FOREST,
         subsample="max_samples",
     ),
     "adaboost": Learner(
         "AdaBoost",
-        ("sklearn.ensemble.AdaBoostClassifier", {}),
+        Recipe("sklearn.ensemble.AdaBoostClassifier", {"estimator": _STUMP}),
         space={"n_estimators": (15, 150), "learning_rate": (0.1, 1.5)},
         gives_risks=False,
         sparse=True,
     ),
     "gradient_boosting": Learner(
         "gradient-boosted trees",
-        (
+        Recipe(
             "sklearn.ensemble.HistGradientBoostingClassifier",
             {"max_iter": None, "max_depth": 2, "early_stopping": False},
         ),
@@ -99,7 +101,7 @@ _BUILT_IN = {
     ),
     "xgboost": Learner(
         "XGBoost",
-        (
+        Recipe(
             "xgboost.XGBClassifier",
             {
                 "max_depth": 2,
@@ -121,15 +123,15 @@ _BUILT_IN = {
     ),
     "survival_forest": Learner(
         "a random survival forest",
-        ("sksurv.ensemble.RandomSurvivalForest", _TREES),
-        space=_FOREST | {"min_samples_leaf": (5, 100)},
+        Recipe("sksurv.ensemble.RandomSurvivalForest", _TREES),
+        space=_FOREST,
         slow_above=10_000,
         subsample="max_samples",
         library="scikit-survival",
     ),
     "survival_boosting": Learner(
         "gradient-boosted trees with Cox's partial likelihood",
-        (
+        Recipe(
             "sksurv.ensemble.GradientBoostingSurvivalAnalysis",
             {"n_estimators": None, "learning_rate": 0.2, "max_depth": 2, "min_samples_leaf": 10},
         ),
@@ -157,10 +159,7 @@ def find_learner(learner: Any, survival: bool) -> Learner:
 
 def _named(name: str) -> Any:
     if name in _BUILT_IN:
-        path, settings = _BUILT_IN[name].estimator
-        module, _, kind = path.rpartition(".")
-        estimator = getattr(importlib.import_module(module), kind)(**settings)
-        return replace(_BUILT_IN[name], estimator=estimator)
+        return _BUILT_IN[name].having({})
     declared = entry_points(group=ENTRY_POINTS)
     if name not in declared.names:
         known = [*_BUILT_IN, *sorted(declared.names)]
@@ -180,9 +179,8 @@ def _around(estimator: Any) -> Learner:
             "learner must be a name such as 'xgboost', or a scikit-learn classifier such as "
             f"ExtraTreesClassifier(), or a scikit-survival estimator, not {estimator!r:.60}."
         )
-    library, kind = type(estimator).__module__.split(".")[0], type(estimator).__name__
     for known in _BUILT_IN.values():
-        if known.estimator[0].startswith(f"{library}.") and known.estimator[0].endswith(f".{kind}"):
+        if known.estimator.path == path_of(estimator):
             return _as_given(known, estimator)
     return replace(unknown, library="scikit-survival") if unknown.is_survival else unknown
 

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 from covstats.errors import OptionError, suggestion
+from covstats.learners.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Learner:
 
     @property
     def is_survival(self) -> bool:
+        if isinstance(self.estimator, Recipe):
+            return self.estimator.path.startswith("sksurv")
         return any(base.__module__.startswith("sksurv") for base in type(self.estimator).__mro__)
 
     @property
@@ -44,13 +47,14 @@ class Learner:
     @property
     def needs_calibration(self) -> bool:
         """For a yes/no outcome. A survival learner's `Curves` see to their own."""
-        settings = self.estimator.get_params()
+        estimator = self.having({}).estimator
+        settings = estimator.get_params()
         weighted = any(
             name.endswith(("class_weight", "scale_pos_weight", "priors")) and value is not None
             for name, value in settings.items()
         )
         logistic = self.objective.endswith((":logistic", ":logitraw"))
-        honest = self.gives_risks and hasattr(self.estimator, "predict_proba") and logistic
+        honest = self.gives_risks and hasattr(estimator, "predict_proba") and logistic
         return not ((honest and not weighted) or self.is_survival)
 
     def tuned(self, parameters: Mapping[str, Any]) -> Learner:
@@ -65,10 +69,12 @@ class Learner:
         return replace(self, estimator=clone(self.estimator).set_params(**parameters))
 
     def check_names(self, parameters: Mapping[str, Any]) -> None:
-        known = self.estimator.get_params()
+        from sklearn.base import clone
+
+        known = (estimator := clone(self.estimator)).get_params()
         for name in parameters:
             if name not in known:
                 raise OptionError(
-                    f"{type(self.estimator).__name__} has no parameter {name!r}. "
+                    f"{type(estimator).__name__} has no parameter {name!r}. "
                     f"{suggestion(name, known)}"
                 )

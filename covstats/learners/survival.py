@@ -8,7 +8,8 @@ import numpy as np
 
 from covstats.cohort.resampling import Resample
 from covstats.engine.blocks import Array
-from covstats.errors import FitError, OptionError
+from covstats.engine.coarsening import check_followed
+from covstats.errors import FitError
 from covstats.learners.learner import Learner
 from covstats.learners.training import Rows, Trained, train
 from covstats.parallel import run_jobs
@@ -41,9 +42,11 @@ class Curves:
     def risk(self, trained: Trained, x: Array, time: float) -> Array:
         if self.link:
             trained, x = self.link, trained.score(x)[:, None]
+        if (form := trained.form) and trained.curves:
+            at = trained.curves.at(time)
+            return 1 - trained.in_blocks(lambda block: form.survival(block, at), x)
         estimator = trained.learner.estimator
-        if time > (end := estimator.unique_times_[-1]):
-            raise OptionError(f"Follow-up ends at {end:g}, so the risk by {time:g} is unknown.")
+        check_followed(time, estimator.unique_times_[-1], coarse=False)
         step = np.searchsorted(estimator.unique_times_, time, "right") - 1
         if step < 0:
             return np.zeros(len(x))

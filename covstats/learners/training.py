@@ -16,16 +16,17 @@ from covstats.cohort.resampling import Resample, folds
 from covstats.engine.blocks import Array
 from covstats.errors import FitError
 from covstats.formula import Outcome
+from covstats.learners import reading
+from covstats.learners.forms import Form, Line, TimeCurves
 from covstats.learners.learner import Learner
 from covstats.learners.quiet import quietly
+from covstats.learners.recipe import Recipe
 from covstats.parallel import cores, on_threads, single_threaded_blas
 
 TREE_ROWS = 50_000  # more rows than this in one tree of a forest cost memory and add little
 MOST_TIMES = 200  # a survival forest stores a curve over every distinct time in every node
 FOLDS = 5
 
-# The libraries' classifiers whose log odds are a line in the columns.
-_LINEAR = ("LogisticClassifier", "LogisticRegression", "LinearDiscriminantAnalysis", "LinearSVC")
 _FEWEST_EVENTS = 0.01  # keeps a leaf without events off the end of the log scale
 _BLOCK = 16_384
 _SPARSE_BELOW = 0.25  # the share of cells that are not zero
@@ -77,10 +78,19 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    learner: Learner  # whose estimator is now fitted
+    learner: Learner  # whose estimator is now fitted, unless a model file gave only the form
     centres: Array | None = None
     scales: Array | None = None
     output: Output = "as is"
+    form: Form | None = None  # which predicts in place of the estimator
+    curves: TimeCurves | None = None  # the form's, if it predicts survival
+
+    @functools.cached_property
+    def plain(self) -> Trained:
+        """Predicting by its form, if it has one."""
+        if self.form or not (form := reading.form_of(self.learner.estimator)):
+            return self
+        return replace(self, form=form, curves=reading.curves_of(self.learner.estimator))
 
     def inputs(self, x: Array) -> Array:
         """A design matrix as the estimator takes it."""
@@ -88,16 +98,11 @@ class Trained:
 
     def score(self, x: Array) -> Array:
         """The probability of the event, or a score that rises with it."""
-        estimator = self.learner.estimator
+        score = self.in_blocks(self._predict, x)
         if self.learner.is_survival:
-            score = self.in_blocks(estimator.predict, x)
             if self.output == "time":
                 return -np.log(score.clip(1e-12))
             return np.log(score + _FEWEST_EVENTS) if self.output == "events" else score
-        if not hasattr(estimator, "predict_proba"):
-            decide = getattr(estimator, "decision_function", estimator.predict)
-            return special.expit(self.in_blocks(decide, x))
-        score = self.in_blocks(lambda block: estimator.predict_proba(block)[:, 1], x)
         if self.output == "log-odds":
             return special.expit(score)
         if (abs(score - 0.5) > 0.5 + 1e-6).any():
@@ -107,21 +112,40 @@ class Trained:
             )
         return score
 
+    def _predict(self, x: Array) -> Array:
+        estimator = self.learner.estimator
+        if self.form:
+            return self.form.predict(x)
+        if self.learner.is_survival:
+            return estimator.predict(x)
+        if hasattr(estimator, "predict_proba"):
+            return estimator.predict_proba(x)[:, 1]
+        return special.expit(getattr(estimator, "decision_function", estimator.predict)(x))
+
     def line(self) -> tuple[float, Array] | None:
         """A linear classifier's constant and coefficients, for the design's own columns."""
-        estimator = self.learner.estimator
-        if type(estimator).__name__ not in _LINEAR:
+        if not isinstance(self.form, Line) or self.learner.is_survival:
             return None
-        beta, constant = estimator.coef_[0], float(np.ravel(estimator.intercept_)[0])
+        if reading.is_large(self.learner.estimator):  # XGBoost's line is read only to save it
+            return None
+        beta, constant = self.form.slopes, self.form.constant
         if self.centres is None:
             return constant, beta
-        return constant - (beta / self.scales) @ self.centres, beta / self.scales
+        return constant - float((beta / self.scales) @ self.centres), beta / self.scales
+
+    def check(self, width: int) -> None:
+        """Raise an error unless a form that came from a file suits this many columns."""
+        if isinstance(self.learner.estimator, Recipe):
+            assert self.form
+            self.form.check(width)
+            if self.curves:
+                self.form.survival(np.zeros((1, width)), self.curves.at(self.curves.time[-1]))
 
     def in_blocks(self, predict: Callable[[Array], Array], x: Array) -> Array:
         """Blocks of rows share the cores. A forest's own threads would add up in any order."""
 
         def block(start: int) -> Array:
-            with quietly("Prediction"), _threads(1):
+            with quietly("Prediction"), nullcontext() if self.form else _threads(1):
                 return predict(self.inputs(x[start : start + _BLOCK]))
 
         return np.concatenate([np.empty(0), *on_threads(block, range(0, len(x), _BLOCK))])
@@ -131,12 +155,12 @@ def train(learner: Learner, rows: Rows, seed: int) -> Trained:
     trained = fit(ready(learner, rows, seed), rows)
     if "n_jobs" in trained.learner.estimator.get_params():
         trained.learner.estimator.set_params(n_jobs=1)
-    return trained
+    return trained if reading.is_large(learner.estimator) else trained.plain
 
 
 def ready(learner: Learner, rows: Rows, seed: int) -> Trained:
     """A fresh estimator with its seed and its share of the cores, and the columns' scaling."""
-    own = learner.estimator.get_params()
+    own = learner.having({}).estimator.get_params()
     settings: dict[str, Any] = {
         k: seed for k in own if k.endswith("random_state") and own[k] is None
     }

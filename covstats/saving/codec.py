@@ -18,7 +18,7 @@ from covstats.cohort import Cohort
 from covstats.core.family import FAMILIES, Family
 from covstats.errors import FileError
 from covstats.prose import Text
-from covstats.saving import estimators, tags
+from covstats.saving import estimators, tags, version1_learners
 from covstats.saving.envelope import packed, unpacked
 from covstats.steps.calibration import Calibration
 
@@ -55,7 +55,7 @@ def encode(value: Any, censor: Callable[[Any], Any]) -> Any:
         fields = tags.fields_of(tags.KINDS[tag][0])
         parts |= {name: getattr(value, attribute) for name, attribute in fields.items()}
     else:
-        tag, parts = estimators.taken_apart(value)
+        tag, parts = estimators.TAG, estimators.taken_apart(value)
     return {"type": tag} | {name: encode(part, censor) for name, part in parts.items()}
 
 
@@ -86,8 +86,10 @@ def decode(data: Any, trust: Collection[str]) -> Any:
                 "it, or upgrade covstats."
             )
         return FAMILIES[name](**parts)
-    if tag in estimators.TAGS:
-        return estimators.put_together(tag, parts, trust)
+    if tag == estimators.TAG:
+        return estimators.put_together(parts, trust)
+    if tag in version1_learners.TAGS:
+        return version1_learners.put_together(tag, parts, trust)
     if tag not in tags.KINDS:
         raise FileError(f"It holds a {str(tag)[:40]!r}, which is unknown here. Upgrade covstats.")
     return _built(tag, parts)

@@ -19,15 +19,15 @@ from covstats.core.model import Analysis, Model
 from covstats.core.regression import SingleRegression
 from covstats.engine.newton import RandomEffects
 from covstats.errors import CovstatsError, FileError
+from covstats.families.machine_learning import LearnerModel
 from covstats.formula import Design, Name, columns_in, parse
 from covstats.formula.syntax import Call
-from covstats.learners.training import Trained
+from covstats.learners import reading
+from covstats.learners.learner import Learner
 from covstats.result import Method, Record
-from covstats.saving.estimator_checks import parts_of
+from covstats.saving import learner_privacy
 from covstats.steps.imputation import Imputer
 from covstats.steps.transformation import Transformer
-
-_ROW_HOLDERS = ("support_vectors_", "_fit_X")
 
 
 class Censor:
@@ -37,6 +37,7 @@ class Censor:
         self.model, self.keep_rows, self.cohorts = model, keep_rows, model.fitted_to
         self.times = times  # at which a survival model stays exact
         self.needed = set(model.columns)
+        self.learners_rows = {one.trained: rows for one, rows in learner_privacy.learners_in(model)}
         self.used = self._used_columns()
         self.retold: dict[Any, Any] = dict(
             pair for cohort in self.cohorts for pair in self._retold(cohort)
@@ -50,8 +51,8 @@ class Censor:
                     f"code. Make it a column first, as in cohort.derive(name={str(value)!r}), and "
                     "fit the model to that."
                 )
-            case Trained() if value.learner.keeps_rows or _holds_rows(value.learner.estimator):
-                self._check_consent(f"A model by {value.learner.title} may keep patients' rows")
+            case Learner() if not hasattr(value.estimator, "n_features_in_"):  # not yet fitted
+                return replace(value, estimator=reading.recipe_of(value.estimator))
             case BaselineHazard() if not self.keep_rows:
                 return value.coarsened(self.times)
             case Design():
@@ -77,10 +78,19 @@ class Censor:
                 facts = (self.retold.get(fact, fact) for fact in value.facts)
                 return replace(value, facts=tuple(filter(None, facts)))
             case Model():
+                if isinstance(value, LearnerModel):
+                    value = self._learner(value)
                 value = replace(value, preparation=preparation.behind(value.preparation, self.used))
                 if isinstance(value, SingleRegression) and value.kept_coefficients is None:
                     return replace(value, kept_coefficients=value.tidy())
         return value
+
+    def _learner(self, model: LearnerModel) -> LearnerModel:
+        rows, times = self.learners_rows.get(model.trained), None if self.keep_rows else self.times
+        shared, danger = learner_privacy.shared(model, rows, times)
+        if danger:
+            self._check_consent(danger)
+        return shared
 
     def _design(self, design: Design) -> Design:
         if self.model.kind == "matched":  # its sets predict nothing
@@ -118,10 +128,3 @@ class Censor:
         definitions = [step for step in cohort.history if isinstance(step, Definition)]
         rest = sentences([step for step in definitions if step in behind], cohort.labels)
         yield from itertools.zip_longest(sentences(definitions, cohort.labels), rest)
-
-
-def _holds_rows(estimator: Any) -> bool:
-    """Whether it has, say, a support vector machine among its parts, whatever its learner says."""
-    return any(
-        name in getattr(p, "__dict__", ()) for p in parts_of(estimator) for name in _ROW_HOLDERS
-    )

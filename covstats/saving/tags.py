@@ -24,8 +24,9 @@ from covstats.families.lasso.problem import LassoOptions, PenaltyPath
 from covstats.families.machine_learning import LearnerModel, Learning
 from covstats.formula import Design, DesignTerm, Formula, Variable
 from covstats.formula.syntax import Call, Constant, Name
-from covstats.learners import tuning
+from covstats.learners import forms, reading, tuning
 from covstats.learners.learner import Learner
+from covstats.learners.recipe import Recipe
 from covstats.learners.survival import Curves
 from covstats.learners.training import Trained
 from covstats.procedures import selectors
@@ -84,8 +85,20 @@ KINDS: dict[str, tuple[type, str]] = {
     "headcount": (Headcount, "events at_risk to_end"),
     "frailties": (RandomEffects, "variance effects errors"),
     "lasso path": (PenaltyPath, "penalties betas scales error std_error"),
-    "trained learner": (Trained, "learner centres scales output"),
+    "trained learner": (Trained, "learner centres scales output form curves"),
     "survival curves": (Curves, "link"),
+    # Learners' forms
+    "line": (forms.Line, "constant slopes link"),
+    "gaussians": (forms.Gaussians, "priors means variances"),
+    "networks": (forms.Networks, "weights biases activation"),
+    "kernel": (forms.Kernel, "vectors weights constant kernel gamma shift degree"),
+    "neighbours": (forms.Neighbours, "points patients events neighbours power by_distance"),
+    "tree sum": (
+        forms.TreeSum,
+        "constant divisor link single_inputs single_sums missing missing_right gains cover",
+    ),
+    "survival forest": (forms.SurvivalForest, ""),
+    "time curves": (forms.TimeCurves, "time values exact_at"),
     # Analyses
     "regression": (Regression, "family"),
     "imputed regression": (Imputed, "imputations auxiliary iterations seed"),
@@ -99,6 +112,7 @@ KINDS: dict[str, tuple[type, str]] = {
         "title library space scaled gives_risks keeps_rows slow_above rounds subsample sparse "
         "estimator",
     ),
+    "recipe": (Recipe, "path settings"),
     # Steps, as they were asked for
     "plan": (Plan, "preparation balance tune=search calibrate threshold"),
     "drop missing": (DropMissing, "above"),
@@ -173,10 +187,16 @@ def fields_of(kind: type) -> dict[str, str]:
 
 
 def check(value: object) -> None:
-    """Refuse what would make a prediction run for ever."""
+    """Refuse what would make a prediction run for ever, or read astray."""
     if isinstance(value, Design) and value.width > MAX_COLUMNS:
         raise ValueError(f"its design has over {MAX_COLUMNS:,} columns")
     if isinstance(value, Trees):
-        value.check()
+        value.check_trees()
+    if isinstance(value, Recipe) and value.path not in reading.KNOWN:
+        raise ValueError(f"it asks for {value.path[:100]!r}, which is no learner's estimator")
+    if isinstance(value, LearnerModel):
+        value.trained.check(value.design.width)
+    if isinstance(value, Curves) and value.link:
+        value.link.check(1)
     if isinstance(value, Forest) and not 0 <= value.levels <= MAX_COLUMNS:
         raise ValueError("an imputer's column has too many levels")

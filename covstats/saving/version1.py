@@ -121,4 +121,7 @@ _UPGRADES: dict[str, Callable[[Part], Part]] = {
     "ensemble fit": _fit,
     "recalibrated fit": _recalibrated_fit,
     "record": _record,
+    # These two are read by version1_learners.py.
+    "skops": lambda part: part | {"type": "stored estimator"},
+    "trained learner": lambda part: part | {"type": "stored learner"},
 }

@@ -11,6 +11,7 @@ import zipfile
 import numpy as np
 import pytest
 import skops.io
+from sklearn.naive_bayes import BernoulliNB
 
 import covstats as cs
 from covstats.saving import envelope
@@ -187,16 +188,16 @@ def test_a_scikit_learn_tree_that_points_astray_is_refused(field, value, forged)
         state["nodes"][field][0] = value
         return skops.io.dumps(forest)
 
-    with pytest.raises(cs.FileError, match="do not fit together"):
+    with pytest.raises(cs.FileError, match="damaged"):
         cs.load(forged("random_forest", repacked(astray)))
 
 
-@pytest.mark.parametrize("field", ["left_children", "split_indices", "parents"])
+@pytest.mark.parametrize("field", ["left_children", "split_indices"])
 def test_so_is_one_of_xgboost(field, forged):
     def astray(booster):
         booster["learner"]["gradient_booster"]["model"]["trees"][0][field][0] = 10**6
 
-    with pytest.raises(cs.FileError, match="do not fit together"):
+    with pytest.raises(cs.FileError, match="damaged"):
         cs.load(forged("xgboost", repacked(in_json(astray))))
 
 
@@ -208,9 +209,11 @@ def test_an_imputers_tree_cannot_loop(forged):
         cs.load(forged("forest_imputer", looped))
 
 
-def test_a_library_that_predicts_otherwise_is_caught(version1, monkeypatch):
-    from sklearn.naive_bayes import GaussianNB
-
-    monkeypatch.setattr(GaussianNB, "predict_proba", lambda _, x: np.full((len(x), 2), 0.5))
+def test_a_plug_ins_library_that_predicts_otherwise_is_caught(patients, path, monkeypatch):
+    trust = ["sklearn.naive_bayes.BernoulliNB"]
+    cs.model("death ~ sex", cs.Learner("Bayes", BernoulliNB())).fit(patients).save(
+        path, trust=trust
+    )
+    monkeypatch.setattr(BernoulliNB, "predict_proba", lambda _, x: np.full((len(x), 2), 0.5))
     with pytest.raises(cs.FileError, match=r"no longer gives.*scikit-learn==\d"):
-        cs.load(version1 / "naive_bayes.covstats")
+        cs.load(path, trust=trust)

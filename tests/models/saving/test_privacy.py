@@ -5,7 +5,7 @@ from sklearn.naive_bayes import BernoulliNB
 from sklearn.svm import SVC
 
 import covstats as cs
-from covstats.saving.estimator_checks import parts_of
+from covstats.saving.estimators import parts_of
 
 
 @pytest.fixture
@@ -35,12 +35,13 @@ def test_a_forests_values_for_each_row_stay_out(patients, path):
     spec = cs.model("death ~ age", "random_forest", n_estimators=20, oob_score=True)
     fit = spec.balance("weights").fit(patients)
 
-    def long_arrays(fit):
-        parts = parts_of(fit.estimator)
-        return [x for x in parts if isinstance(x, np.ndarray) and len(patients) in x.shape]
+    def long_arrays(whole):
+        return [
+            x for x in parts_of(whole) if isinstance(x, np.ndarray) and len(patients) in x.shape
+        ]
 
     assert not long_arrays(cs.load(fit.save(path)))
-    assert long_arrays(fit)  # the fit itself is left as it was
+    assert long_arrays(fit.estimator)  # the fit itself is left as it was
 
 
 @pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")

@@ -5,9 +5,6 @@ import pathlib
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
-import xgboost
-from packaging.version import Version
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -16,7 +13,7 @@ import covstats as cs
 from covstats.cohort.operations import Operation
 from covstats.core.model import Analysis, Model
 from covstats.result import Fact
-from covstats.saving import estimator_checks, tags
+from covstats.saving import estimators, tags
 from covstats.steps.step import Learnt, Step
 
 
@@ -35,29 +32,13 @@ def test_a_loaded_fit_is_the_fit_without_its_rows(kind, fitted, predictions, pat
 
     assert not any(name in path.read_text() for name in ("admitted", "hypertension", "smoking"))
     if kind not in ("knn", "svm"):
-        arrays = (
-            part for part in estimator_checks.parts_of(loaded) if isinstance(part, np.ndarray)
-        )
+        arrays = (part for part in estimators.parts_of(loaded) if isinstance(part, np.ndarray))
         assert not [array.shape for array in arrays if {len(patients), fit.n} & set(array.shape)]
-
-
-# Kinds that older libraries than those that saved them can misread.
-NEEDS = {
-    "svm": ("scikit-learn", sklearn, "1.9.1"),
-    "adaboost": ("scikit-learn", sklearn, "1.9.1"),
-    "xgboost": ("xgboost", xgboost, "3.2.0"),
-}
 
 
 def test_files_of_version_1_predict_what_they_did(kind, version1, predictions, rows):
     recorded = json.loads((version1 / "predictions.json").read_text())[kind]
-    try:
-        loaded = cs.load(version1 / f"{kind}.covstats")
-    except cs.CovstatsError as error:
-        name, library, saved_with = NEEDS[kind]
-        assert Version(library.__version__) < Version(saved_with)
-        assert str(error).endswith(f"install what it was saved with: {name}=={saved_with}.")
-        return
+    loaded = cs.load(version1 / f"{kind}.covstats")
     found = predictions(kind, loaded, rows)
     np.testing.assert_allclose(found, np.array(recorded, float), rtol=1e-6)
     assert found.notna().sum() > 6
@@ -168,8 +149,10 @@ def test_awkward_names_and_values_survive(path):
 def test_learners_with_other_settings(learner, parameters, patients, rows, path):
     outcome, time = ("Surv(days, death)", 9) if learner == "survival_boosting" else ("death", None)
     fit = cs.model(f"{outcome} ~ age + sex", learner, **parameters).fit(patients)
-    loaded = cs.load(fit.save(path, keep_rows=not isinstance(learner, str)))
-    assert loaded.predict(rows, time).equals(fit.predict(rows, time))
+    loaded = cs.load(fit.save(path, times=time, keep_rows=not isinstance(learner, str)))
+    single = "booster" in parameters  # XGBoost adds these up in another order, in single precision
+    found, expected = loaded.predict(rows, time), fit.predict(rows, time)
+    np.testing.assert_allclose(found, expected, rtol=1e-6 if single else 1e-13)
 
 
 class Prevalence(ClassifierMixin, BaseEstimator):
