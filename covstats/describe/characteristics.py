@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from covstats.cohort.cohort import Cohort
 from covstats.cohort.study import StudyDesign
-from covstats.describe.grouping import OVERALL, Grouping, group_columns, group_node, read_grouping
+from covstats.describe.choices import Choices, Names, Percent, Tests
+from covstats.describe.grouping import OVERALL, Grouping, group_columns
+from covstats.describe.strata import By, Strata, read_strata
 from covstats.describe.summaries import (
     CategorySummary,
     NumberSummary,
+    VariableSummary,
+    side_by_side,
     summarise,
 )
 from covstats.describe.tallied import CountedGroups, read_specimen
@@ -25,66 +29,85 @@ from covstats.describe.variables import (
 )
 from covstats.describe.wording import loss_notes, tests_used
 from covstats.engine.blocks import share_out
-from covstats.errors import OptionError, check_seed, suggestion
+from covstats.errors import OptionError
+from covstats.formula import read_variable
 from covstats.partitions import refuse
 from covstats.prose import in_sentence, listing
 from covstats.render import Cell, Column, Count, Number, PValue, Row, Table
 from covstats.result import Exhibit, Finding, Method, Record, Result
 
 _TIDY = [
-    "variable", "label", "level", "group", "n", "missing", "count", "percent", "mean", "sd",
-    "median", "q1", "q3", "test", "p_value", "smd",
+    "variable", "label", "level", "stratum", "group", "n", "missing", "count", "percent", "mean",
+    "sd", "median", "q1", "q3", "min", "max", "test", "p_value", "smd",
 ]  # fmt: skip
+_IF_ASKED_FOR = ("stratum", "min", "max")
 
 
 def table_one(
     formula: str,
     data: Any,
-    by: str | None = None,
+    by: By = None,
     *,
-    mean: bool | str | Sequence[str] = False,
+    mean: Names = False,
+    ranges: Names = False,
+    percent: Percent = "column",
+    test: Tests = (),
     weights: str | None = None,
     seed: int = 1,
 ) -> TableOne:
     """Describe the variables of `"age + sex + crp"`, overall and in each group of `by`.
 
     Numbers are medians with rank tests; those named in `mean` (or all, with True) are means with
-    Welch's tests. `weights` are sampling or inverse-probability weights, and bring design-based
-    tests. `seed` serves sparse tables that are too large for an exact test.
+    Welch's tests, and those in `ranges` also get their minimum and maximum. `percent="row"` gives
+    shares of each level. `test` is as in `screen`, or by variable: `{"bmi": "t"}`.
+    `by=["sex", "death"]` compares the groups of the second within each level of the first.
+    `weights` are sampling or inverse-probability weights, and bring design-based tests. `seed`
+    serves sparse tables that are too large for an exact test.
     """
-    check_seed(seed)
+    choices = Choices(mean, ranges, percent, test, seed)
     cohort = described(data).sampled(StudyDesign(weights=weights))
-    grouping: Grouping
-    if not cohort.partitioned:
-        grouping = read_grouping(formula, cohort, by)
-        chosen = read_variables(formula, cohort, grouping.columns)
-    elif not cohort.study.sampling:
-        grouping = CountedGroups.of(group_node(formula, cohort, by), cohort)
-        chosen = read_variables(formula, cohort, grouping.columns, read_specimen)
-    else:
+    if cohort.partitioned and cohort.study.sampling:
         refuse("A table with weights=")
-    return tabulated(cohort, chosen, grouping, mean, seed)
+    strata = read_strata(formula, cohort, by)
+    read = read_specimen if cohort.partitioned else read_variable
+    chosen = read_variables(formula, cohort, strata.whole.columns, read)
+    return tabulated(cohort, chosen, strata, choices)
 
 
-def tabulated(
-    cohort: Cohort,
-    chosen: Variables,
-    grouping: Grouping,
-    mean: bool | str | Sequence[str],
-    seed: int,
-) -> TableOne:
-    by_mean = _chosen(mean, [variable for variable in chosen.variables if variable.numeric])
+def tabulated(cohort: Cohort, chosen: Variables, strata: Strata, choices: Choices) -> TableOne:
+    grouping, asked = strata.whole, choices.each(chosen.variables)
+    compared, by_row = strata.each or {"": grouping}, choices.percent == "row"
+    if by_row and not all(own.groups and own.everyone is None for own in compared.values()):
+        raise OptionError(
+            "Row percentages need groups, with each patient in only one. Give such a by=, or "
+            "leave percent= out."
+        )
 
-    def summary_of(variable: Observed) -> NumberSummary | CategorySummary:
-        if isinstance(grouping, CountedGroups):
-            node = next(node for node in chosen.formula.variables if str(node) == variable.name)
-            return grouping.summarise(node, variable, variable.name in by_mean, seed)
-        return summarise(variable, grouping, variable.name in by_mean, seed)
+    def summarised(own: Grouping) -> list[VariableSummary]:
+        def summary_of(variable: Observed) -> VariableSummary:
+            if isinstance(own, CountedGroups):
+                node = next(node for node in chosen.formula.variables if str(node) == variable.name)
+                return own.summarise(node, variable, asked[variable.name])
+            return summarise(variable, own, asked[variable.name])
 
-    summaries = share_out(summary_of, chosen.variables, 0 if cohort.partitioned else len(cohort))
+        found = share_out(summary_of, chosen.variables, 0 if cohort.partitioned else len(cohort))
+        return [x.by_row() if by_row and isinstance(x, CategorySummary) else x for x in found]
+
+    panels = [_Panel(level, own.sizes, summarised(own)) for level, own in compared.items()]
+    summaries = panels[0].summaries
+    if strata.each:
+        summaries = [
+            side_by_side(overall, [panel.summaries[k] for panel in panels], overall)
+            for k, overall in enumerate(summarised(grouping))
+        ]
     forms = listing(sorted({summary.shown_as for summary in summaries}), "or")
-    text = f"Characteristics were summarised as {forms}, from observed values."
+    ranged = ", with ranges" if any(choice.ranged for choice in asked.values()) else ""
+    text = f"Characteristics were summarised as {forms}{ranged}, from observed values."
+    within = strata.label and f" within each level of {in_sentence(strata.label)}"
     notes = []
+    if by_row:
+        text += f" Percentages were taken across the groups{within}."
+        notes.append(f"Percentages are of the row's patients{within}.")
     if grouping.design.weights is not None:
         text += " Summaries were weighted, but counts were not."
         notes.append("Percentages, means, medians and quartiles are weighted; counts are not.")
@@ -92,14 +115,16 @@ def tabulated(
     if varying := _varying(chosen.variables, grouping):
         notes.append(f"{varying}.")
         text += f" {varying}."
-    if tests := tests_used(summary.test.name for summary in summaries):
-        text += f" Groups were compared by {tests}."
+    if tests := tests_used(x.test.name for panel in panels for x in panel.summaries):
+        text += f" Groups were compared{within} by {tests}."
     sample = cohort.sample("Characteristics", *grouping.lost)
     return TableOne(
         tuple(summaries),
         grouping.label,
         grouping.groups,
-        tuple(grouping.sizes),
+        strata.label,
+        tuple(panels),
+        (grouping.sizes[0], *(size for panel in panels for size in panel.sizes[1:])),
         (*notes, *loss_notes(grouping.lost), *chosen.notes),
         grouping.name == "cohort",
         cohort.record(sample) + Record((Method("description", text),)),
@@ -116,79 +141,93 @@ def _varying(variables: list[Observed], grouping: Grouping) -> str:
     return f"Where a patient's rows differed in {listing(labels, 'or')}, {rule}" if labels else ""
 
 
-def _chosen(mean: bool | str | Sequence[str], numbers: list[Observed]) -> set[str]:
-    known = {name: v.name for v in numbers for name in (v.name, v.name.strip("`"))}
-    if isinstance(mean, bool | None):
-        return set(known.values()) if mean else set()
-    names = [mean] if isinstance(mean, str) else list(mean)
-    if unknown := [name for name in names if name not in known]:
-        raise OptionError(
-            f"mean names {unknown[0]!r}, which is not a numeric variable of the formula. "
-            f"{suggestion(unknown[0], known)}"
-        )
-    return {known[name] for name in names}
+class _Panel(NamedTuple):
+    """Groups that are compared with each other: all, or those in one stratum."""
+
+    stratum: str
+    sizes: list[int]
+    summaries: list[VariableSummary]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableOne(Result):
     """Characteristics overall and by group, with tests and standardised differences."""
 
-    _summaries: tuple[NumberSummary | CategorySummary, ...]
+    _summaries: tuple[VariableSummary, ...]  # everyone, then the groups of each panel
     by: str  # the label of the grouping variable
     groups: tuple[str, ...]
-    _sizes: tuple[int, ...]  # everyone, then each group
+    _within: str  # the label of the strata, if there are two grouping variables
+    _panels: tuple[_Panel, ...]
+    _sizes: tuple[int, ...]  # in the order of the summaries
     _notes: tuple[str, ...]
     _of_cohorts: bool
     _record: Record
 
     def tidy(self) -> pd.DataFrame:
         """One row for each variable, group and level. `n` counts the observed values."""
-        rows = [
-            {
-                "variable": summary.name,
-                "label": summary.label,
-                "group": group,
-                "n": summary.observed[column],
-                "missing": self._sizes[column] - summary.observed[column],
-                "test": summary.test.name,
-                "p_value": summary.test.p_value,
-                "smd": summary.difference,
-                **numbers,
-            }
-            for summary in self._summaries
-            for column, group in enumerate([OVERALL, *self.groups])
-            for numbers in summary.numbers(column)
-        ]
-        return pd.DataFrame(rows, columns=_TIDY)
+        columns = [(OVERALL, None if self._within else self._panels[0])]
+        columns += [(group, panel) for panel in self._panels for group in self.groups]
+        rows = []
+        for index, summary in enumerate(self._summaries):
+            for column, (group, panel) in enumerate(columns):
+                n = summary.observed[column]
+                row = {"variable": summary.name, "label": summary.label, "group": group}
+                row |= {"n": n, "missing": self._sizes[column] - n, "test": ""}
+                if self._within:
+                    row["stratum"] = panel.stratum if panel else OVERALL
+                if panel:
+                    own = panel.summaries[index]
+                    found = {"p_value": own.test.p_value, "smd": own.difference}
+                    row |= {"test": own.test.name, **found}  # type: ignore[dict-item]
+                rows += [row | numbers for numbers in summary.numbers(column)]
+        given = {name for row in rows for name in row}
+        return pd.DataFrame(
+            rows, columns=[x for x in _TIDY if x in given or x not in _IF_ASKED_FOR]
+        )
 
     def table(self, *, overall: bool = True, p_values: bool = True, smd: bool = False) -> Table:
         """The table for a paper. `smd` adds standardised mean differences."""
-        p_values = p_values and any(summary.test.name for summary in self._summaries)
+        p_values = p_values and any(summary.test.name for summary in self._compared)
         smd = smd and len(self.groups) > 1
-        shown = slice(0 if overall or not self.groups else 1, len(self.groups) + 1)
-        columns = [
-            Column("Characteristic"),
-            *group_columns(self.by, self.groups, self._sizes)[shown],
-        ]
-        if smd:
-            columns.append(Column("SMD"))
-        if p_values:
-            columns.append(Column("P value"))
+        first, count = 0 if overall or not self.groups else 1, len(self.groups)
+
+        def laid_out(cells: Sequence[Any], endings: Sequence[Sequence[Any]]) -> list[Any]:
+            """Everyone's cell, and then each panel's with its ending."""
+            found = [*cells[first:1]]
+            for k, ending in enumerate(endings):
+                found += [*cells[1 + k * count :][:count], *ending]
+            return found
+
+        def ending(differences: Any, tests: Any) -> list[Any]:
+            return [x for x, wanted in ((differences, smd), (tests, p_values)) if wanted]
+
+        heads = [self._within and f"{self._within}: {panel.stratum}" for panel in self._panels]
+        names = [f"{self.by}: {group}" if self._within else group for group in self.groups]
+        headers = group_columns("", (), self._sizes[:1])
+        for head, panel in zip(heads, self._panels, strict=True):
+            headers += group_columns(head or self.by, names, panel.sizes)[1:]
+        last = [ending(Column("SMD", head), Column("P value", head)) for head in heads]
+        columns = [Column("Characteristic"), *laid_out(headers, last)]
         rows: list[Row] = []
-        for summary in self._summaries:
-            ending: list[Cell] = []
-            if smd:
-                ending.append(Number(summary.difference, fewest=summary.fewest))
-            if p_values:
-                ending.append(PValue(summary.test.p_value, fewest=summary.fewest))
-            rows += self._rows(summary, shown, ending)
+        for index, summary in enumerate(self._summaries):
+            endings = [
+                ending(Number(x.difference, fewest=x.fewest), PValue(x.test.p_value, x.fewest))
+                for x in (panel.summaries[index] for panel in self._panels)
+            ]
+            (label, cells), *beneath = self._lines(summary)
+            rows.append(Row([label, *laid_out(cells, endings)]))
+            blank = [*[ending("", "")] * (len(heads) - 1), []]
+            rows += [Row([level, *laid_out(cells, blank)], indent=1) for level, cells in beneath]
+        by = listing(in_sentence(label) for label in (self._within, self.by) if label)
         notes = ["Percentages use observed values."]
         if p_values:
             notes = ["Percentages and tests use observed values.", *self._test_notes()]
+        if self._within and (p_values or smd):
+            notes.append(f"Groups are compared within each level of {in_sentence(self._within)}.")
         if smd:
             largest = ", the largest between any two groups" if len(self.groups) > 2 else ""
             notes.append(f"SMD: absolute standardised mean difference{largest}.")
-        title = f"Characteristics of the patients{self.by and ', by ' + in_sentence(self.by)}"
+        title = f"Characteristics of the patients{by and ', by ' + by}"
         return Table(title, columns, rows, (*notes, *self._notes))
 
     def record(self) -> Record:
@@ -200,30 +239,38 @@ class TableOne(Result):
             shows += ("characteristics_by_cohort",)
         return [Exhibit(self.table(), shows)]
 
-    def _rows(
-        self, summary: NumberSummary | CategorySummary, shown: slice, ending: Sequence[Cell]
-    ) -> Iterator[Row]:
+    @property
+    def _compared(self) -> list[VariableSummary]:
+        return [summary for panel in self._panels for summary in panel.summaries]
+
+    def _lines(self, summary: VariableSummary) -> Iterator[tuple[str, Sequence[Cell]]]:
+        """A variable's own line, and then those beneath it."""
         lines = dict(summary.lines())
         alone = isinstance(summary, NumberSummary) or summary.yes_no
-        own = lines.pop("")[shown] if alone else [""] * len(summary.observed[shown])
-        yield Row([f"{summary.label}, {summary.shown_as}", *own, *ending])
-        for level, cells in lines.items():
-            yield Row([level, *cells[shown]], indent=1)
+        yield (
+            f"{summary.label}, {summary.shown_as}",
+            lines.pop("") if alone else [""] * len(self._sizes),
+        )
+        yield from lines.items()
         if (missing := self._sizes - summary.observed[: len(self._sizes)]).any():
-            yield Row(["Missing", *map(Count, missing[shown])], indent=1)
+            yield "Missing", [*map(Count, missing)]
 
     def _test_notes(self) -> list[str]:
         """Each test with its variables; the commonest stands for all others of its kind."""
         labels: dict[bool, dict[str, list[str]]] = {True: {}, False: {}}
-        for summary in self._summaries:
-            if summary.test.name:
-                tests = labels[isinstance(summary, NumberSummary)]
-                tests.setdefault(summary.test.name, []).append(summary.label)
+        for k, summary in enumerate(self._summaries):
+            tests = labels[isinstance(summary, NumberSummary)]
+            used = {panel.stratum: panel.summaries[k].test.name for panel in self._panels}
+            used = {stratum: name for stratum, name in used.items() if name}
+            for stratum, name in used.items():
+                where = f" ({self._within}: {stratum})" if len({*used.values()}) > 1 else ""
+                tests.setdefault(name, []).append(summary.label + where)
         notes = []
         for kind, tests in zip(("Numbers", "Categories"), labels.values(), strict=True):
             if ranked := sorted(tests, key=lambda name: -len(tests[name])):
                 others = [
-                    f"; {name} for {listing(map(in_sentence, tests[name]))}" for name in ranked[1:]
+                    f"; {name} for {listing(map(in_sentence, dict.fromkeys(tests[name])))}"
+                    for name in ranked[1:]
                 ]
                 notes.append(f"{kind}: {ranked[0]}{''.join(others)}.")
         return notes

@@ -11,7 +11,7 @@ from covstats.cohort.cohort import Cohort
 from covstats.cohort.study import StudyDesign
 from covstats.describe.per_patient import Patients
 from covstats.describe.variables import MOST_LEVELS, Unlistable, described, gaps, listed, observe
-from covstats.engine.comparisons import quartiles
+from covstats.engine.comparisons import five_numbers
 from covstats.errors import DataError
 from covstats.formula import Name, Node, evaluate, label_of, learn
 from covstats.render import Cell, Column, Count, Estimate, Row, Table
@@ -77,7 +77,7 @@ def _contents(node: Node, cohort: Cohort) -> dict[str, Any]:
         return found | {"type": "Whole number", "values": _not_listed(len(x))}
     else:
         found["type"] = "Whole number"
-    q1, median, q3 = quartiles(x)
+    q1, median, q3 = five_numbers(x)[1:4]
     return found | {"q1": q1, "median": median, "q3": q3, "min": x.min(), "max": x.max()}
 
 

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from covstats.describe.characteristics import TableOne, tabulated
+from covstats.describe.choices import Choices
 from covstats.describe.grouping import read_grouping
+from covstats.describe.strata import Strata
 from covstats.describe.variables import Variables, described, read_variables
 from covstats.describe.wording import tests_used
 from covstats.engine.blocks import Array
@@ -53,9 +55,7 @@ def distributions(
     members = [np.flatnonzero(grouping.codes == code) for code in range(len(grouping.levels))]
     columns = (grouping.of_members(variable).data for variable in numbers)
     samples = [[_thinned(column[rows]) for rows in members] for column in columns]
-    summary = tabulated(
-        cohort, Variables(chosen.formula, numbers, []), grouping, mean=False, seed=1
-    )
+    summary = tabulated(cohort, Variables(chosen.formula, numbers, []), Strata(grouping), Choices())
     return Distributions(summary, grouping.levels, samples, kind)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,16 +48,20 @@ class Grouping:
     def sizes(self) -> list[int]:
         """The number of everyone, and then of each group."""
         overall = len((self.everyone or self).codes)
-        return [overall, *np.bincount(self.codes).tolist()[: len(self.groups)]]
+        each = np.bincount(self.codes, minlength=len(self.levels))
+        return [overall, *each.tolist()[: len(self.groups)]]
 
     def of_members(self, variable: Observed) -> Observed:
         return self.members.value(variable.take(self.rows))
 
 
-def read_grouping(formula: str, cohort: Cohort, by: str | None) -> Grouping:
+def read_grouping(
+    formula: str, cohort: Cohort, by: str | None, gaps: Mapping[str, Array] = {}
+) -> Grouping:
+    """`gaps` marks further rows to leave out, by what they lack."""
     node = group_node(formula, cohort, by)
     group = None if node is None else observe(node, cohort, categorical=True)
-    rows, lost = rows_with(cohort, {group.label: group.values.missing} if group else {})
+    rows, lost = rows_with(cohort, {**gaps, group.label: group.values.missing} if group else {})
     design = RowDesign.of(cohort, rows)
     patients = design.patients
     everyone = Grouping(

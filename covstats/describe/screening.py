@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from covstats.describe.choices import FOR_CATEGORIES, general_tests
 from covstats.describe.per_patient import RowDesign
 from covstats.describe.variables import Observed, described, read_variables, rows_with
 from covstats.describe.wording import loss_notes, tests_used
@@ -18,7 +19,6 @@ from covstats.engine.multiplicity import ADJUSTMENTS, adjusted
 from covstats.errors import (
     DataError,
     FormulaError,
-    OptionError,
     check_choice,
     check_count,
     check_seed,
@@ -32,7 +32,6 @@ from covstats.result import Exhibit, Method, Record, Result
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
 
-_FOR_NUMBERS, _FOR_CATEGORIES = ("rank-sum", "t"), ("chi-squared", "fisher")
 _DIRECTIONS = {1: "Higher", -1: "Lower"}
 _MOST_BARS = 40
 
@@ -66,14 +65,10 @@ def screen(
     test, or "fisher" where counts are sparse; `test` can insist on either. `adjust` is "holm",
     "bonferroni", "fdr" or "none".
     """
-    tests = {test} if isinstance(test, str) else set(test or ())
-    for name in tests:
-        check_choice("test", name, _FOR_NUMBERS + _FOR_CATEGORIES)
-    if tests >= set(_FOR_NUMBERS) or tests >= set(_FOR_CATEGORIES):
-        raise OptionError("test takes at most one test for numbers and one for categories.")
+    tests = general_tests(test)
     check_choice("adjust", adjust, [*ADJUSTMENTS, "none"])
     check_seed(seed)
-    exact = "fisher" in tests if tests & set(_FOR_CATEGORIES) else None
+    exact = "fisher" in tests if tests & set(FOR_CATEGORIES) else None
 
     cohort = described(data)
     chosen = read_variables(formula, cohort)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from covstats.describe.choices import Choice
 from covstats.describe.grouping import Grouping
 from covstats.describe.per_patient import MOST_CELLS
 from covstats.describe.variables import Observed
 from covstats.engine import comparisons, contingency
 from covstats.engine.blocks import Array
 from covstats.engine.comparisons import Comparison, Moments
-from covstats.errors import DataError
-from covstats.render import Cell, Count, Estimate, MeanSD
+from covstats.errors import DataError, OptionError
+from covstats.render import Cell, Count, Estimate, MeanSD, Range
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +35,12 @@ class _Variable:
 class NumberSummary(_Variable):
     mean: Array
     sd: Array
-    quartiles: Array
+    five_numbers: Array
     by_mean: bool
+    ranged: bool
     decimals: int
+
+    by_column: ClassVar = ("observed", "mean", "sd", "five_numbers")
 
     @property
     def shown_as(self) -> str:
@@ -49,17 +53,24 @@ class NumberSummary(_Variable):
 
     def lines(self) -> Iterator[tuple[str, list[Cell]]]:
         yield "", [self._cell(column) for column in range(len(self.observed))]
+        if self.ranged:
+            yield (
+                "Range",
+                [Range(low, high, self.decimals) for low, *_, high in self.five_numbers.T],
+            )
 
     def _cell(self, column: int) -> Cell:
         n = self.observed[column]
         if self.by_mean:
             return MeanSD(self.mean[column], self.sd[column], self.decimals, fewest=n)
-        low, median, high = self.quartiles[:, column]
+        low, median, high = self.five_numbers[1:4, column]
         return Estimate(median, low, high, self.decimals, fewest=n)
 
     def numbers(self, column: int) -> Iterator[dict[str, Any]]:
-        low, median, high = self.quartiles[:, column]
+        least, low, median, high, most = self.five_numbers[:, column]
         spread = {"median": median, "q1": low, "q3": high}
+        if self.ranged:
+            spread |= {"min": least, "max": most}
         yield {"level": "", "mean": self.mean[column], "sd": self.sd[column], **spread}
 
 
@@ -67,11 +78,22 @@ class NumberSummary(_Variable):
 class CategorySummary(_Variable):
     levels: tuple[str, ...]
     counts: Array
-    shares: Array  # of the observed values; weighted, if there are weights
+    mass: Array  # the counts, or their weights
+    totals: Array  # what each mass is a share of; 0 where it has no percentage
     yes_no: bool
     weighted: bool
 
+    by_column: ClassVar = ("observed", "counts", "mass", "totals")
     shown_as = "n (%)"
+
+    @property
+    def shares(self) -> Array:
+        return self.mass / np.where(self.totals > 0, self.totals, np.nan)
+
+    def by_row(self) -> CategorySummary:
+        """With shares of each level. Then "No" does not follow from "Yes", so both are listed."""
+        totals = np.outer(self.mass[:, 0], np.arange(len(self.observed)) > 0)
+        return replace(self, totals=totals, yes_no=False)
 
     @property
     def fewest(self) -> int:
@@ -88,33 +110,39 @@ class CategorySummary(_Variable):
         count = self.counts[level, column]
         if self.weighted:
             return Count(count, share=self.shares[level, column], fewest=self.fewest)
-        return Count(count, of=self.observed[column])
+        return Count(count, of=self.totals[level, column])
 
     def numbers(self, column: int) -> Iterator[dict[str, Any]]:
         for level, counts, shares in zip(self.levels, self.counts, self.shares, strict=True):
             yield {"level": level, "count": counts[column], "percent": 100 * shares[column]}
 
 
-def summarise(
-    variable: Observed, grouping: Grouping, by_mean: bool, seed: int
-) -> NumberSummary | CategorySummary:
+VariableSummary = NumberSummary | CategorySummary
+
+
+def summarise(variable: Observed, grouping: Grouping, choice: Choice) -> VariableSummary:
     own = grouping.of_members(variable)
-    summary: Any = (
-        _number(own, grouping, by_mean) if own.numeric else _category(own, grouping, seed)
-    )
+    summary = (_number if own.numeric else _category)(own, grouping, choice)
     if grouping.everyone is None:
         return summary
     # The groups overlap, so they neither add up to everyone nor are independent.
-    overall = summarise(variable, grouping.everyone, by_mean, seed)
-    names = ("observed", *(("mean", "sd", "quartiles") if own.numeric else ("counts", "shares")))
-    arrays = {
-        name: np.append(getattr(overall, name)[..., :1], getattr(summary, name)[..., 1:], axis=-1)
-        for name in names
-    }
-    return replace(summary, test=Comparison(), **arrays)
+    overall = summarise(variable, grouping.everyone, choice)
+    return replace(side_by_side(overall, [summary], summary), test=Comparison())
 
 
-def _number(variable: Observed, grouping: Grouping, by_mean: bool) -> NumberSummary:
+def side_by_side(
+    overall: VariableSummary, parts: Sequence[VariableSummary], like: VariableSummary
+) -> VariableSummary:
+    """Everyone's column of `overall`, and then the groups' columns of each part."""
+
+    def columns(name: str) -> Any:
+        groups = (getattr(part, name)[..., 1:] for part in parts)
+        return np.concatenate([getattr(overall, name)[..., :1], *groups], axis=-1)
+
+    return replace(like, **{name: columns(name) for name in like.by_column})
+
+
+def _number(variable: Observed, grouping: Grouping, choice: Choice) -> VariableSummary:
     x, design = variable.data, grouping.design
     seen = np.flatnonzero(~np.isnan(x))
     x, groups, count = x[seen], grouping.codes[seen], len(grouping.levels)
@@ -124,21 +152,21 @@ def _number(variable: Observed, grouping: Grouping, by_mean: bool) -> NumberSumm
     if count < 2:
         test = Comparison()
     elif design.clusters is not None:
-        test = design.test(variable, grouping.codes, ranks=not by_mean)
+        test = design.test(variable, grouping.codes, choice.ranks)
     elif weights is not None:
-        test = comparisons.design_test(x, groups, count, weights, ranks=not by_mean)
-    elif by_mean:
+        test = comparisons.design_test(x, groups, count, weights, choice.ranks)
+    elif not choice.ranks:
         test = comparisons.welch_test(each)
     else:
         test = comparisons.rank_test(x, groups, count)[0]
     members: list[Any] = [slice(None), *(np.flatnonzero(groups == code) for code in range(count))]
-    quartiles = np.transpose(
+    five = np.transpose(
         [
-            comparisons.quartiles(x[rows], None if weights is None else weights[rows])
+            comparisons.five_numbers(x[rows], None if weights is None else weights[rows])
             for rows in members
         ]
     )
-    return number_summary(variable, everyone, each, test, quartiles, by_mean, (x % 1).any())
+    return number_summary(variable, everyone, each, test, five, choice, (x % 1).any())
 
 
 def number_summary(
@@ -146,10 +174,11 @@ def number_summary(
     everyone: Moments,
     each: Moments,
     test: Comparison,
-    quartiles: Array,
-    by_mean: bool,
+    five_numbers: Array,
+    choice: Choice,
     fractions: Any,
 ) -> NumberSummary:
+    by_mean, quartiles = choice.by_mean, five_numbers[1:4]
     sd = np.sqrt(np.append(everyone.variance, each.variance))
     spread = sd[0] if by_mean else np.ptp(quartiles[:, 0]) or sd[0]
     needs_halves = spread < 10 and np.nansum(quartiles % 1) > 0
@@ -162,21 +191,27 @@ def number_summary(
         comparisons.standardised_difference(each),
         np.append(everyone.mean, each.mean),
         sd,
-        quartiles,
+        five_numbers,
         by_mean,
+        choice.ranged,
         0 if whole else _decimals(spread),
     )
 
 
-def _category(variable: Observed, grouping: Grouping, seed: int) -> CategorySummary:
+def _category(variable: Observed, grouping: Grouping, choice: Choice) -> VariableSummary:
     codes, weights = variable.data, grouping.design.weights
+    if choice.exact and not grouping.design.is_simple:
+        raise OptionError(
+            "Fisher's test needs independent, unweighted patients. Leave it out of test=, and "
+            f"{variable.name} gets a test that allows for the design."
+        )
     layout = (codes, len(variable.levels), grouping.codes, len(grouping.levels))
     counts = weighted = contingency.tabulate(*layout)
     if grouping.design.clusters is not None:
         test = grouping.design.test(variable, grouping.codes, ranks=False)
         weighted = counts if weights is None else contingency.tabulate(*layout, weights)
     elif weights is None:
-        test = contingency.independence_test(counts, None, seed)
+        test = contingency.independence_test(counts, choice.exact, choice.seed)
     elif counts.size > MOST_CELLS:
         raise DataError(
             f"{variable.name} by {grouping.name} has {counts.size:,} cells, and the limit with "
@@ -193,10 +228,10 @@ def category_summary(
 ) -> CategorySummary:
     difference, is_weighted = contingency.standardised_difference(weighted), weighted is not counts
     counts, weighted = (np.column_stack([t.sum(axis=1), t]) for t in (counts, weighted))
-    shares = weighted / np.where(weighted.any(axis=0), weighted.sum(axis=0), np.nan)
+    totals = np.broadcast_to(weighted.sum(axis=0), weighted.shape)
     return CategorySummary(
         variable.name, variable.label, counts.sum(axis=0), test, difference, variable.levels,
-        counts, shares, variable.yes_no, is_weighted,
+        counts, weighted, totals, variable.yes_no, is_weighted,
     )  # fmt: skip
 
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from covstats.cohort import Cohort
+from covstats.describe.choices import Choice
 from covstats.describe.grouping import OVERALL, Grouping, check_groups
 from covstats.describe.per_patient import Patients, RowDesign
 from covstats.describe.summaries import (
-    CategorySummary,
     NumberSummary,
+    VariableSummary,
     category_summary,
     number_summary,
 )
@@ -69,9 +70,7 @@ class CountedGroups(Grouping):
     def sizes(self) -> list[int]:
         return [int(self.counts.sum()), *self.counts.tolist()[: len(self.groups)]]
 
-    def summarise(
-        self, node: Node, variable: Observed, by_mean: bool, seed: int
-    ) -> NumberSummary | CategorySummary:
+    def summarise(self, node: Node, variable: Observed, choice: Choice) -> VariableSummary:
         read = _reader(learn(node, self.cohort), variable.levels, variable.yes_no)
         group_of, count, levels = self.read, len(self.levels), len(variable.levels)
 
@@ -82,15 +81,18 @@ class CountedGroups(Grouping):
 
         parts = self.cohort.parts([*columns_in(node), *self.columns]).map(observed)
         if variable.numeric:
-            return _of_number(variable, parts, count, by_mean)
+            return _of_number(variable, parts, count, choice)
         counts = parts.total(lambda part: _table(part[0].astype(np.intp), levels, part[1], count))
         return category_summary(
-            variable, counts, counts, contingency.independence_test(counts, None, seed)
+            variable,
+            counts,
+            counts,
+            contingency.independence_test(counts, choice.exact, choice.seed),
         )
 
 
 def _of_number(
-    variable: Observed, parts: Partitions[Any], count: int, by_mean: bool
+    variable: Observed, parts: Partitions[Any], count: int, choice: Choice
 ) -> NumberSummary:
     grid = grid_of(parts.map(lambda part: part[0]))
 
@@ -103,19 +105,20 @@ def _of_number(
     cells, everyone, each, fractions = parts.total(sums)
     coarse = len(grid) > tally.MOST_VALUES
 
-    def quartiles(counts: Array, groups: range) -> Array:
+    def five_numbers(counts: Array, groups: range) -> Array:
         if not counts.any():
-            return np.full(3, np.nan)
+            return np.full(5, np.nan)
         own = parts.map(lambda part: part[0][np.isin(part[1], groups)])
-        return Tally(grid, counts, own if coarse else None).quantile([0.25, 0.5, 0.75])
+        return Tally(grid, counts, own if coarse else None).quantile(comparisons.QUARTERS)
 
-    overall = quartiles(cells.sum(axis=1), range(count))
+    overall = five_numbers(cells.sum(axis=1), range(count))
     within = [
-        quartiles(own, range(k, k + 1)) if count > 1 else overall for k, own in enumerate(cells.T)
+        five_numbers(own, range(k, k + 1)) if count > 1 else overall
+        for k, own in enumerate(cells.T)
     ]
     if count < 2:
         test = comparisons.Comparison()
-    elif by_mean:
+    elif not choice.ranks:
         test = comparisons.welch_test(each)
     else:
         places, groups = np.nonzero(cells)
@@ -123,7 +126,7 @@ def _of_number(
         if coarse and test.name:
             test = replace(test, name=f"{test.name} on {len(grid):,} narrow bands (approximate)")
     shown = np.transpose([overall, *within])
-    return number_summary(variable, everyone, each, test, shown, by_mean, fractions)
+    return number_summary(variable, everyone, each, test, shown, choice, fractions)
 
 
 def _reader(expression: Node, levels: tuple[str, ...], yes_no: bool) -> Callable[[Cohort], Array]:

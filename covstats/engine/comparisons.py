@@ -12,6 +12,7 @@ from scipy import special
 from covstats.engine.blocks import Array
 from covstats.engine.ranks import dense_rank
 
+QUARTERS = np.linspace(0, 1, 5)
 _EXACT_BELOW = 50  # R's rule for the rank-sum test, in each group and without ties
 
 
@@ -53,14 +54,13 @@ def moments(x: Array, groups: Array, count: int, weights: Array | None = None) -
         return Moments(n, mean + origin, np.where(n > 1, squares / total * n / (n - 1), np.nan))
 
 
-def quartiles(x: Array, weights: Array | None = None) -> Array:
-    """The lower quartile, median and upper quartile, as R's `quantile` or `svyquantile`."""
-    shares = np.array([0.25, 0.5, 0.75])
+def five_numbers(x: Array, weights: Array | None = None) -> Array:
+    """The minimum, quartiles and maximum, as R's `quantile` or `svyquantile`."""
     if not len(x):
-        return np.full(3, np.nan)
+        return np.full(5, np.nan)
     if weights is not None:
-        return np.quantile(x, shares, weights=weights, method="inverted_cdf")
-    return np.interp(shares * (len(x) - 1), np.arange(len(x)), np.sort(x))
+        return np.quantile(x, QUARTERS, weights=weights, method="inverted_cdf")
+    return np.interp(QUARTERS * (len(x) - 1), np.arange(len(x)), np.sort(x))
 
 
 def midranks(x: Array, weights: Array | None = None) -> tuple[Array, Array]:

@@ -1,6 +1,16 @@
 """Tables and figures, without statistics. Figures are imported from their own modules."""
 
-from covstats.render.cells import REFERENCE, Cell, Count, Estimate, Events, MeanSD, Number, PValue
+from covstats.render.cells import (
+    REFERENCE,
+    Cell,
+    Count,
+    Estimate,
+    Events,
+    MeanSD,
+    Number,
+    PValue,
+    Range,
+)
 from covstats.render.style import Style
 from covstats.render.table import Table
 from covstats.render.table_content import Column, Row
@@ -15,6 +25,7 @@ __all__ = [
     "MeanSD",
     "Number",
     "PValue",
+    "Range",
     "Row",
     "Style",
     "Table",

@@ -96,6 +96,20 @@ class MeanSD:
 
 
 @dataclass(frozen=True)
+class Range:
+    """A minimum and a maximum, each of which is one patient's value."""
+
+    low: float
+    high: float
+    decimals: int | None = None
+    fewest: float = 1
+
+    def text(self, style: Style) -> str:
+        low, high = (style.number(limit, self.decimals) for limit in (self.low, self.high))
+        return MISSING if math.isnan(self.low) else style.limits(low, high)
+
+
+@dataclass(frozen=True)
 class PValue:
     value: float
     fewest: float = math.inf  # as for a Number
@@ -104,7 +118,7 @@ class PValue:
         return style.p_value(self.value)
 
 
-Cell = str | Number | Count | Events | Estimate | MeanSD | PValue
+Cell = str | Number | Count | Events | Estimate | MeanSD | Range | PValue
 
 
 def significant(value: float, digits: int = 3) -> Number:
