@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from covstats.render.style import MISSING, Style
+from covstats.render.style import Style
 
 REFERENCE = "Reference"
 
@@ -61,12 +61,13 @@ class Estimate:
     high: float
     decimals: int | None = None  # by default the style's, or more where those would say nothing
     percent: bool = False
-    missing: str = MISSING  # stands for a part that is NaN, such as "not reached"
+    missing: str = ""  # in place of the style's mark for a NaN, such as "not reached"
     fewest: float = math.inf  # as for a Number
 
     def text(self, style: Style) -> str:
         value, low, high = self.parts(style)
-        return value if low == high == self.missing else f"{value} ({style.limits(low, high)})"
+        unknown = low == high == (self.missing or style.missing)
+        return value if unknown else f"{value} ({style.limits(low, high)})"
 
     def parts(self, style: Style) -> list[str]:
         """The value and its two limits, as text."""
@@ -76,7 +77,9 @@ class Estimate:
         elif decimals is None:
             write, decimals = style.readable, self._telling_decimals(style.decimals)
         numbers = (self.value, self.low, self.high)
-        return [self.missing if math.isnan(x) else write(x, decimals) for x in numbers]
+        return [
+            self.missing or style.missing if math.isnan(x) else write(x, decimals) for x in numbers
+        ]
 
     def _telling_decimals(self, fewest: int) -> int:
         """Enough decimals to tell the limits apart, so that no ratio reads 1.00 (1.00 to 1.00)."""

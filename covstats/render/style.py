@@ -11,7 +11,6 @@ from typing import Any, Protocol
 from covstats.errors import OptionError, check_choice, check_count, check_share
 from covstats.prose import Passage, Text
 
-MISSING = "–"
 _NARROW_SPACE = "\N{NARROW NO-BREAK SPACE}"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
@@ -55,6 +54,9 @@ class Style:
     p_leading_zero: bool = True
     sentence: str = "{measure} {value} ({level}% CI {limits})"
     suppress_below: int = 0
+    p_sentence: str = "P {relation} {value}"  # its first letter heads P values' columns too
+    missing: str = "–"  # for a number that is not known
+    empty: str = ""  # for a cell that has nothing to hold
 
     def __post_init__(self) -> None:
         check_count("decimals", self.decimals, 0, 12)
@@ -81,7 +83,7 @@ class Style:
 
     def number(self, value: float, decimals: int | None = None) -> str:
         if math.isnan(value):
-            return MISSING
+            return self.missing
         decimals = self.decimals if decimals is None else decimals
         grouping = "," if abs(value) >= self.group_from else ""
         marks = {".": self.decimal_mark, ",": self.thousands, "-": "−"}
@@ -103,7 +105,7 @@ class Style:
 
     def percent(self, value: float, decimals: int | None = None) -> str:
         if math.isnan(value):
-            return MISSING
+            return self.missing
         return self.number(100 * value, 1 if decimals is None else decimals) + "%"
 
     def limits(self, low: str, high: str) -> str:
@@ -113,14 +115,15 @@ class Style:
 
     def p_value(self, p: float) -> str:
         if math.isnan(p):
-            return MISSING
+            return self.missing
         fewest, most = self.p_decimals
         if p < 10**-most:
             text = "<" + self.number(10**-most, most)
         elif p > 1 - 10**-fewest:
             text = ">" + self.number(1 - 10**-fewest, fewest)
         else:
-            decimals = min(max(fewest, _decimals_for(p, self.p_digits)), most)
+            rounded = float(f"{p:.{self.p_digits}g}")  # 0.0996 has the digits of 0.10
+            decimals = min(max(fewest, _decimals_for(rounded, self.p_digits)), most)
             # Rounding should not carry a p-value up to 0.05.
             text = self.number(p, most if p < 0.05 <= round(p, decimals) else decimals)
         return text if self.p_leading_zero else text.replace("0", "", 1)
@@ -128,7 +131,12 @@ class Style:
     def p_text(self, p: float) -> str:
         """A p-value in a sentence or figure: "P = 0.032" or "P < 0.001"."""
         text = self.p_value(p)
-        return f"P {text[0]} {text[1:]}" if text[0] in "<>" else f"P = {text}"
+        relation, value = (text[0], text[1:]) if text[0] in "<>" else ("=", text)
+        return self.p_sentence.format(relation=relation, value=value)
+
+    def header(self, text: str) -> str:
+        """A column's header, with the style's own letter in "P value" and "P for trend"."""
+        return re.sub(r"^P(?= value| for )", self.p_sentence[0], self.prose(text))
 
     def tick(self, value: float, position: int | None = None) -> str:
         """A round number on an axis. This serves as a formatter for matplotlib."""
@@ -186,7 +194,7 @@ class Style:
         """An estimate for running text: "OR 1.32 (95% CI 1.23 to 1.42)"."""
         check_share("confidence", confidence)
         value, low, high = estimate.parts(self)
-        if low == high == estimate.missing:
+        if low == high == (estimate.missing or self.missing):
             return f"{measure} {value}".strip()
         level = f"{100 * confidence:g}".replace(".", self.decimal_mark)
         return self.sentence.format(
@@ -212,6 +220,9 @@ _JOURNALS = {
         group_from=10_000,
         p_decimals=(2, 4),
         p_digits=2,
+        p_sentence="p{relation}{value}",
+        missing="··",
+        empty="··",
     ),
     "jama": Style(
         interval="-",

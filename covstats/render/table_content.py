@@ -56,7 +56,7 @@ class TableContent:
             notes.append(style.suppression_note())
         return TableContent(
             style.prose(self.title),
-            [Column(style.prose(c.header), style.prose(c.group)) for c in self.columns],
+            [Column(style.header(c.header), style.prose(c.group)) for c in self.columns],
             [replace(row, cells=cells) for row, cells in zip(self.rows, body, strict=True)],
             notes,
             style,

@@ -67,7 +67,7 @@ def test_the_crude_model_keeps_a_modifier(cohort):
     table = cs.logistic("death ~ diabetes * sex + age", exposure="diabetes").fit(cohort).table()
     small = cs.logistic("death ~ diabetes * sex").fit(cohort)
     assert ratios(table, "Yes")[0] == pytest.approx(ratio(small))
-    assert "Diabetes × Sex" in str(table)
+    assert "Diabetes x Sex" in str(table)
 
 
 def test_side_by_side_has_a_row_for_each_set_of_adjustments(cohort):

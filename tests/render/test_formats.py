@@ -1,3 +1,4 @@
+import math
 import shutil
 import subprocess
 
@@ -10,7 +11,8 @@ from markdown_it import MarkdownIt
 from wcwidth import wcswidth
 
 from covstats import FileError, OptionError
-from covstats.render import Column, Estimate, Row, Table
+from covstats.render import Column, Estimate, Events, Number, PValue, Row, Table
+from covstats.render.formats.typesetting import Layout
 
 AWKWARD = [
     "<script>alert(1)</script> &amp;",
@@ -70,7 +72,9 @@ def test_text_stays_text_in_latex():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_latex_compiles(tmp_path):
-    awkward([*AWKWARD[:4], "≥ 2×10⁻⁵"]).save(tmp_path / "table.tex")
+    awkward([*AWKWARD[:4], "≥ 2×10⁻⁵", 'SpO₂ "low"', "IL-1β, Ca²⁺ ≈ 5 μg, Δ, λ, χ²"]).save(
+        tmp_path / "table.tex"
+    )
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{array,booktabs,longtable,pdflscape}"
         r"\begin{document}\input{table}\end{document}"
@@ -120,3 +124,34 @@ def test_mistakes_are_named(tmp_path):
     with pytest.raises(OptionError, match="2 cells"):
         Table("Title", [Column("One")], [Row(["a", "b"])])
     assert not list(tmp_path.iterdir())
+
+
+def test_symbols_that_pdflatex_lacks_are_typeset():
+    latex = Table("", [Column("")], [Row(['SpO₂ "Ca²⁺" IL-1β, ηλικία'])]).to_latex()
+    assert r"SpO$_{2}$ \texttt{\char34}Ca$^{2+}$\texttt{\char34} IL-1$\beta$, ηλικία" in latex
+
+
+def test_what_is_printed_spells_its_signs_in_ascii(tmp_path):
+    rows = [Row(["SpO₂ ≥90", Estimate(-2e-5, -math.inf, 1)]), Row(["a × b", Number(math.nan)])]
+    table = Table("R²", [Column("Term"), Column("Value")], rows)
+    title, rule, *lines = str(table).encode("ascii").decode().splitlines()
+    assert (title, lines[2]) == ("R^2", "SpO2 >=90  -2.0x10^-5 (-Inf to 1.00)")
+    assert {*map(len, lines)} == {len(rule)}
+    assert "SpO₂ ≥90" in table.save(tmp_path / "table.txt").read_text(encoding="utf-8")
+
+
+def test_the_lancet_marks_empty_cells():
+    rows = [Row(["Stage"], heading=True), Row(["I", ""]), Row(["II", PValue(math.nan)])]
+    layout = Layout.of(Table("", [Column("Term"), Column("P value")], rows).styled("lancet"))
+    assert layout.headers[1] == "p value"
+    assert [line.cells[1] for line in layout.lines] == ["", "··", "··"]
+
+
+@pytest.mark.parametrize("models", [3, 4, 5])
+def test_a_models_columns_stay_on_one_page(models):
+    columns = [Column(h, f"Model {k}") for k in range(models) for h in ("n", "OR (CI)", "P value")]
+    cells = [Events(12_345, 123_456), Estimate(1.234, 1.012, 1.567), PValue(0.0001)]
+    row = Row(["A rather long label, in units", *cells * models])
+    panels = Layout.of(Table("", [Column("Term"), *columns], [row])).panels()
+    assert len(panels) > 1
+    assert [n for panel in panels for group, _, n in panel.spans if group] == [3] * models

@@ -87,3 +87,8 @@ def test_a_dash_never_stands_beside_a_minus():
 def test_bad_options_are_refused(make):
     with pytest.raises(OptionError):
         make()
+
+
+def test_the_lancet_writes_p_in_lower_case_to_two_figures():
+    written = map(Style.journal("lancet").p_text, [0.0996, 0.00996, 0.18, 1e-5])
+    assert [*written] == ["p=0·10", "p=0·010", "p=0·18", "p<0·0001"]

@@ -1,13 +1,20 @@
 """LaTeX: a table to `\\input`, or a whole article."""
 
+import functools
 import re
+import unicodedata
 
 from covstats.render.document_content import Block, Captioned, DocumentContent, Heading, Paragraph
 from covstats.render.formats.typesetting import Layout, printed_width
 from covstats.render.style import printable
 from covstats.render.table_content import TableContent
 
-_SUPERSCRIPTS = "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
+_SCRIPTS = {"[⁰¹²³⁴-ⁿ]+": "^", "[₀-₎ₐ-ₓₕ-ₜ]+": "_"}
+# A Greek letter on its own is a symbol. A word of them is left to lualatex.
+_GREEK = r"[\u0370-\u03ff]"
+_SYMBOL = re.compile(
+    rf"(?<!{_GREEK})[\u03b1-\u03be\u03c0\u03c1\u03c3-\u03c9ΓΔΘΛΞΠΣΦΨΩ](?!{_GREEK})"
+)
 _ESCAPES = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#{}"}
     | {mark: f"{{{mark}}}" for mark in "[]*"}  # after a row's end, these would be its options
@@ -20,10 +27,15 @@ _ESCAPES = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
-        '"': r"\textquotedbl{}",
+        '"': r"\texttt{\char34}",  # the default encoding has it in no other font
         "−": "$-$",
         "≤": r"$\leq$",
         "≥": r"$\geq$",
+        "·": r"${\cdot}$",  # the text font sets wide spaces around it
+        "≈": r"$\approx$",
+        "≠": r"$\neq$",
+        "√": r"$\surd$",
+        "\N{PRIME}": "$'$",
         "∞": r"$\infty$",
         "\N{NARROW NO-BREAK SPACE}": r"\,",
     }
@@ -68,9 +80,21 @@ def fragment(document: DocumentContent, folder: str = "") -> str:
 
 
 def _escape(text: str) -> str:
-    plain = str.maketrans(_SUPERSCRIPTS, "-0123456789")
     text = printable(text).translate(_ESCAPES).replace("--", "-{}-")
-    return re.sub(f"[{_SUPERSCRIPTS}]+", lambda run: f"$^{{{run[0].translate(plain)}}}$", text)
+    text = _SYMBOL.sub(_symbol, text)
+    for letters, mark in _SCRIPTS.items():
+        text = re.sub(letters, functools.partial(_script, mark), text)
+    return text
+
+
+def _symbol(letter: re.Match[str]) -> str:
+    name = unicodedata.name(letter[0]).split()[-1].replace("LAMDA", "LAMBDA")
+    return f"$\\{name.lower() if letter[0].islower() else name.title()}$"
+
+
+def _script(mark: str, run: re.Match[str]) -> str:
+    plain = unicodedata.normalize("NFKC", run[0]).replace("−", "-")
+    return f"${mark}{{{plain}}}$"
 
 
 def _block(part: Block, folder: str) -> str:

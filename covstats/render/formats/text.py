@@ -1,39 +1,57 @@
 """Aligned plain text, for a terminal."""
 
+import re
 import textwrap
+import unicodedata
 
 from wcwidth import wcswidth
 
 from covstats.render.document_content import Block, DocumentContent, Heading, Paragraph
-from covstats.render.formats.typesetting import INDENT, Layout
+from covstats.render.formats.typesetting import INDENT, Layout, Spelling
 from covstats.render.style import printable
 from covstats.render.table_content import TableContent
 
 _GAP = "  "
 _PAGE, _WORDY_COLUMN = 100, 60
+# What is printed may go down a pipe that knows little beyond ASCII, as on Windows.
+_IN_ASCII = str.maketrans("─–−×’\N{NARROW NO-BREAK SPACE}₀₁₂₃₄₅₆₇₈₉", "---x' 0123456789")
+_IN_ASCII |= str.maketrans({"≥": ">=", "≤": "<=", "∞": "Inf", "χ": "chi", "°": "deg "})
 
 
 def write(document: DocumentContent) -> bytes:
-    return (fragment(document) + "\n").encode()
+    return (_spelt(document, printable) + "\n").encode()
 
 
 def fragment(document: DocumentContent) -> str:
-    opening = [printable(document.title), printable(document.notice)]
-    return "\n\n".join(filter(None, [*opening, *map(_block, document.blocks)]))
+    """For printing, with signs spelt in ASCII."""
+    return _spelt(document, _in_ascii)
 
 
-def _block(block: Block) -> str:
+def _in_ascii(text: str) -> str:
+    def power(run: re.Match[str]) -> str:
+        return "^" + unicodedata.normalize("NFKC", run[0])
+
+    return re.sub("[⁻⁰¹²³⁴-⁹]+", power, printable(text)).translate(_IN_ASCII)
+
+
+def _spelt(document: DocumentContent, spell: Spelling) -> str:
+    blocks = (_block(block, spell) for block in document.blocks)
+    return "\n\n".join(filter(None, [spell(document.title), spell(document.notice), *blocks]))
+
+
+def _block(block: Block, spell: Spelling) -> str:
     if isinstance(block, Heading):
-        text = printable(block.text)
+        text = spell(block.text)
         return f"{text}\n{('=' if block.level == 1 else '-') * wcswidth(text)}"
     if isinstance(block, Paragraph):
-        return textwrap.fill(printable(f"{block.lead} {block.text}").strip(), _PAGE)
+        return textwrap.fill(spell(f"{block.lead} {block.text}").strip(), _PAGE)
     if isinstance(block.content, TableContent):
-        return "\n".join(filter(None, [block.caption, *_table(Layout.of(block.content))]))
-    return f"[{block.caption}]"
+        lines = _table(Layout.of(block.content, spell), spell("─"))
+        return "\n".join(filter(None, [spell(block.caption), *lines]))
+    return f"[{spell(block.caption)}]"
 
 
-def _table(layout: Layout) -> list[str]:
+def _table(layout: Layout, dash: str) -> list[str]:
     widths = [
         max(wcswidth(header), min(letters, _WORDY_COLUMN) if wordy else letters)
         for header, letters, wordy in zip(layout.headers, layout.letters, layout.wordy, strict=True)
@@ -59,7 +77,7 @@ def _table(layout: Layout) -> list[str]:
             for depth in range(max(map(len, parts), default=0))
         ]
 
-    rule = "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
+    rule = dash * (sum(widths) + len(_GAP) * (len(widths) - 1))
     body = [text for line in layout.lines for text in lines(line.cells, line.indent)]
     notes = [textwrap.fill(note, max(len(rule), 60)) for note in layout.notes]
     return [rule, _GAP.join(shared).rstrip(), *lines(layout.headers), rule, *body, rule, *notes]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 from wcwidth import wcswidth
 
 from covstats.render.style import printable
-from covstats.render.table_content import TableContent, spans
+from covstats.render.table_content import Row, TableContent, spans
 
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
+
+Spelling = Callable[[str], str]
 
 UPRIGHT, SIDEWAYS = 6.5, 9.0  # inches within the margins, on both A4 and Letter paper
 _TALLEST = 7.7  # inches for a figure, which leaves room for its caption
@@ -42,21 +46,24 @@ class Layout:
     wordy: list[bool]  # columns of words, which are set flush left; the others hold numbers
 
     @classmethod
-    def of(cls, table: TableContent) -> Layout:
+    def of(cls, table: TableContent, spell: Spelling = printable) -> Layout:
         shown = table.shown()
         wordy = [
             index == 0
             or all(isinstance(x, str) for row in table.rows for x in row.cells[index:][:1])
             for index in range(len(shown.columns))
         ]
+
+        def typeset(row: Row, texts: list[str]) -> TypesetRow:
+            marks = ("" if words or row.heading else table.style.empty for words in wordy)
+            cells = [spell(text or mark) for text, mark in zip(texts, marks, strict=True)]
+            return TypesetRow(cells, int(row.indent), row.heading)
+
         return cls(
-            [printable(column.header) for column in shown.columns],
-            [printable(column.group) for column in shown.columns],
-            [
-                TypesetRow([printable(text) for text in texts], int(row.indent), row.heading)
-                for row, texts in zip(shown.rows, table.texts(), strict=True)
-            ],
-            [printable(note) for note in shown.notes],
+            [spell(column.header) for column in shown.columns],
+            [spell(column.group) for column in shown.columns],
+            [typeset(row, texts) for row, texts in zip(shown.rows, table.texts(), strict=True)],
+            [spell(note) for note in shown.notes],
             wordy,
         )
 
@@ -94,13 +101,22 @@ class Layout:
         return [width * page / sum(widths) for width in widths]
 
     def panels(self, page: float = SIDEWAYS) -> list[Layout]:
-        """A table too wide for the page, in parts that each repeat the labels."""
+        """A table too wide for the page, in parts that each repeat the labels.
+
+        Columns under one header stay together, unless no page could hold them.
+        """
         needs = self._needs(_SHORTEST_LINE)
+
+        def fits(columns: list[int]) -> bool:
+            return sum(needs[index] for index in columns) <= page
+
         parts = [[0]]
-        for index in range(1, len(needs)):
-            if parts[-1][1:] and sum(needs[i] for i in parts[-1]) + needs[index] > page:
-                parts.append([0])
-            parts[-1].append(index)
+        for group, run in itertools.groupby(range(1, len(needs)), self.groups.__getitem__):
+            shared = list(run)
+            for unit in [shared] if group and fits([0, *shared]) else [[i] for i in shared]:
+                if parts[-1][1:] and not fits(parts[-1] + unit):
+                    parts.append([0])
+                parts[-1] += unit
         return [self._part(part, self.notes if part is parts[-1] else []) for part in parts]
 
     def _part(self, columns: list[int], notes: list[str]) -> Layout:
