@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
@@ -72,6 +73,8 @@ def model_frame(
     data = replace(data, sampling=sampling, weighting=replace(weighting, robust=sampling.robust))
     if clusters is not None:
         return clustered(data, clusters[data.rows], _named(study.cluster, cohort))
+    if weights is not None:  # robust errors add up each patient's episodes
+        refuse_nameless_episodes(data)
     patients = sampling.patients
     if patients is not None and (weights is not None or not data.outcome.is_cut_up(patients)):
         return clustered(data, patients, _named(cohort.id, cohort))
@@ -85,6 +88,20 @@ def clustered(data: ModelData, codes: Array | None, name: str = "") -> ModelData
         raise DataError(f"{name} has one value, so it gives no clusters.")
     weighting = replace(data.weighting, cluster=name, clusters=count or 0, robust=sampling.robust)
     return replace(data, sampling=sampling, weighting=weighting)
+
+
+def refuse_nameless_episodes(data: ModelData) -> None:
+    """Without an id: nearly every row that starts late could continue one that was censored."""
+    outcome = data.outcome
+    if outcome.entry is None or data.cohort.id or data.cohort.tabulated.id:
+        return
+    starts = pd.Series(outcome.entry[outcome.entry > outcome.entry.min()]).value_counts()
+    stops = pd.Series(outcome.times[outcome.value == 0]).value_counts().reindex(starts.index)
+    if len(starts) and np.minimum(starts, stops.fillna(0)).sum() >= 0.9 * starts.sum():
+        raise DataError(
+            "Many rows start just where another stops, so they look like episodes of the same "
+            "patients. Declare the patients' id with identify(), even if each has one row."
+        )
 
 
 def tally(data: ModelData, codes: Array, size: int) -> Array:

@@ -49,7 +49,7 @@ def predicted_curves(
         _times_to_draw(model, np.max, costly=model.robust),
         times,
         heading="Profile",
-        title=f"Predicted survival ({model.outcome})",
+        title=f"Predicted survival ({model.outcome}){standardisation.net_of_other_causes(model)}",
         notes=[f"With {percent(model.confidence)} confidence intervals{scale}."],
         method=Method("prediction", f"{text}."),
     )

@@ -218,9 +218,10 @@ def test_an_effect_that_depends_on_another_variable_is_not_quoted_at_zero(traps)
 def test_a_risk_that_censors_other_causes_says_so(traps):
     def title(event):
         fit = cs.cox(f"Surv(t, {event}) ~ trt + age").fit(traps)
-        return fit.standardise("trt", time=4).table().title
+        results = fit.standardise("trt", time=4), fit.survival(traps[:1], [4])
+        return " ".join(result.table().title for result in results)
 
-    assert "in the absence of any competing event" in title("cause == 1")
+    assert title("cause == 1").count("in the absence of any competing event") == 2
     assert "competing" not in title("e") + title("cause > 0")
 
 

@@ -1,5 +1,6 @@
 """What must hold of survival analyses whatever R says, and what they refuse."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -263,6 +264,14 @@ def test_curves_of_episodes_count_and_censor_patients(episodes):
     assert fit.follow_up().tidy()["person_time"][0] == 44
     with pytest.raises(cs.DataError, match="look like episodes"):
         cs.kaplan_meier("Surv(start, stop, e) ~ 1").fit(episodes.frame).follow_up()
+
+
+def test_weighted_episodes_need_their_patients(episodes):
+    for call in (cs.cox, cs.kaplan_meier):
+        with pytest.raises(cs.DataError, match="look like episodes"):
+            call("Surv(start, stop, e) ~ I(id > 3)", weights="id").fit(episodes.frame)
+    spec = functools.partial(cs.cox, "Surv(start, stop, e) ~ I(id > 3)", weights="id")
+    assert spec(cluster="id").fit(episodes.frame).tidy().equals(spec().fit(episodes).tidy())
 
 
 def test_follow_up_is_time_on_study_whatever_the_time_scale(traps):
