@@ -31,7 +31,7 @@ from covstats.saving.estimators import parts_of
 
 FEWEST_IN_LEAF = 3
 
-_ROW_HOLDERS = ("support_vectors_", "_fit_X")
+_ROW_HOLDERS = ("support_vectors_", "_fit_X", "unique_times_")
 _COMPARED_ROWS = 500
 
 
@@ -103,7 +103,7 @@ def _danger(trained: Trained, patients: Patients | None) -> str:
     learner = trained.learner
     if trained.form:
         holds_rows = trained.form.keeps_rows
-    else:  # it may have a support vector machine among its parts, whatever its learner says
+    else:  # its parts may hold rows or exact survival curves, whatever its learner says
         names = (name for p in parts_of(learner.estimator) for name in getattr(p, "__dict__", ()))
         holds_rows = any(name in _ROW_HOLDERS for name in names)
     if learner.keeps_rows or holds_rows:

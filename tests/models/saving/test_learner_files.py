@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
+from sksurv.ensemble import ExtraSurvivalTrees
 
 import covstats as cs
 from covstats.learners.catalogue import _BUILT_IN
@@ -194,6 +195,12 @@ def test_curves_are_close_and_fall_over_several_events(name, parameters, path):
     assert min(events.between(*curves.time[j : j + 2]).sum() for j in falls[:-1]) >= 5
     with pytest.raises(cs.OptionError, match="did not keep the exact risk by 60"):
         loaded.save(path, times=60)
+
+
+def test_a_plug_ins_exact_curves_need_consent(path):
+    fit = cs.model(SURVIVAL, cs.Learner("extra trees", ExtraSurvivalTrees(2))).fit(ROWS)
+    with pytest.raises(cs.FileError, match="keep_rows=True"):
+        fit.save(path)
 
 
 def test_a_forest_is_not_exact_around_one_event(saved, path):
