@@ -14,8 +14,10 @@ from covstats.render.table_content import TableContent
 _GAP = "  "
 _PAGE, _WORDY_COLUMN = 100, 60
 # What is printed may go down a pipe that knows little beyond ASCII, as on Windows.
-_IN_ASCII = str.maketrans("─–−×’\N{NARROW NO-BREAK SPACE}₀₁₂₃₄₅₆₇₈₉", "---x' 0123456789")
-_IN_ASCII |= str.maketrans({"≥": ">=", "≤": "<=", "∞": "Inf", "χ": "chi", "°": "deg "})
+_IN_ASCII = str.maketrans(
+    dict(zip("─–−×’\N{NARROW NO-BREAK SPACE}₀₁₂₃₄₅₆₇₈₉", "---x' 0123456789", strict=True))
+    | {"≥": ">=", "≤": "<=", "∞": "Inf", "χ": "chi", "°": "deg "}
+)
 
 
 def write(document: DocumentContent) -> bytes:
