@@ -10,7 +10,8 @@ import numpy as np
 
 from covstats.cohort import recoding
 from covstats.cohort.base import BaseCohort, C
-from covstats.cohort.identifiers import without_ids
+from covstats.cohort.extremes import holds_outlier
+from covstats.cohort.identifiers import identifies, without_ids
 from covstats.cohort.operations import (
     Banding,
     Definition,
@@ -26,9 +27,11 @@ from covstats.cohort.operations import (
 from covstats.cohort.study import node_of
 from covstats.errors import CovstatsError
 from covstats.formula import Node, evaluate, from_pandas, learn
-from covstats.formula.syntax import Call, Constant, walk
+from covstats.formula.syntax import Call, Constant, Name, walk
+from covstats.formula.values import parse_numbers
 
 Op = TypeVar("Op", bound=Operation)
+_RECORD_NUMBER = 1e7  # longer than a code for a missing measurement
 
 
 def apply(step: Operation, cohort: C) -> C:
@@ -69,6 +72,7 @@ def derive(cohort: C, name: str, expression: str) -> C:
     text = str(_by_value(node))
     learnt = "" if text == str(Definition(name, expression).node) else text
     step = Definition(name, expression, learnt, tuple(dict.fromkeys(own)))
+    step = replace(step, outlying=bool(learnt) and holds_outlier(written, cohort))
     changed = cohort.computing(name, step.sources, functools.partial(_defined, name, node))
     step = judged(step, cohort, changed)
     if shown != expression:
@@ -88,10 +92,20 @@ def prepare(cohort: C, step: Operation) -> C:
     """Take a step, keep it, and tell of it in the methods."""
     changed = apply(step, cohort)
     step = judged(step, cohort, changed)
-    if step.column == cohort.id:
+    if step.column == cohort.id or _lists_patients(step, cohort, changed):
         text = f"{step.column} was recoded: the identifiers are not shown."
         step = Described(step.column, text, step.sources, harmless=step.harmless)
     return changed.having(step).noting(step.method)
+
+
+def _lists_patients(step: Operation, before: BaseCohort, after: BaseCohort) -> bool:
+    """Whether it recodes names. Measurements that were text, for one "<5", are as varied."""
+    name = step.column
+    if not isinstance(step, Recoding) or name in after.faults or name in before.faults:
+        return False
+    olds = parse_numbers([old for old, _ in step.values])
+    is_text = {cohort.specimen(Name(name)).kind for cohort in (before, after)} == {"text"}
+    return (is_text or any(olds >= _RECORD_NUMBER)) and identifies(before, name)
 
 
 def judged(step: Op, before: BaseCohort, after: BaseCohort) -> Op:

@@ -103,6 +103,7 @@ class Definition(Operation):
     learnt: str = ""  # with its means and quantiles written in, if it has any
     functions: tuple[str, ...] = ()  # the analyst's own, which it calls
     withheld: bool = False  # it names patients, so it cannot be repeated
+    outlying: bool = field(default=False, compare=False)  # it learnt one patient's extreme value
 
     @property
     def node(self) -> Node:

@@ -178,6 +178,7 @@ class Model(Result):
     calibration: Calibration | None = None
     threshold: float | None = None  # a patient is flagged from this predicted risk
     categories: tuple[str, ...] = ()  # of an outcome that has them, from lowest to highest
+    discloses: tuple[str, ...] | None = None  # once it is saved: why it has no safe file
 
     without_covariance: ClassVar[str]  # why a model that is not a regression has no inference
 

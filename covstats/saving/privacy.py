@@ -17,6 +17,7 @@ from covstats.cohort.study import node_of
 from covstats.core.baseline import BaselineHazard
 from covstats.core.model import Analysis, Model
 from covstats.core.regression import SingleRegression
+from covstats.engine.coarsening import FEWEST, significant
 from covstats.engine.newton import RandomEffects
 from covstats.errors import CovstatsError, FileError
 from covstats.families.machine_learning import LearnerModel
@@ -24,10 +25,13 @@ from covstats.formula import Design, Name, columns_in, parse
 from covstats.formula.syntax import Call
 from covstats.learners import reading
 from covstats.learners.learner import Learner
+from covstats.procedures.imputed import ChainedImputation
+from covstats.procedures.pooling import PooledRegression
 from covstats.result import Method, Record
 from covstats.saving import learner_privacy
+from covstats.saving.disclosure import disclosures
 from covstats.steps.imputation import Imputer
-from covstats.steps.transformation import Transformer
+from covstats.steps.transformation import Curve, Transformer
 
 
 class Censor:
@@ -36,6 +40,12 @@ class Censor:
     def __init__(self, model: Model, keep_rows: bool, times: Sequence[float] = ()) -> None:
         self.model, self.keep_rows, self.cohorts = model, keep_rows, model.fitted_to
         self.times = times  # at which a survival model stays exact
+        self.discloses = disclosures(model)
+        if self.discloses and not keep_rows:
+            raise FileError(
+                f"{self.discloses[0]} To save it all the same, as patient data, write "
+                "fit.save(path, keep_rows=True)."
+            )
         self.needed = set(model.columns)
         self.learners_rows = {one.trained: rows for one, rows in learner_privacy.learners_in(model)}
         self.used = self._used_columns()
@@ -55,8 +65,8 @@ class Censor:
                 return replace(value, estimator=reading.recipe_of(value.estimator))
             case BaselineHazard() if not self.keep_rows:
                 return value.coarsened(self.times)
-            case Design():
-                return self._design(value)
+            case Design() if self.model.kind == "matched":  # its sets predict nothing
+                return replace(value, strata=tuple(replace(v, levels=()) for v in value.strata))
             case RandomEffects():  # the "sites" may be patients, and predictions do not use them
                 return replace(value, effects=np.empty(0), errors=np.empty(0))
             case Imputer(forest=None):
@@ -68,6 +78,9 @@ class Censor:
             case Transformer():
                 curves = tuple(c for c in value.curves if c.column.name in self.needed)
                 return replace(value, curves=curves)
+            case Curve():  # in a file of version 1, `least` is one patient's value
+                least = significant(value.least, 1) if value.family == "box-cox" else 0.0
+                return replace(value, least=least, column=replace(value.column, choices=()))
             case Analysis() if self.cohorts and "." in columns_in(parse(value.formula)):
                 with contextlib.suppress(CovstatsError):  # `. - name` names a column to no purpose
                     formula = value.parse(self.cohorts[-1])
@@ -80,7 +93,10 @@ class Censor:
             case Model():
                 if isinstance(value, LearnerModel):
                     value = self._learner(value)
-                value = replace(value, preparation=preparation.behind(value.preparation, self.used))
+                steps = preparation.behind(value.preparation, self.used)
+                value = replace(value, preparation=steps, discloses=self.discloses)
+                if isinstance(value, PooledRegression) and not self.keep_rows:
+                    return replace(value, fits=_with_mean_covariance(value))
                 if isinstance(value, SingleRegression) and value.kept_coefficients is None:
                     return replace(value, kept_coefficients=value.tidy())
         return value
@@ -91,16 +107,6 @@ class Censor:
         if danger:
             self._check_consent(danger)
         return shared
-
-    def _design(self, design: Design) -> Design:
-        if self.model.kind == "matched":  # its sets predict nothing
-            design = replace(design, strata=tuple(replace(v, levels=()) for v in design.strata))
-        ids = {cohort.id for cohort in self.cohorts}
-        for variable in (*design.variables, *design.strata):
-            named = variable.levels and ids.intersection(columns_in(variable.expression))
-            if named or len(variable.levels) > max(20, self.model.n / 3):
-                self._check_consent(f"The levels of {variable.name} single out patients")
-        return design
 
     def _check_consent(self, reason: str) -> None:
         if not self.keep_rows:
@@ -128,3 +134,24 @@ class Censor:
         definitions = [step for step in cohort.history if isinstance(step, Definition)]
         rest = sentences([step for step in definitions if step in behind], cohort.labels)
         yield from itertools.zip_longest(sentences(definitions, cohort.labels), rest)
+
+
+def _with_mean_covariance(model: PooledRegression) -> tuple[SingleRegression, ...]:
+    """Where a column had few gaps, two imputations' covariances differ by those patients' rows.
+
+    Rubin's rules need only the mean covariance.
+    """
+    facts = (fact for fact in model.history.facts if isinstance(fact, ChainedImputation))
+    gaps = [count for fact in facts for _, count in fact.values]
+    if min(gaps, default=np.inf) >= model.design.width + FEWEST:
+        return model.fits
+    each = [one.maximum.transformed(one.uncentring) for one in model.fits]
+    names = ("covariance", "growth") + (() if each[0].naive is None else ("naive",))
+    means = {name: np.mean([getattr(one, name) for one in each], axis=0) for name in names}
+
+    def sharing(one: SingleRegression) -> SingleRegression:
+        shared = replace(one.maximum, **means).transformed(np.linalg.inv(one.uncentring))
+        maximum = replace(shared, beta=one.maximum.beta)
+        return replace(one, maximum=maximum, kept_coefficients=None)
+
+    return tuple(map(sharing, model.fits))

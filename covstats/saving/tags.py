@@ -52,7 +52,7 @@ MAX_COLUMNS = 1_000_000
 
 _BASES: dict[type, str] = {
     Model: "formula outcome threshold analysis sample record=history cautions notes categories "
-    "preparation steps=learnt tuning calibration",
+    "preparation steps=learnt tuning calibration discloses",
     RegressionModel: "family definition design missing exposure",
     Analysis: "formula exposure name study plan",
     Selector: "keep",
@@ -148,7 +148,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "call": (Call, "function args keywords"),
     # The cohort's preparation
     "missing codes": (operations.MissingCodes, "codes"),
-    "definition": (operations.Definition, "expression learnt functions withheld"),
+    "definition": (operations.Definition, "expression learnt functions withheld outlying"),
     "recoding": (operations.Recoding, "values"),
     "pooling": (operations.Pooling, "below into levels"),
     "banding": (operations.Banding, "source edges label"),

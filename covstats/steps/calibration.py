@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from covstats.engine.blocks import Array
+from covstats.engine.coarsening import FEWEST, significant
 from covstats.engine.glm import GLM
 from covstats.engine.newton import maximise
 from covstats.errors import check_choice, check_count, check_seed
@@ -29,10 +30,16 @@ class Calibrate:
             return LogisticCalibration.learn(score, event, weights)
         from sklearn.isotonic import IsotonicRegression
 
+        # An end step of one patient would tell their outcome, and a knot would be their score.
+        ranked = np.sort(score)
+        score = score.clip(ranked[:FEWEST][-1], ranked[-FEWEST:][0])
         curve = IsotonicRegression().fit(score, event, sample_weight=weights)
+        knots = [
+            significant(s, 3) if s < 0.5 else 1 - significant(1 - s, 3) for s in curve.X_thresholds_
+        ]
         # The flat ends would promise some patients a risk of exactly 0 or 1.
         least = 0.5 / (len(event) + 1)
-        return IsotonicCalibration(curve.X_thresholds_, curve.y_thresholds_.clip(least, 1 - least))
+        return IsotonicCalibration(np.array(knots), curve.y_thresholds_.clip(least, 1 - least))
 
 
 @dataclass(frozen=True)

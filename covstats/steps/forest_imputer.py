@@ -2,17 +2,20 @@
 
 The forests are of extremely randomised trees, which grow several times faster than Breiman's. They
 may also split on a ridge regression's prediction, since trees alone are poor at adding up many weak
-hints. They are kept as plain arrays, and hold no patient's values: a cut is a random number, and a
-leaf is a summary of several rows.
+hints. They are kept as plain arrays, and hold no patient's values: a cut is a random number, a leaf
+is a rounded summary of several patients, and the most extreme values are drawn in first.
 """
 
 from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from covstats.cohort.identifiers import GROUP
 from covstats.engine.blocks import BLOCK_ROWS, Array
 from covstats.engine.trees import Trees
 from covstats.parallel import on_threads, run_jobs
@@ -57,12 +60,14 @@ class ForestImputer:
     order: Array  # of the columns in a sweep: the most complete first
 
     @classmethod
-    def learn(cls, values: Array, categorical: Array, seed: int = 1) -> tuple[ForestImputer, Array]:
+    def learn(
+        cls, values: Array, categorical: Array, seed: int = 1, patients: Array | None = None
+    ) -> tuple[ForestImputer, Array]:
         """The imputer, and `values` as it fills them. Every column needs an observed value."""
         gaps = np.isnan(values)
         if gaps.all(axis=0).any():
             raise ValueError("A column has no observed value.")
-        training = _Training(values, np.asarray(categorical, bool), seed)
+        training = _Training(values, np.asarray(categorical, bool), seed, patients)
         order = np.argsort(gaps.sum(axis=0), kind="stable")
         incomplete = order[gaps.sum(axis=0)[order] > 0]
         for _ in range(_MAX_SWEEPS if len(incomplete) else 0):
@@ -88,7 +93,12 @@ class ForestImputer:
 class _Training:
     """The training rows with their gaps filled so far."""
 
-    def __init__(self, values: Array, categorical: Array, seed: int) -> None:
+    def __init__(
+        self, values: Array, categorical: Array, seed: int, patients: Array | None
+    ) -> None:
+        self.patients = patients  # given only if some have several rows
+        pairs = zip(values.T, categorical, strict=True)
+        values = np.array([own if coded else _drawn_in(own, patients) for own, coded in pairs]).T
         self.gaps, self.categorical, self.seed = np.isnan(values), categorical, seed
         observed = [column[~np.isnan(column)] for column in values.T]
         self.guesses = np.array(
@@ -136,8 +146,13 @@ class _Training:
             random_state=np.random.RandomState(random.integers(2**32)),
         )
         target = y if levels > 2 else (y - centre) / spread
+
+        def fitted() -> Any:
+            own = slice(None) if self.patients is None else _one_each(self.patients[rows], random)
+            return tree.fit(x[own], target[own], check_input=False).tree_
+
         with sklearn.config_context(skip_parameter_validation=True):
-            grown = [tree.fit(x, target, check_input=False).tree_ for _ in range(trees)]
+            grown = [fitted() for _ in range(trees)]
 
         sizes = [own.node_count for own in grown]
         roots = np.cumsum([0, *sizes[:-1]])
@@ -148,13 +163,41 @@ class _Training:
         if levels > 2:
             number = tree.classes_[value[:, 0].argmax(axis=1)]
         else:
-            number = (centre + spread * value[:, 0, 0]).clip(y.min(), y.max())
+            number = _rounded(centre + spread * value[:, 0, 0], y)
         for other in np.unique(split[split >= 0]):
             nodes, grid = np.flatnonzero(split == other), grids[other]
             number[nodes] = np.interp(cut[nodes], np.arange(len(grid)), grid)
         right = np.where(split < 0, np.arange(len(right)), right + roots.repeat(sizes))
         links = split.clip(0).astype(np.int32), right.astype(np.int32)
         return Forest(roots, *links, number, int(column), slopes, levels)
+
+
+def _drawn_in(values: Array, patients: Array | None) -> Array:
+    """No value is beyond that of the third patient from either end."""
+    lows = highs = pd.Series(values)
+    if patients is not None:
+        lows, highs = lows.groupby(patients).min(), highs.groupby(patients).max()
+    low, high = lows.nsmallest(GROUP).max(), highs.nlargest(GROUP).min()
+    return values.clip(min(low, high), max(low, high))
+
+
+def _rounded(means: Array, y: Array) -> Array:
+    """Unrounded, two leaves that differ by one patient would give that patient's value.
+
+    A mean is rounded to a quarter of an SD or finer, and keeps its size and the range of `y`.
+    """
+    kept, coarsest = means.clip(y.min(), y.max()), -int(np.floor(np.log10((y.std() or 1) / 4)))
+    for places in range(coarsest + 3, coarsest - 1, -1):
+        near = means.round(places)
+        fits = (near >= y.min()) & (near <= y.max()) & (abs(near - means) <= abs(means) / 4)
+        kept = np.where(fits, near, kept)
+    return kept
+
+
+def _one_each(patients: Array, random: np.random.Generator) -> Array:
+    """A random row of each patient, so that a leaf's rows are as many patients."""
+    order = random.permutation(len(patients))
+    return order[np.unique(patients[order], return_index=True)[1]]
 
 
 def _grid(values: Array) -> Array:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from covstats.cohort import Cohort
+from covstats.cohort.identifiers import GROUP
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError, OptionError, check_choice, check_seed, examples
 from covstats.formula import Formula, is_call
@@ -55,13 +56,15 @@ class Impute(Step):
         return imputer, completed.evolve(filled=gaps)
 
     def learn_columns(self, columns: tuple[Column, ...], cohort: Cohort) -> tuple[Imputer, Cohort]:
+        columns = tuple(_without_rare_choices(column, cohort) for column in columns)
         typical = tuple(_typical(column, column.observed(cohort)) for column in columns)
         forest = filled = None
         if self.method == "forest" and len(columns) > 1:
             from covstats.steps.forest_imputer import ForestImputer
 
             categorical = np.array([column.categorical for column in columns])
-            forest, filled = ForestImputer.learn(matrix_of(columns, cohort), categorical, self.seed)
+            values, patients = matrix_of(columns, cohort), cohort.repeating_patients
+            forest, filled = ForestImputer.learn(values, categorical, self.seed, patients)
         imputer = Imputer(
             method=Method("missing_data", self._sentence(columns, cohort)),
             note="Missing predictors were imputed once; intervals do not allow for this.",
@@ -122,6 +125,14 @@ class Imputer(Learnt):
                 numbers = np.array([self.typical[j]]) if filled is None else filled[gaps, j]
                 changed[column.name] = column.written(cohort, gaps, numbers)
         return cohort.with_columns(changed) if changed else cohort
+
+
+def _without_rare_choices(column: Column, cohort: Cohort) -> Column:
+    """A count's rare values are single patients', and are not imputed."""
+    if column.categorical or not column.choices:
+        return column
+    seen = column.observed(cohort)
+    return replace(column, choices=tuple(c for c in column.choices if (seen == c).sum() >= GROUP))
 
 
 def _typical(column: Column, seen: Array) -> float:

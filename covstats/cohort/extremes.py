@@ -1,0 +1,58 @@
+"""Finding where an expression has learnt the value of a patient who lies far from the others."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from covstats.cohort.base import BaseCohort
+from covstats.cohort.identifiers import GROUP
+from covstats.engine.blocks import Array
+from covstats.formula import evaluate, learn
+from covstats.formula.bases import inner_of
+from covstats.formula.syntax import Call, Constant, Node, columns_in, is_call, walk
+
+_BY_RANK = ("ns", "bs", "rcs", "cut", "quantile", "min", "max", "range")
+_FAR = 0.25  # of the others' range
+
+
+def holds_outlier(written: Node, cohort: BaseCohort) -> bool:
+    """Whether a knot, edge or limit that it learns is far beyond all but one or two patients."""
+    for call in walk(written):
+        if not (isinstance(call, Call) and is_call(call, *_BY_RANK) and call.children):
+            continue
+        x = learn(dict(call.keywords).get("x") or inner_of(call.children[0]), cohort)
+        learnt = {*_listed(learn(call, cohort))} - {*_listed(call), *_listed(x)}
+        if not (learnt and columns_in(x)):
+            continue
+        each = cohort.parts(columns_in(x)).each(functools.partial(_ends, x))
+        lows, highs = np.sort(np.hstack(each))
+        if len(lows) < GROUP:
+            return True
+        low, high = lows[GROUP - 1], highs[-GROUP]
+        margin = _FAR * (high - low)
+        if any(not low - margin <= value <= high + margin for value in learnt):
+            return True
+    return False
+
+
+def _listed(node: Node) -> Iterator[float]:
+    """The numbers that `learn` may have written in, which stand in c() or in brackets."""
+    for part in walk(node):
+        if isinstance(part, Call) and is_call(part, "c", "("):
+            values = (arg.value for arg in part.args if isinstance(arg, Constant))
+            yield from (v for v in values if isinstance(v, float) and np.isfinite(v))
+
+
+def _ends(x: Node, cohort: BaseCohort) -> Array:
+    """The least values of the lowest patients, and the greatest of the highest."""
+    values = pd.Series(evaluate(x, cohort).numbers())
+    if (copies := cohort.frequencies()) is not None:
+        values = values.repeat(copies.clip(0, GROUP).astype(int))
+    elif (patients := cohort.repeating_patients) is not None:
+        own = values.dropna().groupby(pd.Series(patients))
+        return np.array([own.min().nsmallest(GROUP), own.max().nlargest(GROUP)])
+    return np.array([values.dropna().nsmallest(GROUP), values.dropna().nlargest(GROUP)])
