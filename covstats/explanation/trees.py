@@ -82,7 +82,7 @@ def gain(model: Model) -> pd.Series | None:
     else:
         try:
             gains = trained.learner.estimator.feature_importances_
-        except (AttributeError, NotImplementedError):
+        except (AttributeError, NotImplementedError, ValueError):
             return None
     return None if gains is None else by_variable(design, gains[None] / (gains.sum() or 1)).iloc[0]
 
