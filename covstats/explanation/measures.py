@@ -28,6 +28,7 @@ from covstats.formula import Outcome
 from covstats.formula.values import settled
 from covstats.parallel import run_jobs
 from covstats.result import Method
+from covstats.steps.calibration import LogisticCalibration
 
 ROWS = 20_000
 _MOST_SHUFFLES = 20
@@ -89,6 +90,8 @@ def by_ratio(model: Model, data: Cohort) -> Importance:
         linear.only([t for t in linear.design.terms if t.name in linear.unbounded]).design
     )
     logs = np.where([name in infinite for name in labels], np.nan, found)
+    if isinstance(model.calibration, LogisticCalibration) and linear.scale == "logit":
+        logs *= model.calibration.slope
     text = (
         f"Variables were ranked by the size of the log {linear.ratio.lower()}: between the "
         "quartiles of a number, or between a factor's reference and the level furthest from it."

@@ -31,6 +31,7 @@ from covstats.learners.tuning import Search, Tuning, shown
 from covstats.prose import in_sentence, listing
 from covstats.render import Cell, Column, Count, Number, Row, Table
 from covstats.result import Fact, Method, Record
+from covstats.steps.calibration import IsotonicCalibration
 
 _HELD = Method(
     "tuning",
@@ -60,10 +61,8 @@ class LearnerModel(Model):
     def linear(self) -> LinearPredictor | None:
         if not (line := self.trained.line()):
             return None
-        design, ratio = (
-            replace(self.design, intercept=True),
-            "" if self.calibration else "Odds ratio",
-        )
+        design = replace(self.design, intercept=True)
+        ratio = "" if isinstance(self.calibration, IsotonicCalibration) else "Odds ratio"
         return LinearPredictor(
             design, np.append(*line)[None], np.zeros(design.width), "logit", ratio
         )

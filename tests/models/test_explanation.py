@@ -195,3 +195,11 @@ def test_one_table_of_ratios_gain_and_shap(traps):
 def test_refusals(ask, message, traps):
     with pytest.raises(cs.CovstatsError, match=message):
         ask(cs.logistic(FORMULA).fit(traps), traps)
+
+
+@pytest.mark.parametrize("learner", ["logistic", "linear_svm"])
+def test_a_linear_learners_ratios_are_those_of_its_calibrated_risks(traps, learner):
+    fit = cs.model("y ~ trt", learner).fit(traps)
+    risk = fit.predict(pd.DataFrame({"trt": [0, 1]})).to_numpy()
+    odds = risk / (1 - risk)
+    assert fit.importance().tidy()["estimate"][0] == pytest.approx(odds[1] / odds[0])
