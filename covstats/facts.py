@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from covstats.prose import counted, in_sentence, listing
+from covstats.prose import Passage, counted, in_sentence, joined, listing, phrase
 from covstats.result import Fact, Sentence
 
 
@@ -40,16 +40,18 @@ class MissingValues(Fact):
     def note(self) -> str:
         if not self.lacking:
             return ""
-        lacked = [f"{in_sentence(label)} (n = {n:,})" for label, n in self.lacking]
+        lacked = [phrase("{} (n = {})", in_sentence(label), n) for label, n in self.lacking]
         if len(lacked) == 1:
             lacked = [in_sentence(self.lacking[0][0])]
-        return f"We left out {counted(self.rows, 'row')} that lacked {listing(lacked, 'or')}."
+        return phrase(
+            "We left out {} that lacked {}.", counted(self.rows, "row"), listing(lacked, "or")
+        )
 
     def sentences(self) -> Iterator[Sentence]:
         if self.imputed and self.lacking:
             yield "missing_data", self.note
         elif self.lacking:
-            yield "missing_data", f"Complete cases were analysed. {self.note}"
+            yield "missing_data", "Complete cases were analysed. " + self.note
         elif not self.imputed:
             yield "missing_data", f"No value was missing in the {self.analysis}."
 
@@ -72,15 +74,15 @@ class Weighting(Fact):
         if self.weights:
             parts.append(f"Rows were weighted by {self.weights}; counts are unweighted.")
         if self.robust and self.clusters:
-            parts.append(
-                "Standard errors were robust (sandwich) estimates that allow for clustering by "
-                f"{self.cluster} ({self.clusters:,} clusters)."
-            )
+            # Clusters may be patients, whose exact number would undo the rounding of others.
+            size = Passage(f" ({self.clusters:,} clusters)", 0, "")
+            opening = "Standard errors were robust (sandwich) estimates that allow for clustering"
+            parts.append(phrase("{} by {}{}.", opening, self.cluster, size))
             if self.clusters < 30:
                 parts.append("With so few clusters, intervals may be too narrow.")
         elif self.robust:
             parts.append("Standard errors were robust (sandwich) estimates.")
-        return " ".join(parts)
+        return joined(" ", parts)
 
     def sentences(self) -> Iterator[Sentence]:
         if self.note:

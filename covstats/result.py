@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -125,6 +126,11 @@ class Sample:
             return self.n
         return self.patients - sum(filter(None, lost))
 
+    @property
+    def fewest(self) -> int:
+        """The smallest count that all of the analysis rests on: of patients or of events."""
+        return self.people if self.events is None else min(self.people, self.events)
+
 
 @dataclass(frozen=True)
 class Record:
@@ -140,6 +146,11 @@ class Record:
             tuple(dict.fromkeys(self.samples + other.samples)),
             tuple(dict.fromkeys(self.libraries + other.libraries)),
         )
+
+    @property
+    def fewest(self) -> float:
+        """The smallest count of patients or events in any of its samples."""
+        return min((sample.fewest for sample in self.samples), default=math.inf)
 
     @property
     def methods(self) -> tuple[Method, ...]:
@@ -175,7 +186,8 @@ class Exhibit:
 class Result(ABC):
     """Numbers (`tidy`), a publication table (`table`), a figure (`plot`) and their `record`.
 
-    Subclasses are dataclasses with `frozen=True, eq=False, repr=False`.
+    Subclasses are dataclasses with `frozen=True, eq=False, repr=False`. Their tables and figures
+    say how many patients they rest on: see `render.withholding`.
     """
 
     @abstractmethod
@@ -222,14 +234,14 @@ class Summary(Result):
         return self.numbers.copy()
 
     def table(self) -> Table:
-        return self.layout
+        return self.layout.resting_on(self.history.fewest)
 
     def record(self) -> Record:
         return self.history
 
     def plot(self) -> Figure:
-        return self.draw() if self.draw else super().plot()
+        return self.draw().resting_on(self.history.fewest) if self.draw else super().plot()
 
     def exhibits(self) -> list[Exhibit]:
-        figures = [Exhibit(self.draw(), self.shows)] if self.draw else []
-        return [Exhibit(self.layout, self.shows), *figures]
+        figures = [Exhibit(self.plot(), self.shows)] if self.draw else []
+        return [Exhibit(self.table(), self.shows), *figures]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from covstats.prose import phrase
 from covstats.render import Column, Count, Row, Table
 from covstats.render.flow_box import FlowBox
 from covstats.result import Exclusion, Exhibit, Method, Record, Result, Sample
@@ -80,8 +81,12 @@ class Flow(Result):
             note = "Patients may have several rows, and are excluded only when none remains."
             return in_patients._sources("Patients loaded"), "Patients", [note]
         notes = [
-            f"Counts are of rows. The {replace(s, lost=()).n:,} rows of {s.cohort or 'the cohort'} "
-            f"are from {s.patients:,} patients."
+            phrase(
+                "Counts are of rows. The {} rows of {} are from {} patients.",
+                replace(s, lost=()).n,
+                s.cohort or "the cohort",
+                s.patients,
+            )
             for s in self.samples
             if s.patients is not None
         ]

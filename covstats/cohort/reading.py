@@ -31,7 +31,7 @@ from covstats.cohort.files.typed import PACKAGES, read_package, read_parquet
 from covstats.cohort.recoding import missing_codes
 from covstats.cohort.stacking import with_own_ids
 from covstats.errors import FileError, OptionError, examples, suggestion, warn
-from covstats.prose import counted, several
+from covstats.prose import counted, joined, phrase, several
 from covstats.result import Exclusion, Method
 
 Location = str | os.PathLike[str]
@@ -112,7 +112,7 @@ def read(
         columns[column] = values
         if fault:
             faults[column] = fault
-    account = " ".join([*_sources(files, [g for _, g in tables]), *_losses(grid, options)])
+    account = joined(" ", [*_sources(files, [g for _, g in tables]), *_losses(grid, options)])
     cohort = Cohort(pd.DataFrame(), name=name).evolve(
         _rows=pd.DataFrame(columns, copy=False),  # nobody else holds it, so it needs no copy
         faults=faults, labels=grid.labels, history=(Method("source", account),),
@@ -226,7 +226,9 @@ def _losses(grid: Grid, options: Options) -> Iterator[str]:
             if count := counts[counts.index.isin(BROKEN)].sum():
                 broken[name] = int(count)
     if errors:
-        yield f"Cells in which a formula gave no value (n = {errors:,}) were read as missing."
+        yield phrase(
+            "Cells in which a formula gave no value (n = {}) were read as missing.", errors
+        )
     if broken:
         warn(
             f"{counted(sum(broken.values()), 'cell')} of {examples(broken)} became missing, where "

@@ -20,7 +20,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_choice, examples, suggestion
 from covstats.formula import dates
 from covstats.formula.values import Values, from_pandas, level_name, settled
-from covstats.prose import in_sentence, in_set
+from covstats.prose import in_sentence, in_set, phrase
 from covstats.result import Exclusion, Method
 
 _HOUR = 3600.0
@@ -267,7 +267,7 @@ def _method(cohort: BaseCohort, spec: Window, untimed: int) -> Method:
         f"not including, {high:g} h after {start} were summarised by their {summaries}."
     )
     if untimed:
-        text += f" Results that could not be timed (n = {untimed:,}) were not used."
+        text += phrase(" Results that could not be timed (n = {}) were not used.", untimed)
     return Method("preparation", text)
 
 
@@ -279,10 +279,8 @@ def _count_ended(cohort: C, origin: Values, spec: Window) -> C:
     ended = np.logical_or.reduce(ends)
     step = Exclusion(f"Had the outcome or left within {high:g} h", int(ended.sum()))
     fate = "were excluded" if spec.exclude_ended else "were kept"
-    text = (
-        f"Patients{in_set(cohort.name)} who had the outcome or left within {high:g} h "
-        f"(n = {step.rows:,}) {fate}."
-    )
+    who = f"Patients{in_set(cohort.name)} who had the outcome or left within {high:g} h"
+    text = phrase("{} (n = {}) {}.", who, step.rows, fate)
     kept = ~(ended & spec.exclude_ended)
     cohort = cohort.take(kept, replace(step, left=spec.exclude_ended))
     return cohort.noting(Method("eligibility", text))

@@ -12,6 +12,7 @@ import pandas as pd
 from covstats.core.family import Family
 from covstats.core.model_frame import curve_note
 from covstats.core.parameters import Parameters
+from covstats.engine.blocks import Array
 from covstats.formula import Design, DesignTerm
 from covstats.prose import band_in_words
 from covstats.render import REFERENCE, Cell, Column, PValue, Row, Table
@@ -83,10 +84,17 @@ def lay_out(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> Table:
 
 
 def lines_of(
-    family: Family, design: Design, parameters: Parameters, tidy: pd.DataFrame, counts: Counts
+    family: Family,
+    design: Design,
+    parameters: Parameters,
+    tidy: pd.DataFrame,
+    counts: Counts,
+    fewest: Array,
 ) -> list[Line]:
     """Of one equation, whose `parameters` and rows of `tidy` are in the order of the design."""
-    cells = family.measure.cells({name: tidy[name] for name in tidy.select_dtypes("number")})
+    cells = family.measure.cells(
+        {name: tidy[name] for name in tidy.select_dtypes("number")}, fewest
+    )
     lines: list[Line] = []
     for term in design.terms:
         span = design.spans[term.name]
@@ -95,7 +103,14 @@ def lines_of(
             estimate, p_value = cells[span.start]
             lines.append(Line(term, None, estimate, p_value, own[-1] if own else ""))
         else:
-            lines += _term_lines(family, term, parameters.take(span), cells[span], own)
+            lines += _term_lines(
+                family,
+                term,
+                parameters.take(span),
+                cells[span],
+                own,
+                fewest[span].min(initial=np.inf),
+            )
     return lines
 
 
@@ -145,22 +160,23 @@ def _term_lines(
     parameters: Parameters,
     cells: Sequence[tuple[Cell, Cell]],
     counts: Sequence[Cell],
+    fewest: float,
 ) -> Iterator[Line]:
     variable, alone = term.variables[0], len(term.variables) == 1
     overall = parameters.test().p_value if term.width > 1 else np.nan
     total = counts[0] if counts and not variable.levels else ""
-    yield Line(term, None, "", "" if np.isnan(overall) else PValue(overall), total)
+    yield Line(term, None, "", "" if np.isnan(overall) else PValue(overall, fewest), total)
     if alone and variable.quartiles:  # the median and upper quartile against the lower
         basis = variable.basis(variable.quartiles)
         effects = parameters.combine(basis[1:] - basis[0]).wald(family.confidence)
         first, *others = (f"At {value:,.15g}" for value in variable.shown_at)
         yield Line(term, first, REFERENCE)
-        for label, pair in zip(others, family.measure.cells(effects), strict=True):
+        for label, pair in zip(others, family.measure.cells(effects, fewest), strict=True):
             yield Line(term, label, *pair)
     elif alone and variable.polynomial and not term.every_level[0]:  # levels, rather than trends
         contrasts = variable.contrasts(every_level=False)
         effects = parameters.combine(contrasts[1:] - contrasts[0]).wald(family.confidence)
-        pairs = [(REFERENCE, ""), *family.measure.cells(effects)]
+        pairs = [(REFERENCE, ""), *family.measure.cells(effects, fewest)]
         for code, (level, pair) in enumerate(zip(variable.levels, pairs, strict=True)):
             yield Line(term, level, *pair, counts[code] if counts else "")
     elif not any(v.quartiles for v in term.variables):  # a curve's own coefficients say nothing

@@ -15,7 +15,8 @@ from covstats.engine.blocks import Array
 from covstats.errors import FormulaError, OptionError, suggestion
 from covstats.formula import Design, DesignTerm, ModelData, Variable, columns_in, is_call, parse
 from covstats.prose import in_sentence, listing, unit_of_time
-from covstats.render import REFERENCE, Count, Events, Number, Table
+from covstats.render import REFERENCE, Cell, Count, Events, Number, Table
+from covstats.render.withholding import complemented
 
 Only = str | Sequence[str] | None
 
@@ -162,16 +163,22 @@ class Focus:
     def _counted(self, block: Block) -> Block:
         has_events = self.model.family.has_events or self.is_rate
         groups = {
-            (variable.name, group.level or None): group
+            (variable.name, group.level or None): (group, patients, fewest)
             for variable in self.variables
-            for group in self.groups(variable)
+            for whose in [self.model.support.patients(variable)]
+            for group, patients, fewest in zip(
+                self.groups(variable), whose, complemented(whose), strict=True
+            )
         }
 
         def counted(line: Line) -> Line:
-            if not (group := groups.get(line.key)):
+            if line.key not in groups:
                 return line
-            size = Events(group.events, group.patients) if has_events else Count(group.patients)
-            return replace(line, counts=size, time=Number(group.time, 0, fewest=group.patients))
+            group, whose, fewest = groups[line.key]
+            size: Cell = Count(group.patients, patients=whose)
+            if has_events:
+                size = Events(group.events, group.patients, whose)
+            return replace(line, counts=size, time=Number(group.time, 0, fewest=fewest))
 
         header = "Cases/n" if self.model.kind == "matched" else "Events/n" if has_events else "n"
         unit = unit_of_time(self.clock)

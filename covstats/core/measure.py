@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from covstats.core.parameters import INTERVAL, Numbers, Significance
 from covstats.errors import OptionError
 from covstats.prose import percent
 from covstats.render import Cell, Column, Estimate, Number, PValue, Row, Table
+from covstats.render.withholding import resting
 
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
@@ -36,14 +38,19 @@ class Measure:
         with np.errstate(over="ignore"):
             return found | {name: np.exp(found[name]) for name in INTERVAL if self.is_ratio}
 
-    def cells(self, numbers: Mapping[str, Any]) -> list[tuple[Cell, Cell]]:
-        """For each effect, its estimate with its interval, and its P value."""
+    def cells(self, numbers: Mapping[str, Any], fewest: ArrayLike) -> list[tuple[Cell, Cell]]:
+        """For each effect, its estimate with its interval, and its P value.
+
+        `fewest` is the smallest count behind each, or behind all.
+        """
         shown = self.shown(numbers)
         columns = (shown[name].tolist() for name in (*INTERVAL, "p_value"))
-        return [
+        pairs: list[tuple[Cell, Cell]] = [
             (NOT_ESTIMABLE, "") if np.isnan(value) else (Estimate(value, low, high), PValue(p))
             for value, low, high, p in zip(*columns, strict=True)
         ]
+        counts = np.broadcast_to(fewest, len(pairs)).tolist()
+        return [(resting(a, n), resting(b, n)) for (a, b), n in zip(pairs, counts, strict=True)]
 
 
 ODDS_RATIO, HAZARD_RATIO = Measure("Odds ratio", "OR"), Measure("Hazard ratio", "HR")
@@ -72,12 +79,13 @@ def table_of_tests(
     title: str,
     labels: Sequence[str],
     tests: Sequence[Significance],
+    fewest: Sequence[float],
     notes: Sequence[str],
     uses_f: bool = False,
 ) -> Table:
     rows = [
-        Row([label, Number(test.statistic), Number(test.df, 0), PValue(test.p_value)])
-        for label, test in zip(labels, tests, strict=True)
+        Row([label, Number(x.statistic, fewest=n), Number(x.df, 0), PValue(x.p_value, n)])
+        for label, x, n in zip(labels, tests, fewest, strict=True)
     ]
     headers = "Term", "F" if uses_f else "Chi-squared", "df", "P value"
     return Table(title, [*map(Column, headers)], rows, notes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,9 @@ from covstats.cohort import Cohort, as_cohort, preparation
 from covstats.cohort.binomial import COUNT, by_outcome
 from covstats.cohort.columns import rename
 from covstats.cohort.study import StudyDesign
+from covstats.core.model_frame import ModelFrame, model_frame
 from covstats.core.predictor import LinearPredictor, Response
+from covstats.core.support import Support
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError, OptionError
 from covstats.facts import MissingValues
@@ -38,6 +41,7 @@ from covstats.formula.model_data import outcome_of
 from covstats.formula.syntax import Call
 from covstats.learners.tuning import Search, Tuning
 from covstats.partitions import refuse
+from covstats.prose import phrase
 from covstats.result import Fact, Record, Result, Sample
 from covstats.steps.calibration import Calibration
 from covstats.steps.plan import Plan
@@ -224,15 +228,19 @@ class Model(Result):
         outcome = self.formula.outcome
         return self.is_timed and isinstance(outcome, Call) and len(outcome.args) == 3
 
-    @property
-    def size(self) -> str:
-        """For a footnote, such as "n = 6 patients in 10 rows"."""
+    def size(self, event: str) -> str:
+        """For a footnote, such as "n = 6 patients in 10 rows, with 2 events (death)"."""
         rows, people = self.sample.n, self.sample.people
+        size = phrase("n = {} rows from {} patients", rows, people)
         if rows == people:
-            return f"n = {rows:,}"
-        if self.n == people:
-            return f"n = {people:,} patients in {rows:,} rows"
-        return f"n = {rows:,} rows from {people:,} patients"
+            size = phrase("n = {}", rows)
+        elif self.n == people:
+            size = phrase("n = {} patients in {} rows", people, rows)
+        return (
+            size
+            if self.events is None
+            else size + phrase(", with {} events ({})", self.events, event)
+        )
 
     @property
     def events(self) -> int | None:
@@ -281,6 +289,22 @@ class Model(Result):
         """The columns that a prediction needs: its inputs, and those that the steps read."""
         read = [name for step in self.learnt for name in step.needs]
         return list(dict.fromkeys([*self.inputs, *read]))
+
+    @functools.cached_property
+    def support(self) -> Support:
+        """The training patients behind each of its parts."""
+        if frames := self.support_frames():
+            return Support.of(frames, self.kind)
+        designs = [self.linear.design] if self.linear else (self.estimator or ())[1:]
+        variables = (v for design in designs for v in (*design.variables, *design.strata))
+        return Support(self.sample.fewest, tuple(variables))
+
+    def support_frames(self) -> list[ModelFrame]:
+        """The real patients' rows, before any balancing. A model file holds none."""
+        if self.cohort is None:
+            return []
+        rows = replay_steps(self.learnt, self.cohort).sampled(self.analysis.study)
+        return [model_frame(self.formula, rows, self.analysis.read_outcome)]
 
     def record(self) -> Record:
         return self.history.of_model(self.analysis.name) if self.analysis.name else self.history

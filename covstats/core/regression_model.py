@@ -19,10 +19,11 @@ from covstats.core.measure import forest
 from covstats.core.model import PREDICTS, Model
 from covstats.core.model_frame import ModelFrame, tally
 from covstats.core.parameters import INTERVAL, Numbers, Parameters
+from covstats.core.support import Support
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples
 from covstats.formula import Design, ModelData, Outcome
-from covstats.prose import in_sentence, listing, percent
+from covstats.prose import Passage, Text, in_sentence, listing, percent, phrase
 from covstats.render import Cell, Column, Count, Estimate, Events, Row, Table
 from covstats.result import Exhibit, Finding
 
@@ -120,12 +121,20 @@ class RegressionModel(Model):
         found = self.tidy().iloc[self.positions(term)].loc[:, "estimate":"conf_high"]
         return {name: column.to_numpy() for name, column in found.items()}
 
-    def count_cells(self, tallies: Sequence[Array]) -> list[Cell]:
-        """From the `tally` of `each` fit: patients, with events if there are any, on average."""
+    def support_frames(self) -> list[ModelFrame]:
+        if self.analysis.plan.balance or not self.has_rows:
+            return super().support_frames()
+        return [one.data for one in self.each]
+
+    def count_cells(self, tallies: Sequence[Array], whose: Sequence[float]) -> list[Cell]:
+        """From the `tally` of `each` fit: patients, with events if there are any, on average.
+
+        Where an id repeats they may be rows, so `whose` gives the patients of each.
+        """
         patients, events = np.mean(tallies, axis=0).round().tolist()
-        return [
-            *(map(Events, events, patients) if self.family.has_events else map(Count, patients))
-        ]
+        if self.family.has_events:
+            return [*map(Events, events, patients, whose)]
+        return [Count(n, patients=own) for n, own in zip(patients, whose, strict=True)]
 
     @functools.cached_property
     def counts(self) -> Counts:
@@ -141,10 +150,16 @@ class RegressionModel(Model):
             }
 
         each = [one.data.parts.total(tallies) for one in self.each]
-        return {name: self.count_cells([own[name] for own in each]) for name in sizes}
+        return {
+            v.name: self.count_cells([own[v.name] for own in each], self.support.patients(v))
+            for v in self.design.variables
+        }
 
-    def blocks(self, heading: str = "", counted: bool = True) -> list[Block]:
-        """The columns of a table, for each equation."""
+    def blocks(
+        self, heading: str = "", counted: bool = True, support: Support | None = None
+    ) -> list[Block]:
+        """The columns of a table, for each equation. A crude model takes the whole's `support`."""
+        fewest = (support or self.support).of_coefficients(self.design)
         tidy, width, blocks = self.tidy(), self.design.width, []
         for k, equation in enumerate(self.equations):
             span, counts = (
@@ -152,7 +167,7 @@ class RegressionModel(Model):
                 self.counts if counted and not k else {},
             )
             lines = lines_of(
-                self.family, self.design, self.parameters.take(span), tidy[span], counts
+                self.family, self.design, self.parameters.take(span), tidy[span], counts, fewest
             )
             name = ": ".join(filter(None, [heading, equation]))
             header = "Events/n" if self.family.has_events else "n"
@@ -172,7 +187,7 @@ class RegressionModel(Model):
         if not crude:
             return lay_out(title, self.blocks(), notes)
         alone, together = self.headings
-        each = zip(*(model.blocks(alone, counted=False) for model in self.crude), strict=True)
+        each = zip(*(model.blocks(alone, False, self.support) for model in self.crude), strict=True)
         blocks = [
             Block(own[0].heading, self.family, [line for block in own for line in block.lines])
             for own in each
@@ -219,8 +234,7 @@ class RegressionModel(Model):
             model += " with Firth's penalty"
         if strata := listing(in_sentence(variable.label) for variable in self.design.strata):
             model += f", stratified by {strata}"
-        events = "" if self.events is None else f", with {self.events:,} events ({self.definition})"
-        return f"{model}; {self.size}{events}."
+        return phrase("{}; {}.", model, self.size(self.definition))
 
     def footnotes(self, focus: Focus | None = None) -> list[str]:
         measure = self.family.measure
@@ -246,7 +260,9 @@ class RegressionModel(Model):
         value, low, high = limits.tolist()
         row = Row([name[0].upper() + name[1:], Estimate(value, low, high, percent=is_risk)])
         notes = [self.sample_note, *self.notes, *self.cautions]
-        return Table(f"Overall estimate for {self.outcome}", columns, [row], notes)
+        return Table(
+            f"Overall estimate for {self.outcome}", columns, [row], notes, fewest=self.support.least
+        )
 
 
 def separation_cautions(parameters: Parameters) -> tuple[str, ...]:
@@ -258,9 +274,10 @@ def separation_cautions(parameters: Parameters) -> tuple[str, ...]:
     if aliased := names(parameters.aliased):
         found.append(f"Left out as constant, or as determined by earlier terms: {aliased}.")
     if unbounded := names(parameters.unbounded):
-        found.append(
+        separated = (
             f"Not estimable, because the data separate the outcomes and the estimate is infinite: "
             f"{unbounded}. Pooling levels gives a finite one, as does firth=True in cs.logistic "
             "and cs.cox."
         )
+        found.append(Text(Passage(separated, 0, "")))  # it says that a count is zero
     return tuple(found)

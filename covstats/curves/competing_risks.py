@@ -25,7 +25,7 @@ from covstats.formula.causes import (
     read_causes,
 )
 from covstats.partitions import refuse
-from covstats.prose import in_sentence
+from covstats.prose import Passage, Text, in_sentence
 from covstats.render import Cell, Column, Events, PValue, Row, Style, Table
 from covstats.result import Exhibit, Record, Summary
 
@@ -107,13 +107,16 @@ class IncidenceCurves(GroupCurves):
         rows, sizes = [], groups.patients
         for code, lines in enumerate(self.lines, 1):
             cause, events = cause_label(outcome, code), groups.count(outcome.value == code)
+            own = outcome.value == code
+            parts = zip(events, sizes, groups.whose, lines, self._fewest_at(at, own), strict=True)
             cells: list[list[Cell]] = [
-                [Events(k, n), *x.cells(at)] for k, n, x in zip(events, sizes, lines, strict=True)
+                [Events(k, n, whose), *line.cells(at, fewest)]
+                for k, n, whose, line, fewest in parts
             ]
             if len(cells) == 1:
                 rows.append(Row([cause, *cells[0]]))
                 continue
-            test = [PValue(p) for p in self._p_values[code - 1 : code]]
+            test = [PValue(p, groups.fewest(own).min()) for p in self._p_values[code - 1 : code]]
             rows.append(Row([cause, *[""] * (1 + len(at)), *test], heading=True))
             rows += [Row([g, *c], indent=1) for g, c in zip(groups.labels, cells, strict=True)]
         censored = f"{outcome.label} = {outcome.levels[0]}" if outcome.levels[0] else "nobody"
@@ -125,23 +128,30 @@ class IncidenceCurves(GroupCurves):
 
     def plot(self, cause: Cause | None = None, style: Style | None = None) -> Figure:
         """One cause, by default the first, in every group. Without groups, all causes together."""
+        from covstats.render.figure import in_style
+
+        return in_style(functools.partial(self._drawn, cause), style)
+
+    def _drawn(self, cause: Cause | None, style: Style) -> Figure:
         groups, outcome = self.groups, self.groups.data.outcome
         code = 1 if cause is None else cause_code(outcome, cause)
         labels, lines, shown = groups.labels, self.lines[code - 1], cause_label(outcome, code)
+        counted = [(group, outcome.value == code) for group in range(len(labels))]
         if cause is None and len(labels) == 1:
+            counted = [(0, outcome.value == k + 1) for k in range(len(self.causes))]
             labels = tuple(cause_label(outcome, k + 1) for k in range(len(self.causes)))
             lines, shown = tuple(line for (line,) in self.lines), "each cause"
-        tests = self._p_values[code - 1 : code]
-        figure = self._plot(
+        tests = (f"Gray's test {style.p_text(p)}" for p in self._p_values[code - 1 : code])
+        fewest = groups.fewest(outcome.value == code).min()
+        return self._plot(
             labels,
             lines,
+            counted,
             style,
             caption=f"Cumulative incidence{groups.by}: {in_sentence(shown)}",
             y_label=f"Cumulative incidence: {in_sentence(shown)}",
-            annotation="".join(f"Gray's test {Style.of(style).p_text(p)}" for p in tests),
+            annotation=Text(Passage("".join(tests), fewest, "")),
         )
-        figure.redraw = functools.partial(self.plot, cause)
-        return figure
 
     def record(self) -> Record:
         return self._record(

@@ -9,6 +9,7 @@ import numpy as np
 
 from covstats.cohort.patients import check_grouping
 from covstats.core.model_frame import missing_values, tally
+from covstats.core.support import patients_under
 from covstats.engine.aalen_johansen import Incidence
 from covstats.engine.blocks import Array
 from covstats.engine.jackknife import Jackknife
@@ -90,9 +91,19 @@ class CurveGroups:
         """In each group."""
         return tally(self.data, self.codes, len(self.names))[0].astype(int)
 
+    @functools.cached_property
+    def whose(self) -> Array:
+        """In each group, the distinct patients, however their rows were counted."""
+        return patients_under(self.data, self.codes, len(self.names))[0]
+
     def count(self, chosen: Array) -> Array:
         """In each group, the `chosen` rows, such as those with an event."""
         return np.bincount(self.codes, chosen * self.sampling.copies(self.data.n)).astype(int)
+
+    def fewest(self, chosen: Array | None = None) -> Array:
+        """In each group, the patients with an event, or with one of the `chosen` rows."""
+        events = self.data.outcome.value != 0 if chosen is None else chosen
+        return patients_under(self.data, self.codes, len(self.names), events)[1]
 
     def notes(self) -> list[str]:
         notes = missing_values("", self.data).note, self.data.weighting.note

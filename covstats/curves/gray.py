@@ -46,5 +46,11 @@ def gray(groups: CurveGroups, record: Record) -> Summary:
     numbers = tidy_tests(outcome.levels[1:], tests)
     labels = [cause_label(outcome, code) for code in codes]
     title = f"Gray's tests of cumulative incidence{groups.by}{groups.within}"
-    table = table_of_tests(title, labels, tests, groups.notes())
+    table = table_of_tests(
+        title,
+        labels,
+        tests,
+        [groups.fewest(outcome.value == code).min() for code in codes],
+        groups.notes(),
+    )
     return Summary(numbers.rename(columns={"term": "cause"}), table, record)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -73,9 +73,9 @@ class Line:
     def at(self, times: Array) -> list[Array]:
         return [self.curve.at(part, times, self.start) for part in self.steps]
 
-    def cells(self, times: Array) -> list[Estimate]:
-        parts = zip(*self.at(times), strict=True)
-        return [Estimate(value, low, high, percent=True) for value, low, high in parts]
+    def cells(self, times: Array, fewest: Sequence[float]) -> list[Estimate]:
+        parts = zip(*self.at(times), fewest, strict=True)
+        return [Estimate(value, low, high, percent=True, fewest=n) for value, low, high, n in parts]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,17 +113,37 @@ class GroupCurves(Result):
             parts.append(pd.DataFrame(counts | numbers))
         return pd.concat(parts, ignore_index=True)
 
+    def _fewest_at(self, times: Array, events: Array) -> Array:
+        """By group and time: the patients with one of the `events` so far, or those left."""
+        exits, found = self.groups.data.outcome.times, np.empty((len(self.curves), len(times)))
+        for k, time in enumerate(times):
+            sides = events & (exits <= time), exits >= time
+            found[:, k] = np.minimum(*map(self.groups.fewest, sides))
+        return found
+
     def _plot(
-        self, labels: Sequence[str], lines: Sequence[Line], style: Style | None, **text: Any
+        self,
+        labels: Sequence[str],
+        lines: Sequence[Line],
+        counted: Sequence[tuple[int, Array]],
+        style: Style,
+        **text: Any,
     ) -> Figure:
+        """`counted` gives each line's group, and the rows whose events are its steps."""
         from covstats.render.step_plot import StepCurve, curve_plot
 
-        curves = []
-        for label, line in zip(labels, lines, strict=True):
+        curves, groups = [], self.groups
+        members = groups.members() if style.suppress_below else []
+        for label, line, (group, events) in zip(labels, lines, counted, strict=True):
             time = line.curve.time
             value, low, high = (np.append(line.start, part) for part in line.steps)
             marks = time[line.curve.censored > 1e-9]
-            curves.append(StepCurve(label, np.append(0, time), value, low, high, marks))
+            curve = StepCurve(label, np.append(0, time), value, low, high, marks)
+            if style.suppress_below:
+                own = members[group].curve(events[members[group].rows], weighted=False)
+                fewest = groups.fewest(events)[group]
+                curve = replace(curve, fewest=fewest, events=np.append(0, own.events))
+            curves.append(curve)
         bands = f"Bands are {percent(self.specification.confidence)} pointwise confidence intervals"
         return curve_plot(
             curves,

@@ -9,7 +9,9 @@ from covstats.engine.cox import PartialLikelihood
 from covstats.engine.kaplan_meier import log_rank, score_test
 from covstats.engine.risk_sets import RiskSets
 from covstats.errors import FitError
+from covstats.prose import Passage, phrase
 from covstats.render import Column, Count, Number, Row, Style, Table
+from covstats.render.withholding import complemented
 from covstats.result import Record, Summary
 
 
@@ -46,21 +48,19 @@ def logrank(groups: CurveGroups, record: Record) -> Summary:
 
     weighted = sampling.weights is not None
     headers = [groups.title, "Events", *(["Weighted events"] if weighted else []), "Expected"]
-    counts = zip(
-        groups.labels, groups.count(outcome.value), test.observed, test.expected, strict=True
-    )
+    events, fewest = groups.count(outcome.value), complemented(groups.fewest())
     body = [
         Row(
             [
                 label,
-                Count(events),
-                *([Number(observed, 1)] if weighted else []),
-                Number(expected, 1),
+                Count(events[k], patients=groups.whose[k]),
+                *([Number(test.observed[k], 1, fewest=fewest[k])] if weighted else []),
+                Number(test.expected[k], 1, fewest=fewest[k]),
             ]
         )
-        for label, events, observed, expected in counts
+        for k, label in enumerate(groups.labels)
     ]
-    note = f"By {name(groups)}: chi-squared {statistic:,.2f} on {df} df, "
-    notes = [f"{note}{Style().p_text(numbers['p_value'][0])}.", *groups.notes()]
+    found = f"chi-squared {statistic:,.2f} on {df} df, {Style().p_text(numbers['p_value'][0])}"
+    notes = [phrase("By {}: {}.", name(groups), Passage(found, fewest.min())), *groups.notes()]
     table = Table(f"Log-rank test for {groups.event}", [Column(h) for h in headers], body, notes)
     return Summary(numbers, table, record)

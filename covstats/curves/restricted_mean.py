@@ -11,6 +11,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.jackknife import HazardSum
 from covstats.errors import OptionError
 from covstats.render import REFERENCE, Cell, Column, Estimate, PValue, Row, Table
+from covstats.render.withholding import resting
 from covstats.result import Method, Record, Summary
 
 
@@ -34,8 +35,12 @@ def restricted_mean(fit: GroupCurves, time: float) -> Summary:
     numbers.insert(0, "measure", numbers.index.get_level_values(0))
     numbers.insert(0, "group", np.take(groups.names, numbers.index.get_level_values(1)))
 
-    def cell(table: pd.DataFrame, group: int) -> Estimate:
-        return Estimate(*table.loc[group, INTERVAL])
+    outcome = groups.data.outcome
+    own = groups.fewest((outcome.value != 0) & (outcome.times <= time))
+    paired = np.minimum(own, own[0])
+
+    def cell(table: pd.DataFrame, group: int, fewest: Array) -> Cell:
+        return resting(Estimate(*table.loc[group, INTERVAL]), fewest[group])
 
     headers, rows = [groups.title, f"Restricted mean {spec.interval}"], []
     if len(means) > 1:
@@ -43,8 +48,12 @@ def restricted_mean(fit: GroupCurves, time: float) -> Summary:
     for k, label in enumerate(groups.labels):
         compared: list[Cell] = [REFERENCE, "", REFERENCE] if len(means) > 1 else []
         if k:
-            compared = [cell(difference, k), PValue(difference["p_value"][k]), cell(ratio, k)]
-        rows.append(Row([label, cell(mean, k), *compared]))
+            compared = [
+                cell(difference, k, paired),
+                PValue(difference["p_value"][k], paired[k]),
+                cell(ratio, k, paired),
+            ]
+        rows.append(Row([label, cell(mean, k, own), *compared]))
     text = (
         "Restricted mean survival time was estimated as the area under the Kaplan-Meier curve "
         f"up to time {time:g}."

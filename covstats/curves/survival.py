@@ -19,6 +19,7 @@ from covstats.curves.group_curves import Band, CurveSpecification, GroupCurves, 
 from covstats.curves.restricted_mean import restricted_mean
 from covstats.engine.jackknife import HazardSum
 from covstats.engine.kaplan_meier import ProductLimit
+from covstats.prose import Passage, Text
 from covstats.render import Column, Estimate, Events, Row, Style, Table
 from covstats.result import Exhibit, Record, Summary
 
@@ -90,17 +91,26 @@ class SurvivalCurves(GroupCurves):
 
     def plot(self, style: Style | None = None) -> Figure:
         """The curves with their bands, censoring marks and numbers at risk."""
-        groups, annotation = self.groups, ""
-        if not logrank.obstacle(groups):
+        from covstats.render.figure import in_style
+
+        return in_style(self.drawn, style)
+
+    def drawn(self, style: Style, annotation: str | None = None) -> Figure:
+        """For `plot`, and for results that put their own `annotation` above the curves."""
+        groups = self.groups
+        if annotation is None and not logrank.obstacle(groups):
             kind = "robust " if groups.sampling.robust else ""
             kind += "stratified " if groups.within else ""
-            p_value = Style.of(style).p_text(self.logrank().tidy()["p_value"][0])
+            p_value = style.p_text(self.logrank().tidy()["p_value"][0])
             annotation = f"{f'{kind}log-rank'.capitalize()} {p_value}"
-        caption = f"Kaplan-Meier curves for {groups.event}{groups.by}"
-        text = {"caption": caption, "y_label": "Survival", "annotation": annotation}
-        figure = self._plot(groups.labels, self._lines, style, **text)
-        figure.redraw = self.plot
-        return figure
+        text = {
+            "caption": f"Kaplan-Meier curves for {groups.event}{groups.by}",
+            "y_label": "Survival",
+            "annotation": Text(Passage(annotation or "", groups.fewest().min(), "")),
+        }
+        events = groups.data.outcome.value != 0
+        counted = [(group, events) for group in range(len(groups.names))]
+        return self._plot(groups.labels, self._lines, counted, style, **text)
 
     def record(self) -> Record:
         return self._record(
@@ -125,10 +135,13 @@ class SurvivalCurves(GroupCurves):
         groups, at, interval = self.groups, table_times(times), self.specification.interval
         columns = [Column(groups.title), Column("Events/n"), Column(f"Median {interval}")]
         columns += [Column(f"At {time:g}", f"Survival {interval}") for time in at]
-        rows = []
-        for label, line, m in zip(groups.labels, self._lines, medians.itertuples(), strict=True):
-            median = Estimate(m.median, m.conf_low, m.conf_high, 1, missing=NOT_REACHED)
-            rows.append(Row([label, Events(m.events, m.n), median, *line.cells(at)]))
+        rows, fewest = [], groups.fewest()
+        by_time = self._fewest_at(at, groups.data.outcome.value != 0)
+        for k, (line, m) in enumerate(zip(self._lines, medians.itertuples(), strict=True)):
+            limits = m.median, m.conf_low, m.conf_high
+            median = Estimate(*limits, 1, missing=NOT_REACHED, fewest=fewest[k])
+            size = Events(m.events, m.n, groups.whose[k])
+            rows.append(Row([groups.labels[k], size, median, *line.cells(at, by_time[k])]))
         outcome = groups.data.outcome
         note = f"Kaplan-Meier estimates. Event: {outcome.definition}. Time: {outcome.time_label}."
         return Table(f"Time to {groups.event}", columns, rows, [note, *groups.notes()])

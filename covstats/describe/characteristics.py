@@ -228,7 +228,7 @@ class TableOne(Result):
             largest = ", the largest between any two groups" if len(self.groups) > 2 else ""
             notes.append(f"SMD: absolute standardised mean difference{largest}.")
         title = f"Characteristics of the patients{by and ', by ' + by}"
-        return Table(title, columns, rows, (*notes, *self._notes))
+        return Table(title, columns, rows, (*notes, *self._notes), fewest=self._record.fewest)
 
     def record(self) -> Record:
         return self._record

@@ -14,7 +14,9 @@ from covstats.describe.variables import MOST_LEVELS, Unlistable, described, gaps
 from covstats.engine.comparisons import five_numbers
 from covstats.errors import DataError
 from covstats.formula import Name, Node, evaluate, label_of, learn
+from covstats.prose import Passage, phrase
 from covstats.render import Cell, Column, Count, Estimate, Row, Table
+from covstats.render.withholding import resting
 from covstats.result import Summary
 
 _MOST_LISTED = 12
@@ -28,7 +30,7 @@ def dictionary(formula: str, data: Any) -> Summary:
     """
     cohort = described(data)
     nodes = listed(formula, cohort.evolve(study=StudyDesign())).variables
-    entries = [
+    entries: list[dict[str, Any]] = [
         {
             "variable": node.name if isinstance(node, Name) else str(node),
             "label": label_of(node, cohort),
@@ -37,16 +39,17 @@ def dictionary(formula: str, data: Any) -> Summary:
         | _contents(node, cohort)
         for node in nodes
     ]
-    found = pd.DataFrame(entries, columns=_TIDY)
+    found = pd.DataFrame([e | {"values": str(e["values"])} for e in entries], columns=_TIDY)
     rows = [
         Row([e["variable"], e["label"], e["type"], Count(e["missing"], len(cohort)), _values(e)])
-        for e in found.to_dict("records")
+        for e in entries
     ]
     columns = list(map(Column, ["Variable", "Label", "Type", "Missing", "Values"]))
-    notes = ["Numbers are shown as median (minimum to maximum), and dates by month."]
+    ranges = Passage("median (minimum to maximum), and dates by month", 1, "medians")
+    notes = [phrase("Numbers are shown as {}.", ranges)]
     repeats = Patients.of(cohort.repeating_patients, len(cohort)).note
-    size = f"n = {len(cohort):,} rows" if repeats else f"n = {len(cohort):,}"
-    table = Table(f"Data dictionary ({size})", columns, rows, notes + repeats)
+    size = phrase("n = {} rows" if repeats else "n = {}", len(cohort))
+    table = Table(phrase("Data dictionary ({})", size), columns, rows, notes + repeats)
     return Summary(found, table, cohort.record())
 
 
@@ -78,6 +81,7 @@ def _contents(node: Node, cohort: Cohort) -> dict[str, Any]:
     else:
         found["type"] = "Whole number"
     q1, median, q3 = five_numbers(x)[1:4]
+    found["patients"] = Patients.of(cohort.repeating_patients, len(cohort)).among(~missing)
     return found | {"q1": q1, "median": median, "q3": q3, "min": x.min(), "max": x.max()}
 
 
@@ -86,18 +90,26 @@ def _unlisted(node: Node, cohort: Cohort) -> dict[str, Any]:
     found = {"missing": values.missing.sum()}
     if values.kind == "date" and node != Name(cohort.id or "") and not values.missing.all():
         dates = values.to_pandas()
-        return found | {"type": "Date", "values": f"{dates.min():%Y-%m} to {dates.max():%Y-%m}"}
+        span = resting(f"{dates.min():%Y-%m} to {dates.max():%Y-%m}", 1)
+        return found | {"type": "Date", "values": span}
     distinct = len(np.unique(values.data[~values.missing]))
     kind = "Identifier" if node == Name(cohort.id or "") else "Text"
     return found | {"type": kind, "values": _not_listed(distinct)}
 
 
 def _not_listed(distinct: int) -> str:
-    return f"Not listed ({distinct:,} values)"
+    return phrase("Not listed ({} values)", distinct)
 
 
 def _values(entry: dict[Any, Any]) -> Cell:
-    if np.isnan(entry["median"]):
+    if "median" not in entry:
         return entry["values"]
     whole = entry["type"] == "Whole number" and entry["median"] % 1 == 0
-    return Estimate(entry["median"], entry["min"], entry["max"], 0 if whole else None)
+    return Estimate(
+        entry["median"],
+        entry["min"],
+        entry["max"],
+        0 if whole else None,
+        fewest=entry["patients"],
+        extremes=True,
+    )

@@ -14,7 +14,9 @@ from covstats.describe.variables import Observed, described, read_variables
 from covstats.engine.blocks import Array
 from covstats.engine.correlation import correlate, correlation_p
 from covstats.errors import DataError, check_choice
+from covstats.prose import phrase
 from covstats.render import Column, Number, Row, Table
+from covstats.render.withholding import complemented
 from covstats.result import Exhibit, Method, Record, Result
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ class _Score(NamedTuple):
     name: str
     label: str
     data: Array
+    fewest: float
 
 
 def correlations(formula: str, data: Any, *, method: str = "spearman") -> Correlations:
@@ -49,10 +52,18 @@ def correlations(formula: str, data: Any, *, method: str = "spearman") -> Correl
     else:
         patients = Patients(None, len(cohort))  # repeated measurements are correlated as rows
     unit = "patients" if design.patients.codes is None else "rows"
-    scores = [score for variable in chosen.variables for score in _scores(patients.value(variable))]
+    scores = [
+        score
+        for variable in chosen.variables
+        for score in _scores(patients.value(variable), design.patients)
+    ]
     rows = columns = list(range(len(scores)))
     if outcomes:
-        scores += [score for variable in outcomes for score in _scores(patients.value(variable))]
+        scores += [
+            score
+            for variable in outcomes
+            for score in _scores(patients.value(variable), design.patients)
+        ]
         columns = list(range(len(rows), len(scores)))
     if len(scores) < 2 or len(rows) * len(columns) > _MOST_PAIRS:
         raise DataError(
@@ -63,12 +74,14 @@ def correlations(formula: str, data: Any, *, method: str = "spearman") -> Correl
     title = f"{method.title()} correlation"
     text = f"{title} coefficients were computed from the {unit} with both values observed."
     names = [(score.name, score.label) for score in scores]
+    fewest = np.array([score.fewest for score in scores])
     return Correlations(
         title,
         [names[i] for i in rows],
         [names[i] for i in columns],
         r,
         n,
+        np.minimum(n, np.minimum.outer(fewest[rows], fewest[columns])),
         correlation_p(r, n) if design.is_simple else np.full_like(r, np.nan),
         (_pairs_note(n, unit), *repeats, *chosen.notes),
         cohort.record(cohort.sample("Correlations")) + Record((Method("description", text),)),
@@ -81,27 +94,35 @@ def _is_steady(variable: Observed, patients: Patients) -> bool:
     return not patients.varies(variable.data, variable.values.missing)
 
 
-def _scores(variable: Observed) -> Iterator[_Score]:
+def _scores(variable: Observed, patients: Patients) -> Iterator[_Score]:
     name, label, levels = variable.name, variable.label, variable.levels
-    if variable.numeric:
-        yield _Score(name, label, variable.data)
-        return
     missing = variable.values.missing
+    if variable.numeric:
+        yield _Score(name, label, variable.data, patients.among(~missing))
+        return
+    sizes = np.array([patients.among(variable.data == code) for code in range(len(levels))])
+    # The levels' indicators add up to one, so the others would give a rare one's correlation.
+    fewest = complemented(np.where(sizes > 0, sizes, np.inf))
 
     def score(data: Array) -> Array:  # compact, since there may be hundreds of these
         return np.where(missing, np.float32(np.nan), data) if missing.any() else data
 
     if variable.yes_no or (variable.values.ordered and len(levels) > 2):
-        yield _Score(name, label, score(variable.data))
+        yield _Score(name, label, score(variable.data), fewest.min(initial=np.inf))
         return
     for code, level in list(enumerate(levels))[len(levels) == 2 :]:
-        yield _Score(name + level, f"{label}: {level}", score((variable.data == code).view("i1")))
+        yield _Score(
+            name + level,
+            f"{label}: {level}",
+            score((variable.data == code).view("i1")),
+            fewest[code],
+        )
 
 
 def _pairs_note(n: Array, unit: str) -> str:
     if n.min() == n.max():
-        return f"Each is from {n.max():,} {unit}."
-    return f"Each is from those with both values: from n = {n.min():,} to n = {n.max():,}."
+        return phrase("Each is from {} {}.", n.max(), unit)
+    return phrase("Each is from those with both values: from n = {} to n = {}.", n.min(), n.max())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,6 +134,7 @@ class Correlations(Result):
     _columns: list[tuple[str, str]]
     _r: Array
     _n: Array
+    _fewest: Array
     _p: Array  # missing where the rows are not independent
     _notes: tuple[str, ...]
     _record: Record
@@ -132,9 +154,17 @@ class Correlations(Result):
         )
 
     def table(self) -> Table:
-        rows, columns, r = self._shown()
+        rows, columns, r, fewest = self._shown()
         lines = [
-            Row([label, *map(Number, r[i, : i + 1 if self._square else None])])
+            Row(
+                [
+                    label,
+                    *(
+                        Number(r[i, j], fewest=fewest[i, j])
+                        for j in range(i + 1 if self._square else len(columns))
+                    ),
+                ]
+            )
             for i, label in enumerate(rows)
         ]
         return Table(
@@ -150,7 +180,7 @@ class Correlations(Result):
             caption=f"{self._title}s",
             scale_label=self._title,
             notes=self._notes,
-        )
+        ).resting_on(self._fewest.max())
 
     def record(self) -> Record:
         return self._record
@@ -162,9 +192,9 @@ class Correlations(Result):
     def _square(self) -> bool:
         return self._rows == self._columns
 
-    def _shown(self) -> tuple[list[str], list[str], Array]:
-        """Labels and coefficients, without the row and column that only hold a diagonal."""
+    def _shown(self) -> tuple[list[str], list[str], Array, Array]:
+        """Labels, coefficients and counts, without the row and column that only hold a diagonal."""
         rows, columns = ([label for _, label in side] for side in (self._rows, self._columns))
-        return (
-            (rows[1:], columns[:-1], self._r[1:, :-1]) if self._square else (rows, columns, self._r)
-        )
+        if self._square:
+            return rows[1:], columns[:-1], self._r[1:, :-1], self._fewest[1:, :-1]
+        return rows, columns, self._r, self._fewest

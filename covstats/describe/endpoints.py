@@ -16,7 +16,7 @@ from covstats.describe.wording import loss_notes
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError
 from covstats.formula import read_outcome
-from covstats.prose import in_sentence, listing
+from covstats.prose import in_sentence, listing, phrase
 from covstats.render import Column, Count, Row, Table
 from covstats.result import Summary
 
@@ -51,7 +51,7 @@ def overlap(formula: str, data: Any) -> Summary:
     tally = pd.DataFrame({"patients": counts, "share": counts / counts.sum()})
     labels = [endpoint.label for endpoint in endpoints]
     table = Table(
-        f"Overlap of the endpoints (n = {counts.sum():,})",
+        phrase("Overlap of the endpoints (n = {})", counts.sum()),
         [Column("Endpoints"), Column("Patients")],
         _rows(labels, members, counts),
         [*patients.note, *loss_notes(lost)],

@@ -14,7 +14,7 @@ from covstats.describe.variables import MOST_LEVELS, Observed, node_of, observe,
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError
 from covstats.formula import Node, columns_in, sides
-from covstats.prose import in_sentence
+from covstats.prose import in_sentence, phrase
 from covstats.render import Column
 from covstats.result import Exclusion
 
@@ -113,6 +113,7 @@ def check_groups(name: str, levels: Sequence[str]) -> None:
 def group_columns(label: str, groups: Sequence[str], sizes: Sequence[int]) -> list[Column]:
     """Headers for everyone and then for each group, from their sizes in that order."""
     each = [
-        Column(f"{group} (n = {n:,})", label) for group, n in zip(groups, sizes[1:], strict=True)
+        Column(phrase("{} (n = {})", group, n), label)
+        for group, n in zip(groups, sizes[1:], strict=True)
     ]
-    return [Column(f"{OVERALL} (n = {sizes[0]:,})"), *each]
+    return [Column(phrase("{} (n = {})", OVERALL, sizes[0])), *each]

@@ -22,6 +22,7 @@ from covstats.formula import is_call, label_of, read_outcome
 from covstats.formula.syntax import Call
 from covstats.prose import in_sentence, percent
 from covstats.render import REFERENCE, Cell, Column, Count, Estimate, Number, PValue, Row, Table
+from covstats.render.withholding import complemented
 from covstats.result import Method, Record, Summary
 
 
@@ -62,6 +63,12 @@ def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.9
             n = np.bincount(pairs % len(n), minlength=len(n))
         found = {"variable": name, "label": label, "level": [*levels, "Missing"], "n": n}
         found |= {"events": events.astype(int), "person_time": exposure}
+        had = np.bincount(codes, outcome.value != 0, len(n))
+        if patients.codes is not None:
+            pairs = pd.unique((patients.codes * len(n) + codes)[outcome.value != 0])
+            had = np.bincount(pairs % len(n), minlength=len(n))
+        # Rates and person-time give exact events, which add up to everyone's.
+        found["fewest"] = complemented(np.where(n > 0, had, np.inf))
         compared = (n > 0) & (np.arange(len(n)) < len(levels)) & bool(name)
         if is_poisson:
             found |= _rates(events, exposure / per, confidence)
@@ -102,7 +109,7 @@ def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.9
     headers = ["Group", "Patients", "Events", "Person-time", f"Rate per {per:,.10g} ({level} CI)"]
     if parsed.variables:
         headers += [f"Rate ratio ({level} CI)", "P value"]
-    found = pd.concat(parts, ignore_index=True)
+    found = pd.concat(parts, ignore_index=True).drop(columns="fewest")
     decimals = 0 if found["person_time"].min() >= 100 else 1
     table = Table(
         f"Rates of {in_sentence(outcome.label)}",
@@ -195,11 +202,12 @@ def _rows(found: pd.DataFrame, decimals: int) -> Iterator[Row]:
         cells: list[Cell] = [
             row["level"],
             Count(row["n"]),
-            Count(row["events"]),
-            Number(row["person_time"], decimals),
-            Estimate(row["rate"], row["conf_low"], row["conf_high"]),
+            Count(row["events"], patients=row["n"]),
+            Number(row["person_time"], decimals, fewest=row["fewest"]),
+            Estimate(row["rate"], row["conf_low"], row["conf_high"], fewest=row["fewest"]),
         ]
         if grouped:
-            ratio = Estimate(row["ratio"], row["ratio_low"], row["ratio_high"])
-            cells += [ratio, PValue(row["p_value"])] if place else [REFERENCE]
+            fewest = min(row["fewest"], found["fewest"].iloc[0])
+            ratio = Estimate(row["ratio"], row["ratio_low"], row["ratio_high"], fewest=fewest)
+            cells += [ratio, PValue(row["p_value"], fewest)] if place else [REFERENCE]
         yield Row(cells, indent=int(grouped))

@@ -16,7 +16,7 @@ from covstats.describe.wording import loss_notes
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError
 from covstats.formula import Name, Node, evaluate, label_of, learn
-from covstats.prose import in_sentence
+from covstats.prose import in_sentence, phrase
 from covstats.render import Column, Count, Row, Table
 from covstats.result import Summary
 
@@ -92,7 +92,7 @@ def _plot(
         counts[rows, columns],
         sizes[columns],
         groups[columns],
-        caption=f"Missing values{by and ', by ' + in_sentence(by)} (n = {sizes[0]:,})",
+        caption=phrase("Missing values{} (n = {})", by and ", by " + in_sentence(by), sizes[0]),
         axis_label="Share of patients with the value missing",
         notes=notes,
     )

@@ -14,6 +14,7 @@ from covstats.engine import clustered, comparisons
 from covstats.engine.blocks import Array
 from covstats.engine.comparisons import Comparison
 from covstats.errors import DataError
+from covstats.prose import phrase
 
 FEW_CLUSTERS = 30
 MOST_CELLS = 1_500
@@ -38,7 +39,11 @@ class Patients:
     def note(self) -> list[str]:
         if self.codes is None:
             return []
-        return [f"The {len(self.codes):,} rows are from {self.count:,} patients."]
+        return [phrase("The {} rows are from {} patients.", len(self.codes), self.count)]
+
+    def among(self, rows: Array) -> int:
+        """The patients who have any of the rows under this mask."""
+        return int(np.count_nonzero(self.highest(rows)))
 
     def first(self, data: Array, missing: Array | None = None) -> Array:
         """Each patient's first value that is not missing, if there is one."""

@@ -15,7 +15,7 @@ from covstats.engine import contingency, mantel_haenszel
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError, check_share, examples
 from covstats.formula import is_call, model_data
-from covstats.prose import in_sentence, listing, percent
+from covstats.prose import Passage, Text, in_sentence, listing, percent, phrase
 from covstats.render import Column, Count, Estimate, PValue, Row, Table
 from covstats.result import Finding, Method, Record, Summary
 
@@ -100,7 +100,8 @@ def two_by_two(formula: str, data: Any, *, confidence: float = 0.95) -> Summary:
     numbers = pd.DataFrame(found)
     notes = [f"The event is {outcome.definition}.", text, *patients.note, *loss_notes(lost)]
     if numbers["estimate"][numbers["analysis"] != _HOMOGENEITY].isna().any():
-        notes.append("A ratio that empty cells make zero or infinite is not shown.")
+        empty = "A ratio that empty cells make zero or infinite is not shown."
+        notes.append(Text(Passage(empty, 0, "")))
     title = f"{outcome.label}, by {by}"
     shows: tuple[Finding, ...] = ("events", "absolute_risk", "crude_estimates")
     return Summary(
@@ -128,7 +129,7 @@ def _columns(levels: Sequence[str], crude: Array, confidence: float) -> list[Col
     contrast = f"{levels[1]} versus {levels[0]} ({percent(confidence)} CI)"
     return [
         Column("Analysis"),
-        *(Column(f"{levels[i]} (n = {crude[i].sum():,})", "Events") for i in (1, 0)),
+        *(Column(phrase("{} (n = {})", levels[i], crude[i].sum()), "Events") for i in (1, 0)),
         *(Column(measure.replace("_", " ").capitalize(), contrast) for measure in _MEASURES),
         Column("P value"),
     ]

@@ -25,8 +25,9 @@ from covstats.errors import (
     check_share,
 )
 from covstats.formula import is_call, read_outcome
-from covstats.prose import in_sentence
+from covstats.prose import in_sentence, phrase
 from covstats.render import Cell, Column, Count, Number, PValue, Row, Table
+from covstats.render.withholding import resting
 from covstats.result import Exhibit, Method, Record, Result
 
 if TYPE_CHECKING:
@@ -103,6 +104,11 @@ def screen(
             return finding
         seen = ~each.values.missing
         fewest = min(finding.fewest, *np.bincount(ever[seen], minlength=2))
+        if not variable.numeric:  # the finding's cells are of rows
+            cells = np.where(variable.values.missing, -1, 2 * variable.data.astype(np.intp) + event)
+            fewest = min(
+                [fewest, *(patients.among(cells == k) for k in np.unique(cells[cells >= 0]))]
+            )
         return finding._replace(n=int(seen.sum()), missing_share=1 - seen.mean(), fewest=fewest)
 
     found = pd.DataFrame(share_out(compare, chosen.variables, len(cohort)))
@@ -222,14 +228,16 @@ class Screening(Result):
             cells: list[Cell] = [
                 label,
                 Count(self.n - row["n"], self.n),
-                _DIRECTIONS.get(row["direction"], ""),
+                resting(_DIRECTIONS.get(row["direction"], ""), row["fewest"]),
                 row["measure"],
                 Number(row["effect"], fewest=row["fewest"]),
                 PValue(row["p_value"], fewest=row["fewest"]),
                 PValue(row["p_adjusted"], fewest=row["fewest"]),
             ]
             rows.append(Row(cells[: len(headers)]))
-        title = f"Association of each variable with {in_sentence(self.outcome)} (n = {self.n:,})"
+        title = phrase(
+            "Association of each variable with {} (n = {})", in_sentence(self.outcome), self.n
+        )
         return Table(title, [Column(header) for header in headers], rows, self._notes)
 
     def plot(self) -> Figure:
@@ -249,7 +257,7 @@ class Screening(Result):
             caption=f"Strength and direction of association with {in_sentence(self.outcome)}",
             quantity="adjusted P" if self._adjusted else "P",
             notes=notes,
-        )
+        ).resting_on(self._record.fewest)
 
     def record(self) -> Record:
         return self._record

@@ -18,6 +18,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.comparisons import Comparison, Moments
 from covstats.errors import DataError, OptionError
 from covstats.render import Cell, Count, Estimate, MeanSD, Range
+from covstats.render.withholding import complemented
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,9 @@ class NumberSummary(_Variable):
     def _cell(self, column: int) -> Cell:
         n = self.observed[column]
         if self.by_mean:
+            if column and n:  # the groups' means add up to everyone's
+                each = self.observed[1:]
+                n = complemented(np.where(each > 0, each, np.inf))[column - 1]
             return MeanSD(self.mean[column], self.sd[column], self.decimals, fewest=n)
         low, median, high = self.five_numbers[1:4, column]
         return Estimate(median, low, high, self.decimals, fewest=n)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from covstats.prose import listing
+from covstats.prose import listing, phrase
 from covstats.result import Exclusion
 
 
@@ -17,5 +17,5 @@ def loss_notes(lost: Sequence[Exclusion]) -> list[str]:
     for step in lost:
         if step.rows:
             unit = "" if step.patients is None else " rows"
-            notes.append(f"{step.reason}, and so left out: n = {step.rows:,}{unit}.")
+            notes.append(phrase("{}, and so left out: n = {}{}.", step.reason, step.rows, unit))
     return notes

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from covstats.core.measure import NOT_ESTIMABLE
-from covstats.core.parameters import INTERVAL, Parameters
+from covstats.core.parameters import INTERVAL
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
 from covstats.effects import scenarios
+from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples, suggestion
 from covstats.formula import DesignTerm, ModelData, Name, Values, level_name
 from covstats.formula.variable import ordered_levels
@@ -32,9 +33,11 @@ def contrast(
             'Give two patients, as in contrast({"age": 70}, versus={"age": 50}), or weights for '
             'coefficients, as in contrast({"stageC": 1, "stageB": -1}).'
         )
-    label, effect = _weighted(model, values) if versus is None else _between(model, values, versus)
+    label, weights = _weighted(model, values) if versus is None else _between(model, values, versus)
+    effect = model.coefficients("A contrast").combine(weights)
+    fewest = scenarios.fewest(model, weights)[0]
     text = "Linear contrasts of the coefficients were given Wald intervals and P values."
-    return _one_effect(model, "Contrast", label, effect.wald(model.confidence), text)
+    return _one_effect(model, "Contrast", label, effect.wald(model.confidence), fewest, text)
 
 
 def trend(model: RegressionModel, name: str, scores: Scores | None) -> Summary:
@@ -70,7 +73,14 @@ def trend(model: RegressionModel, name: str, scores: Scores | None) -> Summary:
         f"({', '.join(f'{level}: {score:g}' for score, level in used)})."
     )
     found = model.refitted(scored).numbers_of(variable.name)
-    return _one_effect(model, "Trend", f"{variable.label}, per unit of score", found, text)
+    return _one_effect(
+        model,
+        "Trend",
+        f"{variable.label}, per unit of score",
+        found,
+        model.support.of_variable(variable),
+        text,
+    )
 
 
 def inline(model: RegressionModel, name: str, style: Style) -> str:
@@ -82,9 +92,22 @@ def inline(model: RegressionModel, name: str, style: Style) -> str:
         choices = (found if len(found) else table)["term"]
         raise OptionError(f"{name!r} does not name one coefficient. {suggestion(name, choices)}")
     value, low, high = (column[0] for column in measure.shown(found[INTERVAL]).values())
-    estimate = Estimate(value, low, high, missing=NOT_ESTIMABLE.lower())
+    estimate = Estimate(
+        value,
+        low,
+        high,
+        missing=NOT_ESTIMABLE.lower(),
+        fewest=_fewest(model, table.index.get_loc(found.index[0])),
+    )
     text = style.inline(measure.abbreviation, estimate, model.confidence)
     return text + _where_partners_are(model, found["variable"].iloc[0])
+
+
+def _fewest(model: RegressionModel, position: Any) -> float:
+    """Behind a parameter. The equations' coefficients come first."""
+    if position >= len(model.equations) * model.design.width:
+        return model.support.of_baseline(model.design)
+    return model.support.of_coefficients(model.design)[position % model.design.width]
 
 
 def _where_partners_are(model: RegressionModel, name: str) -> str:
@@ -109,7 +132,7 @@ def _where_partners_are(model: RegressionModel, name: str) -> str:
     return places and f" where {places}"
 
 
-def _weighted(model: RegressionModel, given: Mapping[str, Any]) -> tuple[str, Parameters]:
+def _weighted(model: RegressionModel, given: Mapping[str, Any]) -> tuple[str, Array]:
     names, parts = [column.name for column in model.design.columns], []
     for name, weight in given.items():
         if name not in names:
@@ -122,27 +145,32 @@ def _weighted(model: RegressionModel, given: Mapping[str, Any]) -> tuple[str, Pa
         size = name if abs(weight) == 1 else f"{abs(weight):g} × {name}"
         parts.append(f"{'−' if weight < 0 else '+'} {size}")
     weights = np.array([[given.get(name, 0) for name in names]], float)
-    return " ".join(parts).removeprefix("+ "), model.coefficients("A contrast").combine(weights)
+    return " ".join(parts).removeprefix("+ "), weights
 
 
 def _between(
     model: RegressionModel, values: Mapping[str, Any], versus: Mapping[str, Any]
-) -> tuple[str, Parameters]:
+) -> tuple[str, Array]:
     if unset := [name for name in versus if name not in values]:
         raise OptionError(f"versus gives {examples(unset)}, so the first patient needs it too.")
     pairs = {name: [versus.get(name, value), value] for name, value in values.items()}
-    effect = scenarios.differences(model, pairs, "Give both patients its value.")
-    return " versus ".join(scenarios.described(model, own) for own in (values, versus)), effect
+    weights = scenarios.differences(model, pairs, "Give both patients its value.")
+    return " versus ".join(scenarios.described(model, own) for own in (values, versus)), weights
 
 
 def _one_effect(
-    model: RegressionModel, kind: str, label: str, found: Mapping[str, Any], text: str
+    model: RegressionModel,
+    kind: str,
+    label: str,
+    found: Mapping[str, Any],
+    fewest: float,
+    text: str,
 ) -> Summary:
     measure = model.family.measure
     table = Table(
         f"{kind} for {model.outcome}",
         [Column(kind), Column(measure.header(model.confidence)), Column("P value")],
-        [Row([label, *measure.cells(found)[0]])],
+        [Row([label, *measure.cells(found, fewest)[0]])],
         [model.sample_note, text, *model.notes],
     )
     numbers = pd.DataFrame({"term": [label], **measure.shown(found)})

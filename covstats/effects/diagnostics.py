@@ -116,7 +116,13 @@ def influence(model: RegressionModel) -> Summary:
             Column(f"Rows over {_LARGE_SHIFT} SE"),
         ],
         [
-            Row([labels[j], Number(size), Count(copies[np.abs(shifts[:, j]) > _LARGE_SHIFT].sum())])
+            Row(
+                [
+                    labels[j],
+                    Number(size, fewest=1),
+                    Count(copies[np.abs(shifts[:, j]) > _LARGE_SHIFT].sum()),
+                ]
+            )
             for j, size in largest.items()
         ],
         [model.sample_note, f"{text} SE, standard errors."],
@@ -174,6 +180,7 @@ def residuals(model: RegressionModel, against: str | None) -> Summary:
             for i in (10, 30, 50, 70, 90)
         ],
         [model.sample_note, key],
+        fewest=1,  # its range, and the trend near either end, are single patients'
     )
 
     def draw() -> Figure:

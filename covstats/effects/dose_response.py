@@ -18,6 +18,7 @@ from covstats.errors import OptionError
 from covstats.formula import DesignTerm, Name, Variable
 from covstats.prose import in_sentence, percent
 from covstats.render import REFERENCE, Column, PValue, Row, Table
+from covstats.render.style import Style
 from covstats.result import Method, Summary
 
 if TYPE_CHECKING:
@@ -57,15 +58,17 @@ def dose_response(
         others = {name: [value] * (len(values) + 1) for name, value in given.items()}
         changes: dict[str, Any] = {**others, column: np.append(base, values)}
         remedy = "Give its value, as in given={'name': value}."
-        return scenarios.differences(model, changes, remedy).wald(confidence)
+        weights = scenarios.differences(model, changes, remedy)
+        return model.coefficients("This effect").combine(weights).wald(confidence)
 
     found, tests = effects(points), _tests(model, column, variables)
+    fewest = model.support.of_columns(scenarios.made_from(model, column), model.design)
     rows = [
         Row([f"{value:,.15g}", *([REFERENCE] if value == base else cells)])
-        for value, cells in zip(points, measure.cells(found), strict=True)
+        for value, cells in zip(points, measure.cells(found, fewest), strict=True)
     ]
     p_values = {name: test.p_value for name, test in zip(_TESTS.values(), tests, strict=False)}
-    rows += [Row([name, "", PValue(p_value)]) for name, p_value in p_values.items()]
+    rows += [Row([name, "", PValue(p_value, fewest)]) for name, p_value in p_values.items()]
     along = in_sentence(label)
     text = f"{measure.name}s along {along} were estimated against a reference of {base:,.15g}"
     text += f", at {scenarios.described(model, given)}." if given else "."
@@ -80,15 +83,22 @@ def dose_response(
     ]
     columns = [Column(header) for header in (label, measure.header(confidence), "P value")]
 
-    def draw() -> Figure:
+    def plot() -> Figure:
+        from covstats.render.figure import in_style
+
+        return in_style(draw, None).resting_on(fewest)
+
+    def draw(style: Style) -> Figure:
         from covstats.render.effect_plots import effect_curve
 
-        low, high = np.quantile(observed, [0.01, 0.99])
+        tail = min(max(0.01, style.suppress_below / len(observed)), 0.5)
+        low, high = np.quantile(observed, [tail, 1 - tail])
         grid = np.union1d(np.linspace(min(low, base), max(high, base), 200), base)
         curve = measure.shown(effects(grid))
+        span = "between the 1st and 99th centiles" if tail == 0.01 else "short of the extremes"
         band = (
-            f"The band is the pointwise {percent(confidence)} confidence interval, between the "
-            "1st and 99th centiles. Bars show the distribution of the patients."
+            f"The band is the pointwise {percent(confidence)} confidence interval, {span}. "
+            "Bars show the distribution of the patients."
         )
         return effect_curve(
             grid,
@@ -101,6 +111,7 @@ def dose_response(
             x_label=label,
             y_label=f"{measure.name} ({percent(confidence)} CI)",
             notes=[*notes, band],
+            style=style,
         )
 
     return DoseResponse(
@@ -108,7 +119,7 @@ def dose_response(
         Table(title, columns, rows, notes),
         model.telling(Method("inference", text)),
         ("adjusted_estimates",),
-        draw,
+        plot,
         _tests=tidy_tests([*_TESTS][: len(tests)], tests),
     )
 

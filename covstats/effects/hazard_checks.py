@@ -71,10 +71,13 @@ def proportional_hazards(model: RegressionModel, transform: TimeScale) -> Summar
         f"with time, on the {_SCALES[transform]} scale"
     )
     text += ", pooled over the imputations." if model.each[1:] else "."
+    terms = model.support.of_terms(model.design)
+    behind = [terms[name] for name in groups]
     table = table_of_tests(
         f"Tests of proportional hazards for {model.outcome}",
         [*(labels[name] for name in groups), "All terms"],
         tests,
+        [*behind, min(behind)],
         [text, "A small P value suggests that the hazard ratio changes over follow-up."],
         drifts.uses_f,
     )

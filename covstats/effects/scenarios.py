@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort, preparation
-from covstats.core.parameters import Parameters
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
+from covstats.core.support import levels_of
 from covstats.engine.blocks import Array
 from covstats.errors import FitError, OptionError, examples, suggestion
 from covstats.formula import (
@@ -81,8 +81,8 @@ def described(model: RegressionModel, values: Mapping[str, Any]) -> str:
     return listing(f"{label_of_column(model, k)} {level_name(v)}" for k, v in values.items())
 
 
-def differences(model: RegressionModel, changes: Changes, remedy: str) -> Parameters:
-    """The linear predictor of a patient with each set of values but the first, less the first."""
+def differences(model: RegressionModel, changes: Changes, remedy: str) -> Array:
+    """The design's row for a patient with each set of values but the first, less the first."""
     changes = {column_named(model, name): values for name, values in changes.items()}
     varied = [name for name in changes if variables_of(model, name) and len(set(changes[name])) > 1]
     moved = {name for column in varied for name in made_from(model, column)}
@@ -105,7 +105,13 @@ def differences(model: RegressionModel, changes: Changes, remedy: str) -> Parame
     x, weights = rows.matrix(), np.zeros((size - 1, model.design.width))
     for name, span in design.spans.items():
         weights[:, model.design.spans[name]] = x[1:, span] - x[0, span]
-    return model.coefficients("This effect").combine(weights)
+    return weights
+
+
+def fewest(model: RegressionModel, weights: Array) -> Array:
+    """The smallest count behind each combination of the coefficients."""
+    behind = np.where(weights != 0, model.support.of_coefficients(model.design), np.inf)
+    return behind.min(axis=1, initial=model.support.overall)
 
 
 def _unset(model: RegressionModel, columns: Sequence[str], given: set[str]) -> set[str]:
@@ -145,6 +151,16 @@ class Exposure:
         if not 2 <= len(levels) <= MAX_LEVELS:
             raise OptionError(f"Compare 2 to {MAX_LEVELS} values of {column}, not {len(levels):,}.")
         return cls(column, label_of_column(model, column), levels, values)
+
+    def fewest(self, model: RegressionModel) -> Array:
+        """The smallest count behind each value."""
+        support, (variable, *others) = model.support, variables_of(model, self.column, strata=True)
+        known = dict(zip(levels_of(variable), support.by_level(variable), strict=False))
+        crossed = any(t.variables[1:] and variable in t.variables for t in model.design.terms)
+        if others or crossed or not set(self.levels) <= set(known):
+            columns = made_from(model, self.column)
+            known = dict.fromkeys(self.levels, support.of_columns(columns, model.design))
+        return np.minimum([known[level] for level in self.levels], support.categories)
 
     def scenarios(self, model: SingleRegression) -> list[DesignRows]:
         """The fitted rows, with everyone at each value."""

@@ -12,7 +12,7 @@ from covstats.core.coefficient_table import Block, lay_out
 from covstats.core.exposure import Focus, Only, variables_named
 from covstats.core.measure import exponentiated, forest
 from covstats.core.regression_model import RegressionModel
-from covstats.prose import band_in_words, listing
+from covstats.prose import band_in_words, joined, listing
 from covstats.render import Column, Row, Table
 from covstats.result import Exhibit, Finding, Record, Result
 
@@ -38,10 +38,10 @@ class SideBySide(Result):
         first, *others = footnotes.values()
         shared = [note for note in first if all(note in own for own in others)]
         particular = {
-            name: " ".join(note for note in own if note not in shared)
+            name: joined(" ", (note for note in own if note not in shared))
             for name, own in footnotes.items()
         }
-        notes = [*(f"{name}: {text}" for name, text in particular.items() if text), *shared]
+        notes = [*(f"{name}: " + text for name, text in particular.items() if text), *shared]
         if len({fit.n for fit in fits}) > 1:
             notes.append(
                 "The models use different rows, which can also make their estimates differ."

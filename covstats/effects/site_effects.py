@@ -11,6 +11,7 @@ from covstats.core.model_frame import tally
 from covstats.core.parameters import Parameters
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
+from covstats.core.support import patients_behind
 from covstats.errors import OptionError
 from covstats.prose import in_sentence
 from covstats.render import Column, Row, Table
@@ -31,10 +32,12 @@ def sites(model: RegressionModel) -> Summary:
         raise OptionError("The frailties are patients' own, and no table lists patients.")
     check_grouping(model.each[0].rows.cohort, sites.name, sites.data, model.each[0].rows.rows)
     found = model.pooled(_effects).wald(model.confidence)
-    counts = model.count_cells(
-        [tally(one.rows, sites.data, len(sites.levels)) for one in model.each]
+    behind = patients_behind(model.each[0].rows, sites.data, len(sites.levels), model.kind)
+    tallies = [tally(one.rows, sites.data, len(sites.levels)) for one in model.each]
+    counts, cells = (
+        model.count_cells(tallies, behind[0].tolist()),
+        measure.cells(found, behind.min(axis=0)),
     )
-    cells = measure.cells(found)
     rows = [
         Row([sites.levels[k], counts[k], cells[k][0]])
         for k in np.argsort(found["estimate"], kind="stable").tolist()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def standardise(
         from covstats.render.forest import forest_plot
 
         rows = [Row(row.cells[:2], row.indent, row.heading) for row in table.rows]
-        alone = Table(title, table.columns[:2], rows, notes)
+        alone = replace(table, columns=table.columns[:2], rows=rows)
         return forest_plot(alone, axis_label=f"Standardised {quantity}", log=False, null=None)
 
     numbers = _tidy(found, exposure.levels, model.categories)
@@ -136,17 +137,23 @@ def _table(
     title: str,
     notes: list[str],
 ) -> Table:
-    quantity = next(iter(found))
+    quantity, own = next(iter(found)), exposure.fewest(model)
+    compared = np.minimum(own[1:], own[0])
 
     def cells(measure: str, k: int) -> list[Cell]:
         share = quantity in _SHARES and measure != "ratio"
         triples: Array = np.array([found[measure][name][k] for name in INTERVAL]).T
-        estimates = [Estimate(a, b, c, percent=share) for a, b, c in triples.tolist()]
+        estimates = [
+            Estimate(a, b, c, percent=share, fewest=n)
+            for (a, b, c), n in zip(
+                triples.tolist(), own if measure == quantity else compared, strict=True
+            )
+        ]
         return [*estimates] if measure == quantity else [REFERENCE, *estimates]
 
     rows = []
     for k, category in enumerate(model.categories or [""]):
-        p_values: list[Cell] = ["", *map(PValue, found["difference"]["p_value"][k])]
+        p_values: list[Cell] = ["", *map(PValue, found["difference"]["p_value"][k], compared)]
         body = zip(
             exposure.levels, *(cells(measure, k) for measure in found), p_values, strict=True
         )

@@ -15,6 +15,7 @@ from covstats.core.model_frame import ModelFrame, tally
 from covstats.core.parameters import Numbers, Parameters
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
+from covstats.core.support import patients_behind
 from covstats.effects import scenarios
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError
@@ -44,6 +45,7 @@ class _Subgroups(NamedTuple):
     effects: Numbers  # by subgroup, then by coefficient of the exposure
     p_value: float
     n: int
+    fewest: Array  # by subgroup, then by level of the exposure
 
 
 def subgroups(model: RegressionModel, name: str, by: str | Sequence[str]) -> Summary:
@@ -57,13 +59,14 @@ def subgroups(model: RegressionModel, name: str, by: str | Sequence[str]) -> Sum
         raise OptionError('by must name subgroups, as in by=["sex", "age >= 65"].')
     arms = list(exposure.levels or (("No", "Yes") if exposure.binary else ("",)))
     compared = [f"{arm} vs {arms[0]}" for arm in arms[1:]] or ["Per unit"]
-    everyone, overall = (
-        model.count_cells(_tallies(model, exposure)),
-        model.numbers_of(exposure.name),
-    )
+    tallies, behind = _tallies(model, exposure)
+    everyone = model.count_cells(tallies, behind[0].tolist())
+    overall = model.numbers_of(exposure.name)
     if len(overall["estimate"]) != len(compared):
         raise OptionError(f"{name} has no reference level. Keep the model's intercept.")
-    groups = [_Subgroups("", "Overall", [""], everyone, overall, np.nan, model.n)]
+    groups = [
+        _Subgroups("", "Overall", [""], everyone, overall, np.nan, model.n, behind.min(axis=0))
+    ]
     groups += [_within(model, exposure, factor) for factor in factors]
     parts = [
         pd.DataFrame(
@@ -144,7 +147,7 @@ def _within(model: RegressionModel, exposure: Variable, factor: str) -> _Subgrou
     refit = model.refitted(lambda one: _nested(one, exposure, factor))
     nested = refit.design.terms[-1]
     group, effects = nested.variables[1], refit.numbers_of(nested.name)
-    tallies, size = _tallies(refit, exposure, group), len(group.levels)
+    (tallies, behind), size = _tallies(refit, exposure, group), len(group.levels)
     parameters = refit.parameters.take(refit.positions(nested.name))
     known = parameters.estimable | parameters.unbounded
     if exposure.levels:  # with no patient at the reference, the other levels have no comparison
@@ -154,8 +157,10 @@ def _within(model: RegressionModel, exposure: Variable, factor: str) -> _Subgrou
         known &= compared
         effects = {name: np.where(compared, column, np.nan) for name, column in effects.items()}
     p_value = _equality(parameters, known.reshape(size, -1))
-    counts = refit.count_cells(tallies)
-    return _Subgroups(factor, group.label, group.levels, counts, effects, p_value, refit.n)
+    counts = refit.count_cells(tallies, behind[0].tolist())
+    return _Subgroups(
+        factor, group.label, group.levels, counts, effects, p_value, refit.n, behind.min(axis=0)
+    )
 
 
 def _equality(effects: Parameters, known: Array) -> float:
@@ -171,20 +176,25 @@ def _equality(effects: Parameters, known: Array) -> float:
 
 def _tallies(
     model: RegressionModel, exposure: Variable, group: Variable | None = None
-) -> list[Array]:
-    arms, found = len(exposure.levels) or 1 + exposure.binary, []
+) -> tuple[list[Array], Array]:
+    """The `tally` of each fit, and the least `patients_behind` in any."""
+    arms, found, behind = len(exposure.levels) or 1 + exposure.binary, [], []
+    size = arms * (len(group.levels) if group else 1)
     for data in (one.rows for one in model.each):
         codes: Any = data.values[exposure.name].data[data.rows] if arms > 1 else np.zeros(data.n)
         if group:
             codes = codes + data.values[group.name].data[data.rows] * np.intp(arms)
-        found.append(tally(data, codes, arms * (len(group.levels) if group else 1)))
-    return found
+        found.append(tally(data, codes, size))
+        behind.append(patients_behind(data, codes, size, model.kind))
+    return found, np.min(behind, axis=0)
 
 
 def _rows(model: RegressionModel, group: _Subgroups, width: int) -> Iterator[Row]:
-    estimates = [estimate for estimate, _ in model.family.measure.cells(group.effects)]
+    arms = group.fewest.reshape(len(group.levels), -1)
+    fewest = np.minimum(arms[:, 1:], arms[:, :1]) if arms.shape[1] > 1 else arms
+    estimates = [cell for cell, _ in model.family.measure.cells(group.effects, fewest.ravel())]
     if group.name:
-        p_value = "" if np.isnan(group.p_value) else PValue(group.p_value)
+        p_value = "" if np.isnan(group.p_value) else PValue(group.p_value, arms.min())
         yield Row([group.label, *[""] * (width - 2), p_value], heading=True)
     counts, effects = (
         np.array(cells, object).reshape(len(group.levels), -1)

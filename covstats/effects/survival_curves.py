@@ -48,6 +48,7 @@ def predicted_curves(
         pd.Series(labels, cohort.index.to_flat_index(), name="row"),
         _times_to_draw(model, np.max, costly=model.robust),
         times,
+        np.full(len(cohort), model.support.least),
         heading="Profile",
         title=f"Predicted survival ({model.outcome}){standardisation.net_of_other_causes(model)}",
         notes=[f"With {percent(model.confidence)} confidence intervals{scale}."],
@@ -82,6 +83,7 @@ def adjusted_curves(
         ),
         _times_to_draw(model, np.min, costly=True),
         times,
+        exposure.fewest(model),
         heading="Group",
         title=f"Adjusted survival ({model.outcome}){net}, by {label}",
         notes=[model.sample_note, f"{text} {bands}", *model.notes],
@@ -119,12 +121,20 @@ def _times_to_draw(model: RegressionModel, last: Callable[..., float], costly: b
     return np.unique(times[times.searchsorted(np.linspace(0, end, most), "right") - 1])
 
 
+def _round_times(end: float) -> Array:
+    """Up to five for a table, since the times of events and the end are single patients' own."""
+    steps = np.outer(10.0 ** np.arange(-9, 12), [1, 2, 5]).ravel()
+    step = steps[steps > end / 6].min(initial=steps[-1])
+    return step * np.arange(1, end // step + 1) if end >= step else np.zeros(1)
+
+
 def _curves(
     model: RegressionModel,
     survival: Callable[[Array], Array],
     labels: pd.Series,
     every_step: Array,
     times: Sequence[float] | None,
+    fewest: Array,
     *,
     heading: str,
     title: str,
@@ -141,21 +151,34 @@ def _curves(
     numbers = pd.DataFrame(limits.reshape(-1, 3), columns=["survival", "conf_low", "conf_high"])
     numbers.insert(0, labels.name, labels.index.repeat(len(grid)))
     numbers.insert(1, "time", np.tile(grid, len(labels)))
-    shown = np.arange(len(grid))
+    data = model.each[0].frame.follow_up
+    exits, copies = data.outcome.times, data.sampling.copies(data.n)
     if times is None:
-        shown = np.unique(grid.searchsorted(np.linspace(0, grid[-1], 5)[1:]))
+        grid = _round_times(min(every_step[-1], np.quantile(exits, 0.95)))
+        limits = survival(grid)
+    # By each time: the events so far, or those who are still followed.
+    events = copies * (data.outcome.value > 0)
+    so_far = [min(events[exits <= time].sum(), copies[exits >= time].sum()) for time in grid]
     rows = [
-        Row([label, *(Estimate(s, low, high, percent=True) for s, low, high in curve[shown])])
-        for label, curve in zip(labels, limits, strict=True)
+        Row(
+            [
+                label,
+                *(
+                    Estimate(s, low, high, percent=True, fewest=min(n, k))
+                    for (s, low, high), k in zip(curve, so_far, strict=True)
+                ),
+            ]
+        )
+        for label, curve, n in zip(labels, limits, fewest, strict=True)
     ]
-    columns = [Column(heading), *(Column(f"{time:g}", clock) for time in grid[shown])]
+    columns = [Column(heading), *(Column(f"{time:g}", clock) for time in grid)]
 
     def draw() -> Figure:
         from covstats.render.step_plot import StepCurve, curve_plot
 
         curves = [
-            StepCurve(label, every_step, curve[:, 0], curve[:, 1], curve[:, 2], np.array([]))
-            for label, curve in zip(labels, whole(), strict=True)
+            StepCurve(label, every_step, curve[:, 0], curve[:, 1], curve[:, 2], np.array([]), n)
+            for label, curve, n in zip(labels, whole(), fewest, strict=True)
         ]
         return curve_plot(curves, caption=title, x_label=clock, y_label="Survival", notes=notes)
 

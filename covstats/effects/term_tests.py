@@ -15,6 +15,7 @@ from covstats.core.regression_model import RegressionModel
 from covstats.engine.blocks import Array
 from covstats.engine.profile_likelihood import Profile
 from covstats.errors import DataError, FormulaError, OptionError
+from covstats.prose import Passage, Text
 from covstats.result import Method, Summary
 
 # From the masks of a term's parameters and of those of the terms that contain it.
@@ -31,7 +32,14 @@ def term_tests(model: RegressionModel) -> Summary:
         tests.append(test(own & ~model.parameters.aliased, relatives & ~model.parameters.aliased))
     text = f"Each term was tested, given all terms that do not contain it, by {kind} tests."
     title = f"{kind[0].upper()}{kind[1:]} tests for {model.outcome}"
-    table = table_of_tests(title, [t.label for t in terms], tests, [text], model.parameters.uses_f)
+    table = table_of_tests(
+        title,
+        [t.label for t in terms],
+        tests,
+        [*model.support.of_terms(model.design).values()],
+        [text],
+        model.parameters.uses_f,
+    )
     numbers = tidy_tests([term.name for term in terms], tests)
     return Summary(numbers, table, model.telling(Method("inference", text)))
 
@@ -49,9 +57,14 @@ def likelihood_ratio(first: RegressionModel, second: RegressionModel) -> Summary
     statistic = max(2 * (large.maximum.loglik - small.maximum.loglik), 0)
     tests = [chi_squared(statistic, large.rank - small.rank)]
     text = "Nested models were compared by a likelihood-ratio test on the same rows."
-    notes = [f"AIC: {aic(model):,.1f} for {model.formula}." for model in (small, large)]
+    behind = large.support.of_terms(large.design)
+    fewest = min((behind[term.name] for term in added), default=large.support.least)
+    aics = (f"AIC: {aic(model):,.1f} for {model.formula}." for model in (small, large))
+    notes = [Text(Passage(note, fewest, "")) for note in aics]
     labels = [", ".join(term.label for term in added)]
-    table = table_of_tests(f"Likelihood-ratio test for {large.outcome}", labels, tests, notes)
+    table = table_of_tests(
+        f"Likelihood-ratio test for {large.outcome}", labels, tests, [fewest], notes
+    )
     numbers = tidy_tests([" + ".join(term.name for term in added)], tests)
     return Summary(numbers, table, large.telling(Method("inference", text)))
 

@@ -27,11 +27,6 @@ class Confusion:
     def n(self) -> Array:
         return self.tp + self.fp + self.fn + self.tn
 
-    @property
-    def fewest(self) -> Array:
-        """The smallest count, which a statistic of the four could give away."""
-        return np.minimum.reduce([self.tp, self.fp, self.fn, self.tn])
-
     def fraction(self, metric: str) -> tuple[Array, Array]:
         """The numerator and denominator of a metric that is a share of patients."""
         hits, misses = {

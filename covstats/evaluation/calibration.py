@@ -94,6 +94,12 @@ def binned(p: Predictions, bins: int, equal: str) -> pd.DataFrame:
     return table if p.has_events else table.drop(columns="events")
 
 
+def fewest_in_bins(p: Predictions, bins: int, equal: str) -> list[int]:
+    """The smallest count of patients behind each row of `binned`."""
+    bin_of = bin_numbers(p, bins, equal)
+    return [p.fewest_in(bin_of == code) for code in np.unique(bin_of)]
+
+
 def smooth(p: Predictions) -> pd.DataFrame:
     """Outcomes against predictions, by a spline on the scale of the link, with its 95% band.
 

@@ -13,7 +13,7 @@ from covstats.evaluation.metrics import METRICS
 from covstats.evaluation.performance_content import PerformanceContent
 from covstats.evaluation.predictions import NEAREST_CERTAINTY, Predictions
 from covstats.evaluation.scored_cohort import Part, ScoredCohort
-from covstats.prose import counted, in_sentence, in_set, listing
+from covstats.prose import counted, in_sentence, in_set, listing, phrase
 from covstats.result import Method, Record
 
 _ABBREVIATIONS = {
@@ -209,15 +209,22 @@ def optimism(scored: ScoredCohort) -> str:
         )
     others = "share a patient or cluster with the training rows"
     if scored.seen:
-        more = f", and {counted(scored.related, 'row')} more {others}" if scored.related else ""
-        return (
-            f"Performance{where} is partly apparent, and optimistic: the model was fitted to "
-            f"{scored.seen:,} of the {len(scored.rows):,} rows{more}."
+        more = phrase(", and {} more {}", counted(scored.related, "row"), others)
+        return phrase(
+            "Performance{} is partly apparent, and optimistic: the model was fitted to {} of the "
+            "{} rows{}.",
+            where,
+            scored.seen,
+            len(scored.rows),
+            more if scored.related else "",
         )
     if scored.related:
-        return (
-            f"Performance{where} is not independent, and may be optimistic: "
-            f"{scored.related:,} of the {len(scored.rows):,} rows {others}."
+        return phrase(
+            "Performance{} is not independent, and may be optimistic: {} of the {} rows {}.",
+            where,
+            scored.related,
+            len(scored.rows),
+            others,
         )
     return ""
 
@@ -227,9 +234,11 @@ def score_notes(scored: ScoredCohort, names: Sequence[str]) -> Iterator[str]:
     if not p.is_absolute and (p.horizon is not None or not p.is_survival):
         yield f"{scored.model} is not a risk from 0 to 1, so its calibration is undefined."
     elif p.is_risk and "calibration_slope" in names and 0 < (n := p.count(p.certain)) < p.count():
-        yield (
-            f"For calibration in the large and its slope, risks of exactly 0 or 1 (n = {n:,}) "
-            f"were moved to within {NEAREST_CERTAINTY} of those values."
+        yield phrase(
+            "For calibration in the large and its slope, risks of exactly 0 or 1 (n = {}) "
+            "were moved to within {} of those values.",
+            n,
+            str(NEAREST_CERTAINTY),
         )
     if p.sampling is not None:
         yield f"Rows were weighted; {size_header(p)} is unweighted."

@@ -21,6 +21,7 @@ from covstats.errors import OptionError, examples, suggestion
 from covstats.evaluation import calibration
 from covstats.evaluation.predictions import Predictions
 from covstats.render import Cell, Estimate
+from covstats.render.withholding import resting
 
 
 class Scale(NamedTuple):
@@ -108,7 +109,7 @@ class Metric:
     def cell(self, p: Predictions, value: float, *limits: float) -> Cell:
         """A value that was found in `p`, with any limits, for a table."""
         if np.isnan(value):
-            return "Undefined"
+            return resting("Undefined", self.fewest(p))
         low, high = limits[:2] or (np.nan, np.nan)
         if self.form == "share":
             return Estimate(value, low, high, percent=True, fewest=self.fewest(p))
@@ -116,10 +117,9 @@ class Metric:
 
     def fewest(self, p: Predictions) -> float:
         """The smallest count of patients that the metric could give away."""
-        if not p.has_events:
-            return p.count()
-        at_threshold = self.needs == "threshold" and self.applies(p)
-        return float(p.confusion.fewest) if at_threshold else np.inf
+        if p.has_events and self.needs == "threshold" and self.applies(p):
+            return min(p.fewest_in(p.flagged), p.fewest_in(~p.flagged))
+        return p.fewest
 
 
 def _auc(p: Predictions) -> Measured:

@@ -21,6 +21,7 @@ from covstats.formula import read_variable
 from covstats.prose import in_sentence
 from covstats.render import Cell, Column, Count, Estimate, Events, Number, Row, Table
 from covstats.render.traces import CurvePanel, Trace, Violins
+from covstats.render.withholding import resting
 from covstats.result import Method, Record, Summary
 
 if TYPE_CHECKING:
@@ -91,15 +92,25 @@ def calibration_bins(performance: PerformanceContent, bins: int, equal: str) -> 
                 parts.append(part)
                 frames.append(calibration.binned(cut, bins, equal))
                 rows.append(Row([cut.outcome.label], depth, heading=True))
-                rows += _bin_rows(frames[-1], depth + 1)
+                rows += _bin_rows(
+                    frames[-1], calibration.fewest_in_bins(cut, bins, equal), depth + 1
+                )
                 frames[-1].insert(0, "at_least", level)
             continue
         parts.append(part)
         frames.append(calibration.binned(p, bins, equal))
-        rows += _bin_rows(frames[-1], depth)
+        rows += _bin_rows(frames[-1], calibration.fewest_in_bins(p, bins, equal), depth)
         if p.is_risk:
             rows.append(
-                Row([METRICS["ece"].label, "", "", Number(METRICS["ece"].value(p), 3)], depth)
+                Row(
+                    [
+                        METRICS["ece"].label,
+                        "",
+                        "",
+                        Number(METRICS["ece"].value(p), 3, fewest=p.fewest),
+                    ],
+                    depth,
+                )
             )
     compared = "risks" if of_risks else "means"
     text = f"Observed and predicted {compared} were compared in {bins} bins of equal {equal}."
@@ -130,7 +141,7 @@ def decision(performance: PerformanceContent, thresholds: Sequence[float] | None
 
     def benefit_cells(p: Predictions, treated_from: Array) -> list[Cell]:
         counts = p.roc.sweep(treated_from)
-        fewest = np.minimum(counts.tp, counts.fp)  # the two counts that a net benefit is made of
+        fewest = (p.fewest_in(p.score >= cut) for cut in treated_from)
         pairs = zip(counts.net_benefit(grid[at]), fewest, strict=True)
         return [Number(value, 3, fewest=count) for value, count in pairs]
 
@@ -229,7 +240,10 @@ def _panels(
         CurvePanel(
             kind,
             title,
-            [replace(trace(part), label=label) for label, part in parts.items()],
+            [
+                replace(trace(part), label=label, fewest=part.predictions.fewest)
+                for label, part in parts.items()
+            ],
             reference(next(iter(parts.values())).predictions) if reference else None,
         )
         for title, parts in _grouped(performance, apart=bool(reference)).items()
@@ -252,13 +266,13 @@ def _roc_panels(performance: PerformanceContent) -> list[CurvePanel]:
     return _panels(performance, "roc", trace)
 
 
-def _bin_rows(bins: pd.DataFrame, depth: int) -> Iterator[Row]:
+def _bin_rows(bins: pd.DataFrame, fewest: Sequence[int], depth: int) -> Iterator[Row]:
     of_risks = "events" in bins
-    for own in bins.to_dict("records"):
+    for own, n in zip(bins.to_dict("records"), fewest, strict=True):
         size = Events(own["events"], own["n"]) if of_risks else Count(own["n"])
         observed = Estimate(own["observed"], own["conf_low"], own["conf_high"], percent=of_risks)
         predicted = Estimate(own["predicted"], np.nan, np.nan, percent=of_risks)
-        yield Row([f"Bin {own['bin']}", size, predicted, observed], depth)
+        yield Row([f"Bin {own['bin']}", size, resting(predicted, n), resting(observed, n)], depth)
 
 
 def _calibration_figure(shown: PerformanceContent, bins: int, equal: str) -> Figure:
@@ -270,8 +284,7 @@ def _calibration_panels(performance: PerformanceContent, bins: int, equal: str) 
     def curve(p: Predictions, **more: Any) -> Trace:
         x, y, *band = calibration.smooth(p).to_numpy().T
         table = calibration.binned(p, bins, equal)
-        n = table["n"]
-        fewest = np.minimum(table["events"], n - table["events"]) if p.has_events else n
+        fewest = calibration.fewest_in_bins(p, bins, equal)
         return Trace(x, y, band=band, bins=np.column_stack([fewest, table.iloc[:, -4:]]), **more)
 
     def trace(part: Part) -> Trace:
@@ -288,7 +301,10 @@ def _calibration_panels(performance: PerformanceContent, bins: int, equal: str) 
     panels = []
     for title, parts in _grouped(performance, apart=False).items():
         for label, part in parts.items():
-            traces = [curve(cut, label=cut.outcome.label) for cut in part.predictions.cuts]
+            traces = [
+                curve(cut, label=cut.outcome.label, fewest=cut.fewest)
+                for cut in part.predictions.cuts
+            ]
             heading = ", ".join(filter(None, [title, label])) if len(performance.drawn) > 1 else ""
             panels.append(CurvePanel("calibration", heading, traces))
     return panels

@@ -87,7 +87,8 @@ def confusion(performance: PerformanceContent) -> Summary:
     frames = [pd.DataFrame([own], columns=["tp", "fp", "fn", "tn"], dtype=kind) for own in counts]
     notes = [*captions.threshold_notes(performance), *captions.rows_notes(performance)]
     notes += captions.outcome_notes(p)
-    title, cells = captions.title(performance, "Classification"), [[*map(Count, c)] for c in counts]
+    title = captions.title(performance, "Classification")
+    cells = [_confusion_cells(part.predictions) for part in parts]
     if len(parts) == 1:
         (tp, fp, fn, tn), headers = cells[0], ("Predicted", "With the event", "Without the event")
         rows = [Row(["Positive", tp, fp]), Row(["Negative", fn, tn])]
@@ -97,6 +98,12 @@ def confusion(performance: PerformanceContent) -> Summary:
     return Summary(
         performance.stacked(parts, frames), table, captions.record(performance), ("performance",)
     )
+
+
+def _confusion_cells(p: Predictions) -> list[Cell]:
+    rows = (flag & side for flag in (p.flagged, ~p.flagged) for side in p.sides)
+    counts = zip(astuple(p.confusion), rows, strict=True)
+    return [Count(count, patients=p.patients_in(own)) for count, own in counts]
 
 
 def differences(performance: PerformanceContent) -> Summary:
@@ -165,4 +172,6 @@ def _outline(
 
 
 def size(p: Predictions) -> Cell:
-    return Events(p.count(p.observed), p.count()) if p.has_events else Count(p.count())
+    if p.has_events:
+        return Events(p.count(p.observed), p.count(), p.patients_in())
+    return Count(p.count(), patients=p.patients_in())

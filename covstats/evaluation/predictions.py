@@ -146,6 +146,30 @@ class Predictions:
             return len(self) if chosen is None else int(np.count_nonzero(chosen))
         return int(self.repeats.sum() if chosen is None else self.repeats @ (chosen != 0))
 
+    def patients_in(self, chosen: Array | None = None) -> int:
+        """As `count`, but with each patient once."""
+        if self.patients is None:
+            return self.count(chosen)
+        return len(np.unique(self.patients if chosen is None else self.patients[chosen != 0]))
+
+    def fewest_in(self, chosen: Array) -> int:
+        """Of the `chosen` rows' patients: those with the event or those without, if fewer."""
+        if not self.has_events:
+            return self.patients_in(chosen)
+        return min(self.patients_in(chosen & side) for side in self.sides)
+
+    @property
+    def sides(self) -> list[Array]:
+        """The rows with the event, and those known to be without it by any horizon."""
+        if self.is_survival and self.horizon is None:
+            return [self.observed != 0]
+        return [self.observed != 0, (self.observed == 0) & (self.weights > 0)]
+
+    @_cached
+    def fewest(self) -> int:
+        """The smallest count that every metric rests on."""
+        return self.fewest_in(np.ones(len(self), bool))
+
     @_cached
     def rows_per_patient(self) -> float:
         return 1 if self.patients is None else len(self) / len(np.unique(self.patients))

@@ -16,7 +16,7 @@ from covstats.errors import DataError, OptionError
 from covstats.evaluation.overlap import rows_of_seen_patients, seen_rows
 from covstats.evaluation.predictions import Predictions
 from covstats.formula import Name, Node, parse_formula, read_variable
-from covstats.prose import counted, in_sentence, listing
+from covstats.prose import counted, in_sentence, listing, phrase
 from covstats.result import Exclusion, Sample
 
 MAX_SUBGROUPS = 200
@@ -100,12 +100,12 @@ class ScoredCohort:
         """A sentence on the rows that were left out, if any were."""
         kinds = ("no outcome", "no prediction")
         parts = [
-            f"{counted(step.rows, 'row')} with {kind}"
+            counted(step.rows, "row") + f" with {kind}"
             for step, kind in zip(self.lost, kinds, strict=True)
             if step.rows
         ]
         where = f" in {self.cohort.name}" if self.cohort.name else ""
-        return f"The evaluation{where} left out {listing(parts)}." if parts else ""
+        return phrase("The evaluation{} left out {}.", where, listing(parts)) if parts else ""
 
     def parts(self, by: str | Sequence[str] | None = None) -> Iterator[Part]:
         """Everyone, and then each subgroup. Rows that lack a value form one of their own."""

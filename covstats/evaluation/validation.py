@@ -20,7 +20,7 @@ from covstats.evaluation.metrics import METRICS, Finding
 from covstats.evaluation.predictions import Predictions
 from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.formula.variable import Rows
-from covstats.prose import in_sentence
+from covstats.prose import Passage, Text, in_sentence, joined, phrase, several
 from covstats.render import Cell, Column, Estimate, Number, Row, Table
 from covstats.result import Exhibit, Method, Record, Result, Summary
 
@@ -131,7 +131,14 @@ class Validation(Result):
             )
         subject = "predicted risks" if p.is_risk else "predictions"
         title = f"Stability of {subject} of {captions.target(p)}"
-        notes = [f"Over {len(others):,} models from {self.scheme}, for {len(final):,} patients."]
+        notes = [
+            phrase(
+                "Over {} from {}, for {} patients.",
+                several(len(others), "model"),
+                self.scheme,
+                len(final),
+            )
+        ]
         rows = [
             Row([label, Estimate(value, np.nan, np.nan, percent=p.is_risk)])
             for label, value in measures.items()
@@ -151,7 +158,7 @@ class Validation(Result):
         p = self.final.predictions
         measures = [*captions.measures(p, self.shown), *captions.outcome_notes(p, self.shown)]
         methods = [
-            Method("validation", " ".join([text, self.method, *self.cautions])),
+            Method("validation", joined(" ", [text, self.method, *self.cautions])),
             *(Method("performance", sentence) for sentence in measures),
         ]
         return self.origin + Record(tuple(methods))
@@ -204,12 +211,17 @@ class Validation(Result):
             return []
         total = self.failed + len(self.runs.answers)
         reason, _ = self.runs.failures.most_common(1)[0]
-        return [f"Of {total:,} resamples, {self.failed:,} failed and were left out. {reason}"]
+        return [
+            Text(
+                f"Of {total:,} resamples, {self.failed:,} failed and were left out.",
+                Passage(f" {reason}", 0, ""),
+            )
+        ]  # an error may quote counts and values
 
     def notes(self, names: Sequence[str]) -> list[str]:
         p = self.final.predictions
         notes = [
-            f"Validated in {len(self.rows):,} rows by {self.scheme}. {self.method}",
+            phrase("Validated in {} rows by {}. {}", len(self.rows), self.scheme, self.method),
             self.final.loss(),
             *captions.score_notes(self.final, names),
             *captions.outcome_notes(p, names),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,7 @@ from covstats.formula.syntax import Call, Constant, Node
 from covstats.prose import in_sentence
 from covstats.render import Column, Row, Table
 from covstats.render.cells import significant
+from covstats.render.withholding import resting
 from covstats.result import Exhibit, Method, Record, Result
 from covstats.steps.calibration import LogisticCalibration
 from covstats.steps.transformation import Curve, Transformer
@@ -37,6 +38,7 @@ class Equation(Result):
     outcome: str
     notes: tuple[str, ...]
     history: Record
+    fewest: Mapping[str, float]  # behind each term; the constant's is behind the baseline too
 
     @property
     def rule(self) -> str:
@@ -58,13 +60,19 @@ class Equation(Result):
 
     def table(self) -> Table:
         rows = [
-            Row(["Constant" if term == "1" else term, significant(value, DIGITS)])
+            Row(
+                [
+                    "Constant" if term == "1" else term,
+                    resting(significant(value, DIGITS), self.fewest[term]),
+                ]
+            )
             for term, value in self.terms.itertuples(index=False)
         ]
         if self.written.meaning:
             rows.append(Row([self.written.meaning], heading=True))
             rows += [
-                Row([c.label, significant(c.value, DIGITS)], indent=1) for c in self.written.cases
+                Row([c.label, resting(significant(c.value, DIGITS), self.fewest["1"])], indent=1)
+                for c in self.written.cases
             ]
         columns = [Column("Term"), Column("Coefficient")]
         return Table(f"The full equation for {self.outcome}", columns, rows, self.notes)
@@ -83,8 +91,10 @@ def equation(model: Model, times: Sequence[float] | float | None) -> Equation:
     )
     written = written_rule(model, grid)
     terms: dict[str, float] = {}
-    for term, value in _terms(model, linear):
+    fewest: dict[str, float] = {}
+    for term, value, count in _terms(model, linear):
         terms[term] = terms.get(term, 0) + value
+        fewest[term] = min(fewest.get(term, count), count)
     rule = written.rule
     terms["1"] += written.shift
     if isinstance(calibration, LogisticCalibration):
@@ -129,6 +139,7 @@ def equation(model: Model, times: Sequence[float] | float | None) -> Equation:
         model.outcome,
         tuple(notes),
         model.telling(Method("prediction", "The model's full equation is given.")),
+        fewest,
     )
 
 
@@ -173,23 +184,29 @@ def horizons(model: Model, times: Sequence[float] | float | None) -> Array:
     return checked_times(times)
 
 
-def _terms(model: Model, linear: LinearPredictor) -> Iterator[tuple[str, float]]:
+def _terms(model: Model, linear: LinearPredictor) -> Iterator[tuple[str, float, float]]:
+    """Each expression, its coefficient, and the smallest count behind that."""
+    support = model.support
+    behind = support.of_coefficients(linear.design)
     curves = [c for step in model.learnt if isinstance(step, Transformer) for c in step.curves]
-    yield "1", float(linear.constant)
+    yield "1", float(linear.constant), support.of_baseline(linear.design)
     for term in linear.design.terms:
         totals: dict[str, float] = {}
+        fewest: dict[str, float] = {}
+        span = linear.design.spans[term.name]
         pieces = [
             _pieces(*pair, curves) for pair in zip(term.variables, term.every_level, strict=True)
         ]
         columns = itertools.product(*pieces[::-1])  # as in the design, the first changes fastest
-        for column, beta in zip(
-            columns, linear.beta[0, linear.design.spans[term.name]], strict=True
-        ):
+        for column, beta, count in zip(columns, linear.beta[0, span], behind[span], strict=True):
             for product in itertools.product(*(piece.items() for piece in column[::-1])):
                 name = " * ".join(text for text, _ in product if text != "1") or "1"
                 totals[name] = totals.get(name, 0) + beta * math.prod(w for _, w in product)
-        yield from ((name, total) for name, total in totals.items() if total)
-    yield from ((_written(offset.expression), 1.0) for offset in linear.design.offsets)
+                fewest[name] = min(fewest.get(name, count), count)
+        yield from ((name, total, fewest[name]) for name, total in totals.items() if total)
+    yield from (
+        (_written(offset.expression), 1.0, support.overall) for offset in linear.design.offsets
+    )
 
 
 def _pieces(variable: Variable, every_level: bool, curves: list[Curve]) -> list[dict[str, float]]:

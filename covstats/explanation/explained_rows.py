@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,11 +12,13 @@ import pandas as pd
 from covstats.cohort import Cohort
 from covstats.core.model import Model
 from covstats.core.predictor import LinearPredictor
+from covstats.describe.per_patient import Patients
 from covstats.engine.blocks import Array
 from covstats.errors import DataError
 from covstats.explanation.shapley import Predict
 from covstats.formula import Design, columns_in
-from covstats.prose import counted
+from covstats.formula.values import settled
+from covstats.prose import counted, phrase
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,14 @@ class ExplainedRows:
     def weights(self) -> Array:
         weights = self.given.weights()
         return np.ones(len(self.given)) if weights is None else np.nan_to_num(weights)
+
+    def patients(self, rows: Array) -> int:
+        """Those with any of the rows under a mask."""
+        return self._patients.among(rows)
+
+    @functools.cached_property
+    def _patients(self) -> Patients:
+        return Patients.of(self.given.repeating_patients, len(self.given))
 
     @classmethod
     def of(
@@ -70,10 +81,30 @@ class ExplainedRows:
             )
         description = counted(len(complete), "row")
         if len(drawn) < len(order):
-            description = f"{how} of {len(complete):,} of {len(data):,} rows (seed {seed})"
+            description = phrase(
+                "{} of {} of {} rows (seed {})", how, len(complete), len(data), str(seed)
+            )
         elif lost := len(data) - len(complete):
-            description += f" ({counted(lost, 'row')} with missing values left out)"
+            description += phrase(" ({} with missing values left out)", counted(lost, "row"))
         return cls(given.take(complete), prepared.take(complete), description)
+
+
+def fewest_behind(
+    model: Model, names: Iterable[str], rows: ExplainedRows | None = None
+) -> dict[str, float]:
+    """For each column: the smallest count among the training patients, and among any `rows`."""
+    design, found = model.linear.design if model.linear else None, {}
+    for name in names:
+        found[name] = model.support.of_columns([name], design)
+        if rows is not None and name in rows.given.columns:
+            values = settled(rows.given.values(name))
+            known = values.data[~values.missing]
+            is_factor = values.kind != "number" or np.isin(known, (0, 1)).all()
+            groups = (
+                (values.data == x for x in np.unique(known)) if is_factor else [~values.missing]
+            )
+            found[name] = min([found[name], *map(rows.patients, groups)])
+    return found
 
 
 def sample(count: int, most: int, seed: int) -> Array:

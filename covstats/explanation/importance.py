@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from covstats.prose import Passage, Text
 from covstats.render import Cell, Column, Number, Row, Table
 from covstats.render.cells import significant
 from covstats.result import Exhibit, Record, Result
@@ -24,6 +25,7 @@ class Importance(Result):
     """Variables in order, by one measure."""
 
     numbers: pd.DataFrame  # as `ranked` makes them
+    fewest: Mapping[str, float]  # behind each variable
     outcome: str
     measure: str
     notes: tuple[str, ...]
@@ -48,8 +50,9 @@ class Importance(Result):
 
         shown = self.numbers[:top].dropna()
         return bar_plot(
-            [str(label) for label, _ in self._cells(len(shown))],
+            [self._label(row) for row in shown.itertuples()],
             shown["estimate"].to_numpy(),
+            shown["variable"].map(self.fewest).to_numpy(),
             caption=self._title,
             axis_label=self.measure,
             origin=self.origin,
@@ -66,13 +69,18 @@ class Importance(Result):
     def _title(self) -> str:
         return f"Importance of the predictors of {self.outcome}"
 
+    def _label(self, row: Any) -> str:
+        if not row.contrast:
+            return row.label
+        return Text(row.label, Passage(f": {row.contrast}", self.fewest[row.variable], ""))
+
     def _cells(self, top: int | None) -> list[list[Cell]]:
         shown = self.numbers[:top]
         decimals = 2 if self.origin == 1 else significant(shown["estimate"].abs().max()).decimals
         return [
             [
-                f"{row.label}: {row.contrast}" if row.contrast else row.label,
-                Number(row.estimate, decimals),
+                self._label(row),
+                Number(row.estimate, decimals, fewest=self.fewest[str(row.variable)]),
             ]
             for row in shown.itertuples()
         ]
@@ -123,6 +131,9 @@ class Importances(Result):
             [labels[variable] for variable in order[:top]],
             list(self.rankings),
             scaled.loc[order[:top]].to_numpy() / 100,
+            pd.DataFrame([one.fewest for one in self.rankings.values()])
+            .T.loc[order[:top]]
+            .to_numpy(),
             caption="Importance of the predictors across models",
             notes=[*notes, *_cut_short(top, len(order))],
         )
@@ -138,7 +149,7 @@ class Importances(Result):
         sharing: dict[str, list[str]] = {}
         for name, one in self.rankings.items():
             sharing.setdefault(one.notes[0], []).append(name)
-        return [f"{', '.join(names)}. {note}" for note, names in sharing.items()]
+        return [f"{', '.join(names)}. " + note for note, names in sharing.items()]
 
 
 def ranked(

@@ -15,6 +15,7 @@ from covstats.explanation import trees
 from covstats.explanation.explained_rows import (
     ExplainedRows,
     columns_of,
+    fewest_behind,
     labels_of,
     one_line,
     one_output,
@@ -27,6 +28,7 @@ from covstats.explanation.shapley import Predict, with_only
 from covstats.formula import Outcome
 from covstats.formula.values import settled
 from covstats.parallel import run_jobs
+from covstats.prose import phrase
 from covstats.result import Method
 from covstats.steps.calibration import LogisticCalibration
 
@@ -76,7 +78,7 @@ def by_gain(model: Model, data: Cohort | None) -> Importance:
         )
     numbers = ranked(labels_of(model, data, shares.index), shares.to_numpy())
     text = "Importance was each variable's share of the gain from all splits in the trees."
-    return _result(model, numbers, "Share of gain", text)
+    return _result(model, numbers, fewest_behind(model, shares.index), "Share of gain", text)
 
 
 def by_ratio(model: Model, data: Cohort) -> Importance:
@@ -84,7 +86,9 @@ def by_ratio(model: Model, data: Cohort) -> Importance:
     if not (linear and linear.ratio):
         raise OptionError('Only a regression has odds or hazard ratios. Use "permutation".')
     profiles = Profiles.of(model, linear, data)
-    contrasts, found = zip(*(_contrast(profiles, r) for r in profiles.ranges.values()), strict=True)
+    contrasts, found, ends = zip(
+        *(_contrast(profiles, r) for r in profiles.ranges.values()), strict=True
+    )
     labels = {name: own.label for name, own in profiles.ranges.items()}
     infinite = columns_of(
         linear.only([t for t in linear.design.terms if t.name in linear.unbounded]).design
@@ -97,7 +101,8 @@ def by_ratio(model: Model, data: Cohort) -> Importance:
         "quartiles of a number, or between a factor's reference and the level furthest from it."
     )
     numbers = ranked(labels, np.exp(logs), np.abs(logs), list(contrasts))
-    return _result(model, numbers, linear.ratio, text, origin=1)
+    fewest = {k: min(profiles.fewest[k], n) for k, n in zip(labels, ends, strict=True)}
+    return _result(model, numbers, fewest, linear.ratio, text, origin=1)
 
 
 def by_permutation(
@@ -132,13 +137,15 @@ def by_permutation(
 
     loss = quality(predict(rows.prepared)) - np.array(run_jobs(after_shuffling, names, "Shuffling"))
     change = "rise in mean squared error" if predicts_number(model) else f"fall in {measure}"
-    text = f"Importance was the {change} when a variable was shuffled, in {rows.description}"
+    text = f"Importance was the {change} when a variable was shuffled, in " + rows.description
     text += f", averaged over {repeats} shuffles." if repeats > 1 else "."
     everyone = np.arange(len(rows.given))
     if any(seen_rows(old, rows.given, model.columns, everyone) for old in model.fitted_to):
         text += " They include training rows, so it is apparent importance."
     numbers = ranked(labels_of(model, data, names), loss)
-    return _result(model, numbers, change[0].upper() + change[1:], text)
+    return _result(
+        model, numbers, fewest_behind(model, names, rows), change[0].upper() + change[1:], text
+    )
 
 
 def by_auc(model: Model, data: Cohort, most: int, seed: int) -> Importance:
@@ -158,20 +165,35 @@ def by_auc(model: Model, data: Cohort, most: int, seed: int) -> Importance:
         return discrimination(own, score.astype(float), weights=weights)
 
     found = np.array([alone(name) for name in model.formula.columns])
-    text = (
-        f"Importance was the distance from 0.5 of each variable's own {measure}, in "
-        f"{rows.description}, with the levels of a factor in the order of their event rates."
+    text = phrase(
+        "Importance was the distance from 0.5 of each variable's own {}, in {}, with the levels "
+        "of a factor in the order of their event rates.",
+        measure,
+        rows.description,
     )
     numbers = ranked(labels_of(model, data, model.formula.columns), found, np.abs(found - 0.5))
-    return _result(model, numbers, f"{measure} alone", text, origin=0.5)
+    return _result(
+        model,
+        numbers,
+        fewest_behind(model, model.formula.columns, rows),
+        f"{measure} alone",
+        text,
+        origin=0.5,
+    )
 
 
 def _result(
-    model: Model, numbers: pd.DataFrame, measure: str, text: str, origin: float = 0
+    model: Model,
+    numbers: pd.DataFrame,
+    fewest: dict[str, float],
+    measure: str,
+    text: str,
+    origin: float = 0,
 ) -> Importance:
     history = model.telling(Method("explanation", text))
     return Importance(
         numbers=numbers,
+        fewest=fewest,
         outcome=model.outcome,
         measure=measure,
         notes=(text,),
@@ -205,13 +227,14 @@ def _has_both(outcome: Outcome) -> bool:
     return bool(outcome.value.any() and (outcome.time is not None or not outcome.value.all()))
 
 
-def _contrast(profiles: Profiles, own: Range) -> tuple[str, float]:
-    """In words, and as a difference in the linear predictor."""
-    values = own.values if own.levels else own.at(0.25, 0.75)
-    if not own.levels and values[0] == values[1]:
-        values = own.at(0, 1)
+def _contrast(profiles: Profiles, own: Range) -> tuple[str, float, float]:
+    """In words, as a difference in the linear predictor, and with the count behind its values."""
+    values, fewest = own.values, np.inf
+    if not own.levels:
+        shares = (0.25, 0.75) if np.ptp(own.at(0.25, 0.75)) else (0, 1)
+        values, fewest = own.at(*shares), own.fewest(*shares)
     eta = profiles.predictor({own.name: values})
     far = int(np.abs(eta - eta[0]).argmax()) or len(eta) - 1
     names = own.levels or [f"{value:,.12g}" for value in values]
     plain = [name.lower() for name in names] == ["no", "yes"]
-    return "" if plain else f"{names[far]} vs {names[0]}", eta[far] - eta[0]
+    return "" if plain else f"{names[far]} vs {names[0]}", eta[far] - eta[0], fewest

@@ -20,6 +20,7 @@ from covstats.explanation.equation import horizons, written_predictor, written_r
 from covstats.explanation.profiles import Profiles, Range
 from covstats.render import Column, Number, Row, Table
 from covstats.render.nomogram_plot import Ruler, nomogram_plot
+from covstats.render.withholding import resting
 from covstats.result import Method, Summary
 
 MAX_RULERS = 45
@@ -89,11 +90,20 @@ def nomogram(model: Model, data: Cohort, times: Sequence[float] | float | None) 
         notes.append("Numbers run from their 1st to their 99th percentile.")
     if any(len(group) > 1 for group in groups):
         notes.append("Where a variable has several lines, use the one that fits the patient.")
+    # Every line is on one scale, so none can be shown without the others.
+    ends = (own.fewest(*_span(own)) for own in profiles.ranges.values() if not own.levels)
+    fewest = min(model.support.of_baseline(linear.design), *profiles.fewest.values(), *ends)
+    rows = [
+        row if row.heading else Row([resting(row.cells[0], fewest), row.cells[1]], 1)
+        for row in rows
+    ]
     return Summary(
         numbers,
-        Table(title, [Column("Value"), Column("Points")], rows, notes),
+        Table(title, [Column("Value"), Column("Points")], rows, notes, fewest=fewest),
         model.telling(Method("prediction", "The model was drawn as a nomogram.")),
-        draw=lambda: nomogram_plot(variables, totals, readings, caption=title, notes=notes),
+        draw=lambda: nomogram_plot(
+            variables, totals, readings, caption=title, notes=notes
+        ).resting_on(fewest),
     )
 
 
@@ -117,12 +127,17 @@ def _rulers(profiles: Profiles, group: list[Range]) -> Iterator[Ruler]:
         )
 
 
+def _span(own: Range) -> tuple[float, float]:
+    """The quantiles between which a number's line runs."""
+    return (0.01, 0.99) if np.ptp(own.at(0.01, 0.99)) else (0, 1)
+
+
 def _stretches(own: Range) -> Iterator[tuple[str, Array, list[str]]]:
     """A column's values and their ticks. One whose effect jumps has a stretch for each band."""
     if own.levels:
         yield "", own.values, list(own.levels)
         return
-    ends = own.at(0.01, 0.99) if np.ptp(own.at(0.01, 0.99)) else own.at(0, 1)
+    ends = own.at(*_span(own))
     marked = _round_numbers(ends[0], ends[1], whole=not (own.values % 1).any())
     for band in own.bands or [Band("", *ends)]:
         low, high = np.clip(ends, band.low, band.high)

@@ -15,7 +15,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError
 from covstats.explanation import cut_offs
 from covstats.explanation.cut_offs import Band
-from covstats.explanation.explained_rows import ExplainedRows, columns_of, labels_of
+from covstats.explanation.explained_rows import ExplainedRows, columns_of, fewest_behind, labels_of
 from covstats.formula import columns_in
 from covstats.formula.values import settled
 
@@ -31,6 +31,7 @@ class Range:
     values: Any
     levels: tuple[str, ...] = ()  # the reference first
     bands: tuple[Band, ...] = ()  # of a number whose effect jumps at cut-offs
+    at_ends: tuple[int, int] = (0, 0)  # the patients who have a number's minimum, and its maximum
 
     def at(self, *shares: float) -> Array:
         """Quantiles, to three significant digits of the spread."""
@@ -38,6 +39,12 @@ class Range:
         found = np.quantile(self.values, shares, method="lower")
         rounded = found.round(2 - int(np.log10(spread) // 1))
         return np.where((rounded < self.values[0]) | (rounded > self.values[-1]), found, rounded)
+
+    def fewest(self, *shares: float) -> float:
+        """A quantile that is the minimum or the maximum belongs to those who have that value."""
+        found = np.quantile(self.values, shares, method="lower")
+        ends = zip(self.values[[0, -1]], self.at_ends, strict=True)
+        return min((patients for end, patients in ends if end in found), default=np.inf)
 
     @property
     def typical(self) -> Any:
@@ -51,6 +58,7 @@ class Profiles:
     ranges: dict[str, Range]
     typical: Cohort  # one row, at the reference levels and the medians
     highest: float  # the linear predictor of any real row
+    fewest: dict[str, float]  # behind each column
 
     @classmethod
     def of(cls, model: Model, linear: LinearPredictor, data: Cohort) -> Profiles:
@@ -59,7 +67,14 @@ class Profiles:
         ranges = {name: _range(name, label, linear, rows) for name, label in labels.items()}
         middle = {name: own.typical for name, own in ranges.items()}
         typical = rows.given.take(np.zeros(1, int)).with_columns(middle)
-        return cls(model, linear, ranges, typical, linear(rows.prepared).max())
+        return cls(
+            model,
+            linear,
+            ranges,
+            typical,
+            linear(rows.prepared).max(),
+            fewest_behind(model, ranges, rows),
+        )
 
     def predictor(self, columns: dict[str, Any]) -> Array:
         """The linear predictor of the typical patient, given each row of these columns."""
@@ -96,7 +111,8 @@ def _range(name: str, label: str, linear: LinearPredictor, rows: ExplainedRows) 
         numbers = np.sort(values.data[known]).astype(float)
         bands = cut_offs.bands(name, tests, numbers) if tests else ()
         if not (tests and only_tested):
-            return Range(name, label, numbers, bands=bands)
+            low, high = (rows.patients(values.data == end) for end in numbers[[0, -1]])
+            return Range(name, label, numbers, bands=bands, at_ends=(low, high))
         bands = tuple(sorted(bands, key=lambda band: band.met))
         firsts = np.array([band.low for band in bands])
         return Range(name, label, firsts, tuple(band.name for band in bands))

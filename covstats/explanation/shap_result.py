@@ -13,9 +13,10 @@ from covstats.engine.blocks import Array
 from covstats.errors import OptionError, examples, suggestion
 from covstats.explanation.importance import MOST_SHOWN, Importance, ranked
 from covstats.formula import Values
-from covstats.prose import in_sentence
+from covstats.prose import in_sentence, phrase
 from covstats.render import Column, Number, Row, Table
 from covstats.render.cells import significant
+from covstats.render.withholding import complemented
 
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
@@ -35,6 +36,7 @@ class Explanation(Importance):
     risk: pd.Series | None  # where the scale is not already that of the risk
     features: dict[str, Values]  # each variable's own values; missing where they were imputed
     groups: dict[str, Array]  # the rows of each subgroup
+    patients: list[int]  # in each subgroup
 
     def tidy(self) -> pd.DataFrame:
         """The mean absolute SHAP value of each variable; by `group`, if there are subgroups."""
@@ -55,11 +57,20 @@ class Explanation(Importance):
         sizes = self.values[self.numbers["variable"][:top]].abs()
         means = pd.concat([sizes.mean(), *(sizes[r].mean() for r in self.groups.values())], axis=1)
         decimals = significant(means.max(axis=None)).decimals
+        fewest = [np.inf, *complemented(self.patients)]
         rows = [
-            Row([self._labels[name], *(Number(mean, decimals) for mean in own)])
+            Row(
+                [
+                    self._labels[name],
+                    *(
+                        Number(mean, decimals, fewest=min(self.fewest[name], n))
+                        for mean, n in zip(own, fewest, strict=True)
+                    ),
+                ]
+            )
             for name, own in zip(means.index, means.to_numpy(), strict=True)
         ]
-        headers = [f"{group} (n = {own.sum():,})" for group, own in self.groups.items()]
+        headers = [phrase("{} (n = {})", group, own.sum()) for group, own in self.groups.items()]
         columns = [Column(header, self.measure) for header in ("All", *headers)]
         return Table(self._title, [Column("Variable"), *columns], rows, self._notes(top))
 

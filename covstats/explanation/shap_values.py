@@ -19,6 +19,7 @@ from covstats.errors import DataError
 from covstats.explanation.explained_rows import (
     ExplainedRows,
     columns_of,
+    fewest_behind,
     labels_of,
     one_line,
     one_output,
@@ -31,6 +32,7 @@ from covstats.explanation.shapley import EXACT_UP_TO, Predict, shapley
 from covstats.explanation.trees import Trees
 from covstats.formula import Design, Values, columns_in
 from covstats.formula.values import settled
+from covstats.prose import phrase
 from covstats.result import Method, Record
 
 EXACT_ROWS, SAMPLED_ROWS = 2_000, 300
@@ -64,7 +66,9 @@ def explain(
     if linear:
         background = _background(model, data, _BACKGROUND, seed, linear)
         shares = _of_linear(linear, rows.prepared, background, seed)
-        how = f"exactly from the linear predictor, against a background of {len(background):,} rows"
+        how = phrase(
+            "exactly from the linear predictor, against a background of {} rows", len(background)
+        )
     elif forest:
         shares = Shares(*forest.shap(rows.prepared))
         how = "exactly from the trees (TreeSHAP)"
@@ -77,18 +81,24 @@ def explain(
     if model.calibration and shares.scale in ("log-odds", _risk_scale(model, time)):
         shares, how = (
             _calibrated(shares, model),
-            f"{how}, and rescaled to the calibrated prediction",
+            how + ", and rescaled to the calibrated prediction",
         )
 
     labels = labels_of(model, data, shares.values)
     index, outcome = rows.prepared.index, model.outcome
-    text = (
-        f"SHAP values for {rows.description} were computed {how}. They are on the scale of "
-        f"{shares.scale}, and with the base value they sum to each prediction."
+    text = phrase(
+        "SHAP values for {} were computed {}. They are on the scale of {}, and with the base value "
+        "they sum to each prediction.",
+        rows.description,
+        how,
+        shares.scale,
     )
+    groups = _groups(rows.given, by)
     odds = shares.scale == "log-odds"
     return Explanation(
         numbers=ranked(labels, shares.values.abs().mean().to_numpy()),
+        fewest=fewest_behind(model, shares.values, rows),
+        patients=[rows.patients(own) for own in groups.values()],
         outcome=outcome,
         measure=f"Mean absolute SHAP value ({shares.scale})",
         notes=(text,),
@@ -101,7 +111,7 @@ def explain(
         exact=exact,
         risk=pd.Series(special.expit(shares.total), index, name="risk") if odds else None,
         features={name: _feature(rows.given, name) for name in labels},
-        groups=_groups(rows.given, by),
+        groups=groups,
     )
 
 

@@ -16,7 +16,7 @@ from covstats.engine.conditional import ConditionalLikelihood
 from covstats.engine.newton import Maximum
 from covstats.errors import DataError, FitError, FormulaError, OptionError
 from covstats.formula import Formula, ModelData
-from covstats.prose import in_sentence, listing
+from covstats.prose import in_sentence, listing, phrase
 
 MAX_CHOICES = 20_000_000  # rows times cases, added over the sets
 
@@ -76,7 +76,9 @@ class ConditionalLogistic(Family):
     def notes(self, data: ModelFrame, maximum: Maximum) -> list[str]:
         rows = data.in_memory()
         useful = len(_informative(rows)[0])
-        return [f"Of {len(rows.strata.levels):,} sets, {useful:,} had both cases and controls."]
+        return [
+            phrase("Of {} sets, {} had both cases and controls.", len(rows.strata.levels), useful)
+        ]
 
     def cautions(self, data: ModelFrame) -> list[str]:
         patients, clusters = data.sampling.patients, data.sampling.clusters

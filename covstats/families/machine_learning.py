@@ -92,7 +92,9 @@ class LearnerModel(Model):
             facts["Threshold"] = Number(self.threshold, 3)
         rows = [Row(list(fact)) for fact in facts.items()]
         columns = [Column("Setting"), Column("Value")]
-        return Table(self.sample.analysis, columns, rows, self.step_notes())
+        return Table(
+            self.sample.analysis, columns, rows, self.step_notes(), fewest=self.sample.fewest
+        )
 
     def output(self, cohort: Cohort, time: float | None) -> Array:
         rows = replay(self.design, cohort)

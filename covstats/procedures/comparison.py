@@ -164,7 +164,7 @@ class Contest(Result):
     def cautions(self) -> list[str]:
         shared = self._first.failure_notes
         own = ((k, c) for k, v in self.validations.items() for c in v.cautions if c not in shared)
-        return [*shared, *(f"{name}: {caution}" for name, caution in own)]
+        return [*shared, *(f"{name}: " + caution for name, caution in own)]
 
     @property
     def _first(self) -> Validation:

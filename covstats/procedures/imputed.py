@@ -19,7 +19,7 @@ from covstats.formula import Design, Formula, ModelData, columns_in
 from covstats.formula.variable import describe, observe
 from covstats.parallel import run_jobs
 from covstats.procedures.pooling import PooledRegression
-from covstats.prose import counted, in_sentence, listing, several
+from covstats.prose import counted, in_sentence, listing, phrase, several
 from covstats.result import Fact, Method, Sentence, Summary
 from covstats.steps.columns import predictor_columns
 from covstats.steps.completion import MAX_LEVELS, Completer, blocks_of, with_any_values
@@ -82,7 +82,7 @@ class Imputed(Regression):
             replace(f, imputed=True) if isinstance(f, MissingValues) else f
             for f in model.history.facts
         )
-        note = f"{fact.note} {_POOLING} Counts are averages over the imputations."
+        note = fact.note + f" {_POOLING} Counts are averages over the imputations."
         history = replace(model.history, facts=(*facts, fact))
         return replace(model, analysis=self, history=history, notes=(*model.notes, note))
 
@@ -100,18 +100,16 @@ class ChainedImputation(Fact):
     def note(self) -> str:
         if not self.values:
             return "No predictor was missing, so nothing was imputed."
-        counts = listing(f"{in_sentence(label)} (n = {n:,})" for label, n in self.values)
-        return (
-            f"Missing values of {counts}, in {counted(self.rows, 'row')}, were imputed "
-            f"{self.imputations} times by chained equations."
-        )
+        counts = listing(phrase("{} (n = {})", in_sentence(label), n) for label, n in self.values)
+        how = f"were imputed {self.imputations} times by chained equations."
+        return phrase("Missing values of {}, in {}, {}", counts, counted(self.rows, "row"), how)
 
     def sentences(self) -> Iterator[Sentence]:
         outcome = (
             "the event and the Nelson-Aalen cumulative hazard" if self.survival else "the outcome"
         )
-        account = (
-            f"{self.note} They were assumed to be missing at random. Each imputation used "
+        account = self.note + (
+            " They were assumed to be missing at random. Each imputation used "
             f"predictive mean matching with {DONORS} donors from a bootstrap sample, over "
             f"{several(self.iterations, 'iteration')}. The imputation models included the terms "
             f"of the analysis, with {outcome}."
@@ -128,7 +126,7 @@ def compare_imputed(model: PooledRegression) -> Summary:
     for column in predictor_columns(model.formula, completed):
         values, gaps = column.read(completed), column.missing(model.training)
         if (filled := gaps & ~np.isnan(values)).any():
-            found.append(Filled(column, (values[~gaps], values[filled])))
+            found.append(Filled.of(column, values, model.training, ~gaps, filled))
     text = "Observed values were compared with those of the first imputation."
     return summarised(found, model.training, Method("missing_data", text), model.record())
 

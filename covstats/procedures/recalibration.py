@@ -14,13 +14,14 @@ from covstats.cohort import Cohort
 from covstats.core.model import Model
 from covstats.core.predictor import LinearPredictor, Response
 from covstats.core.regression import Regression, SingleRegression, fit_regression
+from covstats.core.support import Support
 from covstats.engine.blocks import Array
 from covstats.errors import FitError, OptionError, check_choice
 from covstats.families.cox import Cox
 from covstats.families.glm import Logistic
 from covstats.formula import Formula, Name
 from covstats.partitions import refuse
-from covstats.prose import counted
+from covstats.prose import counted, phrase
 from covstats.render import Column, Estimate, Row, Table
 from covstats.result import Exhibit, Method, Record
 from covstats.steps.calibration import LogisticCalibration
@@ -59,10 +60,8 @@ def recalibrate(model: Model, data: Any, method: str) -> Recalibrated:
     what = "baseline hazard" if model.is_timed else "intercept"
     if sloped:
         what += " and calibration slope"
-    text = (
-        f"The model was recalibrated by estimating its {what} again in "
-        f"{counted(update.n, 'row')}{cohort.name and ' of ' + cohort.name}."
-    )
+    used = counted(update.n, "row") + (cohort.name and f" of {cohort.name}")
+    text = phrase("The model was recalibrated by estimating its {} again in {}.", what, used)
     sample = replace(update.sample, analysis=f"Recalibration for {update.outcome}")
     return Recalibrated(
         analysis=model.analysis,
@@ -126,6 +125,11 @@ class Recalibrated(Model):
         moved = self.update.centres @ self.update.maximum.beta + self.linear.constant
         return replace(self.update.baseline, shift=self.update.baseline.shift + moved)
 
+    @functools.cached_property
+    def support(self) -> Support:
+        own = self.original.support
+        return replace(own, overall=min(own.overall, self.update.support.overall))
+
     def settled(self) -> Any:
         return self.original.settled()
 
@@ -141,7 +145,9 @@ class Recalibrated(Model):
         if self.update.design.offsets:
             rows.append(Row(["Slope", "Held at 1"]))
         columns = [Column("Term"), Column("Estimate (95% CI)")]
-        return Table(self.sample.analysis, columns, rows, self.notes)
+        return Table(
+            self.sample.analysis, columns, rows, self.notes, fewest=self.update.support.overall
+        )
 
     def exhibits(self) -> list[Exhibit]:
         return [Exhibit(self.table(), ("updating",))]

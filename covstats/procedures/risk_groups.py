@@ -22,6 +22,7 @@ from covstats.families.cox import Cox
 from covstats.formula import is_call, parse, parse_formula
 from covstats.partitions import refuse
 from covstats.procedures import scoring
+from covstats.prose import Passage, Text
 from covstats.render import REFERENCE, Column, Estimate, Events, PValue, Row, Style, Table
 from covstats.result import Exhibit, Method, Record, Result
 
@@ -76,7 +77,8 @@ def _split(outcome: str, cohort: Cohort, risk: Array, threshold: float) -> RiskG
         *hazard.notes,
     ]
     if not hazard.parameters.estimable.all():
-        notes.append("The hazard ratio is not estimable, as happens when a group has no event.")
+        note = "The hazard ratio is not estimable, as happens when a group has no event."
+        notes.append(Text(Passage(note, 0, "")))
     return RiskGroups(kaplan_meier(formula).fit(cohort), hazard, tuple(notes))
 
 
@@ -110,17 +112,22 @@ class RiskGroups(Result):
             Row([_LEVELS[1], Events(high.events, high.n), ratio, PValue(high.p_value)]),
         ]
         headers = ("Group", "Events/n", "Hazard ratio (95% CI)", "Log-rank P value")
-        return Table(self._title, [*map(Column, headers)], rows, self.notes)
+        fewest = self.curves.groups.fewest().min()
+        return Table(self._title, [*map(Column, headers)], rows, self.notes, fewest=fewest)
 
     def plot(self, style: Style | None = None) -> Figure:
         """The curves, with the hazard ratio and the log-rank test above them."""
-        style, high = Style.of(style), self.tidy().iloc[1]
+        from covstats.render.figure import in_style
+
+        return in_style(self._drawn, style)
+
+    def _drawn(self, style: Style) -> Figure:
+        high = self.tidy().iloc[1]
         ratio = style.inline("HR", Estimate(*high[["hazard_ratio", "conf_low", "conf_high"]]))
-        figure = self.curves.plot(style=style)
         test = f"log-rank {style.p_text(high['p_value'])}"
         heading = f"{ratio}; {test}" if high["hazard_ratio"] > 0 else test
-        figure.axes[0].set_title(heading, loc="right", size=8.5, weight="normal")
-        figure.caption, figure.redraw = self._title, self.plot
+        figure = self.curves.drawn(style, heading)
+        figure.caption = self._title
         figure.notes = list(dict.fromkeys([*figure.notes, *self.notes]))
         return figure
 

@@ -28,7 +28,7 @@ from covstats.families.machine_learning import Learning
 from covstats.formula import Formula, ModelData, PartitionedData, is_call, term_name
 from covstats.learners.catalogue import find_learner
 from covstats.parallel import run_jobs
-from covstats.prose import in_sentence
+from covstats.prose import in_sentence, phrase
 from covstats.steps.selection import Screen, Selector
 
 Terms = frozenset[str]
@@ -156,7 +156,7 @@ class ByAIC(Stepwise):
             return 2 * (width(larger) - width(smaller))  # fewer columns never fit better
 
         chosen = self.walk(formula, kept, cost, savings=savings)
-        return chosen, f"{self.way} for the lowest AIC{_on(data)}"
+        return chosen, f"{self.way} for the lowest AIC" + _on(data)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,8 +189,8 @@ class ByAUC(Stepwise):
         metric = "AUC" if data.outcome.time is None else "C-index"
         return chosen, (
             f"{self.way} for the highest mean {metric} in stratified {self.folds}-fold "
-            f"cross-validation, each term having to add {self.gain:g}{_on(data)}"
-        )
+            f"cross-validation, each term having to add {self.gain:g}"
+        ) + _on(data)
 
     def _auc(self, data: ModelData, inner: Sequence[Resample]) -> float:
         if not data.design.terms:
@@ -259,4 +259,6 @@ class ByImportance(Selector):
 
 
 def _on(data: ModelData | PartitionedData) -> str:
-    return f", on the {data.n:,} rows that had every candidate" if data.n < data.total else ""
+    return (
+        phrase(", on the {} rows that had every candidate", data.n) if data.n < data.total else ""
+    )

@@ -58,7 +58,9 @@ class Vote(Model):
             Row([name[0].upper() + name[1:], Number(weight), Count(n), Number(predictors, 0)])
             for name, weight, n, predictors in self.tidy().itertuples(index=False)
         ]
-        return Table(self.sample.analysis, columns, rows, self.step_notes())
+        return Table(
+            self.sample.analysis, columns, rows, self.step_notes(), fewest=self.sample.fewest
+        )
 
     def output(self, cohort: Cohort, time: float | None) -> Array:
         return np.stack([voter.predict(cohort, time) for voter in self.voters], -1) @ self.weights

@@ -45,6 +45,7 @@ def signed_p_plot(
     notes = [*notes, f"Dashed lines mark {quantity} = 0.05."]
     if (withheld := np.array([Style.of(style).hides(count) for count in fewest], bool)).any():
         p_values = np.where(withheld, np.nan, p_values)
+        directions = np.where(withheld, 0, directions)
         notes.append("A test that rests on a hidden count has no bar.")
     if (p_values < _SMALLEST_P).any():
         notes.append("Bars are cut off at 300.")

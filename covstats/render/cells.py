@@ -1,4 +1,7 @@
-"""The kinds of number that a table holds. A style turns each into text."""
+"""The kinds of number that a table holds. A style turns each into text.
+
+A statistic's `fewest` is the smallest count that it rests on: see `withholding`.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ class Number:
     value: float
     decimals: int | None = None
     percent: bool = False  # a share, shown as a percentage
-    fewest: float = math.inf  # the smallest count that it would give away, where none is beside it
+    fewest: float = math.inf
 
     def text(self, style: Style) -> str:
         return (style.percent if self.percent else style.number)(self.value, self.decimals)
@@ -27,11 +30,12 @@ class Count:
     of: float | None = None
     share: float = math.nan  # instead of `of`, where the percentage is weighted
     fewest: float = math.inf  # the smallest count that such a share could give away
+    patients: float = math.inf  # where `value` counts rows or weights: whose they are
 
     def text(self, style: Style) -> str:
-        count, total = style.count(self.value), style.rounded(self.of or 0)
+        count, total = style.count(self.value, self.patients), style.rounded(self.of or 0)
         share = style.rounded(self.value) / total if total else self.share
-        if math.isnan(share) or style.hides(self.value) or style.hides(self.fewest):
+        if math.isnan(share) or style.hides(min(self.value, self.patients, self.fewest)):
             return count
         # A few patients among very many are neither none nor all of them.
         if 0 < share < 0.0005:
@@ -47,9 +51,10 @@ class Events:
 
     events: float
     total: float
+    patients: float = math.inf  # as for a Count
 
     def text(self, style: Style) -> str:
-        return f"{style.count(self.events)}/{style.count(self.total)}"
+        return "/".join(style.count(count, self.patients) for count in (self.events, self.total))
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,8 @@ class Estimate:
     decimals: int | None = None  # by default the style's, or more where those would say nothing
     percent: bool = False
     missing: str = ""  # in place of the style's mark for a NaN, such as "not reached"
-    fewest: float = math.inf  # as for a Number
+    fewest: float = math.inf
+    extremes: bool = False  # the limits are a minimum and a maximum: single patients' values
 
     def text(self, style: Style) -> str:
         value, low, high = self.parts(style)
@@ -92,7 +98,7 @@ class MeanSD:
     mean: float
     sd: float
     decimals: int | None = None
-    fewest: float = math.inf  # as for a Number
+    fewest: float = math.inf
 
     def text(self, style: Style) -> str:
         return f"{style.number(self.mean, self.decimals)} ({style.number(self.sd, self.decimals)})"
@@ -109,13 +115,13 @@ class Range:
 
     def text(self, style: Style) -> str:
         low, high = (style.number(limit, self.decimals) for limit in (self.low, self.high))
-        return MISSING if math.isnan(self.low) else style.limits(low, high)
+        return style.missing if math.isnan(self.low) else style.limits(low, high)
 
 
 @dataclass(frozen=True)
 class PValue:
     value: float
-    fewest: float = math.inf  # as for a Number
+    fewest: float = math.inf
 
     def text(self, style: Style) -> str:
         return style.p_value(self.value)

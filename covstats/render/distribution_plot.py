@@ -47,10 +47,15 @@ def distribution_plot(
     slanted = max(text_width(name, 8.5) for name in names) > (width / across - 0.6) / len(groups)
 
     key = ["Boxes show the median and quartiles; whiskers reach values within 1.5 IQR of them."]
+    if style.suppress_below:
+        key = [
+            "Boxes show the median and quartiles. Shapes leave out the most extreme values, and a "
+            "group with too few patients has none."
+        ]
     if not violins and any(len(x) > _MOST_POINTS for panel in panels for x in panel.samples):
         key.append(f"Larger groups are drawn as {_MOST_POINTS} points, evenly spaced in rank.")
     figure = new_figure(caption, width, (2.1 + 0.5 * slanted) * down + 0.3, [*key, *notes])
-    figure.shows_patients = not violins
+    figure.fewest = max(len(x) for panel in panels for x in panel.samples) if violins else 1
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(down, across, place)
         draw_shapes(axes, panel.samples, style, violins)
@@ -67,7 +72,7 @@ def draw_shapes(axes: Axes, samples: Sequence[np.ndarray], style: Style, violins
     """A shape for each sorted sample that is large enough to be shown."""
     for position, x in enumerate(samples):
         if len(x) and not style.hides(len(x)):
-            _draw_shape(axes, x, position, violins)
+            _draw_shape(axes, x, position, violins, style.suppress_below)
 
 
 def evenly_spaced(x: np.ndarray, most: int) -> np.ndarray:
@@ -75,10 +80,16 @@ def evenly_spaced(x: np.ndarray, most: int) -> np.ndarray:
     return x[np.linspace(0, len(x) - 1, min(len(x), most)).astype(int)]
 
 
-def _draw_shape(axes: Axes, x: np.ndarray, position: int, violin: bool) -> None:
+def _draw_shape(axes: Axes, x: np.ndarray, position: int, violin: bool, trim: int) -> None:
+    """With `trim`, nothing reaches beyond that many values from either end, or the quartiles."""
+    if trim:
+        low, high = np.quantile(x, [0.25, 0.75])
+        shape = x.clip(min(x[trim - 1], low), max(x[-trim], high))
+    else:
+        shape = x
     colour = series_style(position)["color"]
-    if violin and x[0] < x[-1]:
-        axes.violinplot([x], [position], widths=0.85, showextrema=False)
+    if violin and shape[0] < shape[-1]:
+        axes.violinplot([shape], [position], widths=0.85, showextrema=False)
         axes.collections[-1].set(facecolor=colour, alpha=0.55)
     elif not violin:
         points = evenly_spaced(x, _MOST_POINTS)
@@ -91,6 +102,7 @@ def _draw_shape(axes: Axes, x: np.ndarray, position: int, violin: bool) -> None:
         positions=[position],
         widths=0.12 if violin else 0.6,
         patch_artist=True,
+        whis=0 if trim else 1.5,
         showfliers=False,
         showcaps=False,
         manage_ticks=False,

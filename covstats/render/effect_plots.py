@@ -68,7 +68,7 @@ def spike_plot(
     if len(panels[0][1]) > _MAX_SPIKES:
         notes = [*notes, f"Each panel draws its {_MAX_SPIKES:,} largest."]
     figure = new_figure(caption, height=0.4 + 1.8 * down, notes=notes)
-    figure.shows_patients = True
+    figure.fewest = 1
     for position, (title, values) in enumerate(panels, 1):
         axes = figure.add_subplot(down, across, position)
         rows = np.argsort(-np.abs(values))[:_MAX_SPIKES]

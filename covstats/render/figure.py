@@ -9,7 +9,7 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ParamSpec
@@ -26,6 +26,7 @@ from covstats import atomic
 from covstats.errors import FileError, examples, warn
 from covstats.quiet import diverted, silenced
 from covstats.render.style import Style, printable, under_quarto
+from covstats.render.withholding import TOO_FEW
 
 # Okabe and Ito's palette, which stays distinct with colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -123,8 +124,9 @@ class Figure(matplotlib.figure.Figure):
     notes: Sequence[str] = ()
     redraw: Callable[[Style], Figure] | None = None  # set by figures that print numbers
     split: Callable[[], list[Figure]] | None = None  # set by figures too tall for one page
-    shows_patients: bool = False  # one mark for each patient, which no rounding can hide
+    fewest: float = math.inf  # the smallest count that it rests on: 1 with a mark for each patient
     _suppressed_below = 0
+    _unstyled: Mapping[str, str] = {}  # by a caption or note as it reads, the one with its counts
 
     text = _in_house_style(matplotlib.figure.Figure.text)
     colorbar = _in_house_style(matplotlib.figure.Figure.colorbar)
@@ -135,11 +137,23 @@ class Figure(matplotlib.figure.Figure):
     def styled(self, style: Style | str) -> Figure:
         """The figure with its printed numbers in another style, such as "lancet"."""
         chosen = Style.of(style).hiding(self._suppressed_below)
-        figure = self.redraw(chosen) if self.redraw else _with_counts_restyled(self, chosen)
-        figure.caption = chosen.prose(self.caption)
-        figure.notes = [chosen.prose(note) for note in figure.notes]
-        figure._suppressed_below = chosen.suppress_below
-        return figure
+        if chosen.hides(self.fewest):
+            figure = _withheld()
+        elif self.redraw:
+            figure = self.redraw(chosen)
+            figure.redraw = self.redraw
+        else:
+            figure = _copy(self)
+        texts = [self._unstyled.get(text, text) for text in (self.caption, *figure.notes)]
+        figure._unstyled = {chosen.prose(text): text for text in texts}
+        figure.caption, *notes = map(chosen.prose, texts)
+        figure.notes, figure._suppressed_below = [*filter(None, notes)], chosen.suppress_below
+        return figure.resting_on(self.fewest)
+
+    def resting_on(self, fewest: float) -> Figure:
+        """Say that all of the figure rests on at most so many patients or events."""
+        self.fewest = min(self.fewest, fewest)
+        return self
 
     def pages(self) -> list[Figure]:
         """The figure in parts that stay legible on a printed page. Most need only one."""
@@ -203,17 +217,15 @@ class _MinorLogLabels(ticker.LogFormatter):
         return f"{x:g}" if super().__call__(x, pos) else ""
 
 
-def _with_counts_restyled(original: Figure, style: Style) -> Figure:
-    """A copy in which labels such as "n = 12" follow the style."""
+def _copy(original: Figure) -> Figure:
     # A categorical axis's units hold an itertools.count, which Python 3.12 and later will not copy.
     shared = {id(axis.units): axis.units for axis in original.findobj(matplotlib.axis.Axis)}
-    figure = copy.deepcopy(original, shared)
-    for axis in figure.findobj(matplotlib.axis.Axis):
-        labels = [label.get_text() for label in axis.get_majorticklabels()]
-        if labels != (styled := [style.prose(label) for label in labels]):
-            axis.set_ticks(axis.get_majorticklocs(), styled)
-    for text in figure.findobj(Text):
-        text.set_text(style.prose(text.get_text()))
+    return copy.deepcopy(original, shared)
+
+
+def _withheld() -> Figure:
+    figure = new_figure("", height=0.6)
+    blank_page(figure).text(0.5, 0.5, f"Figure withheld: {TOO_FEW}", ha="center", va="center")
     return figure
 
 
@@ -254,6 +266,13 @@ def restylable(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]
         return figure
 
     return drawn
+
+
+def in_style(draw: Callable[[Style], Figure], style: Style | None) -> Figure:
+    """The figure that `draw` makes, which `styled` has it make again."""
+    figure = draw(Style())
+    figure.redraw = draw
+    return figure if style is None else figure.styled(style)
 
 
 def panel_grid(panels: int) -> tuple[int, int]:

@@ -33,6 +33,7 @@ def forest_plot(
     """Draw each column of estimates as a series, with a line at `null`."""
     forest = _Forest(table, axis_label, log, null)
     figure = forest.draw(np.arange(len(table.rows)))
+    figure.caption = table.title  # with its counts
     figure.redraw = lambda style: forest_plot(
         table.styled(style), axis_label=axis_label, log=log, null=null
     )

@@ -17,6 +17,7 @@ def heat_map(
     rows: Sequence[str],
     columns: Sequence[str],
     values: np.ndarray,
+    fewest: np.ndarray,
     *,
     triangle: bool,
     caption: str,
@@ -26,6 +27,9 @@ def heat_map(
 ) -> Figure:
     """Cells carry their numbers where there is room. `triangle` draws only the lower one."""
     style = Style.of(style)
+    if (withheld := fewest < style.suppress_below).any():
+        values = np.where(withheld, np.nan, values)
+        notes = [*notes, "A coefficient that rests on a hidden count is withheld."]
     high = float(np.clip(4.2 / len(rows), min(0.125, _LARGEST / len(rows)), 0.45))
     wide = high if triangle else float(np.clip(4.2 / len(columns), high, 0.75))
     size = min(8.5, 72 * high * 0.78)

@@ -1,6 +1,7 @@
 """Panels of ROC, precision-recall, calibration and decision curves, and of unstable risks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from covstats.render.figure import (
 )
 from covstats.render.style import Style
 from covstats.render.traces import CurvePanel, Trace, Violins
+from covstats.render.withholding import published
 
 _AXES = {
     "roc": ("1 − specificity", "Sensitivity"),
@@ -44,6 +46,9 @@ def performance_plot(
 ) -> Figure:
     """Two panels to a row, each above its legend, with any violins on the right."""
     style = Style.of(style)
+    largest = max(trace.fewest for panel in panels for trace in panel.traces)
+    if (shown := _published(panels, style)) and _curves(shown) < _curves(panels):
+        panels, notes = shown, [*notes, "A curve that rests on a hidden count is not drawn."]
     across = 1 if violins else min(len(panels), 2)
     keys = [[_key(trace, style) for trace in panel.traces] for panel in panels]
     lines = [
@@ -55,6 +60,7 @@ def performance_plot(
     ]
     width = 2 * _SIDE if violins or across == 2 else _SIDE + 0.25
     figure = new_figure(caption, width, sum(heights) + 0.33 * len(heights), notes)
+    figure.fewest = largest
     figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.05)
     if len(panels) > 4:
         parts = [panels[k : k + 4] for k in range(0, len(panels), 4)]
@@ -79,7 +85,7 @@ def instability_plot(
 ) -> Figure:
     """The range of each patient's predictions over resamples, against the final model's."""
     figure = new_figure(caption, _SIDE + 0.5, _SIDE + 0.3, notes)
-    figure.shows_patients = True
+    figure.fewest = 1
     axes, ends = figure.subplots(), _range([final, *limits], of_risks)
     axes.vlines(final, *limits, color=PALETTE[0], linewidth=0.7, alpha=min(0.6, 200 / len(final)))
     axes.plot(ends, ends, **_GUIDE)
@@ -99,15 +105,26 @@ def _range(values: Any, of_risks: bool) -> tuple[float, float]:
     return max(0, low - margin) if low >= 0 else low - margin, high + margin
 
 
+def _published(panels: Sequence[CurvePanel], style: Style) -> list[CurvePanel]:
+    kept = ([t for t in panel.traces if not style.hides(t.fewest)] for panel in panels)
+    return [replace(panel, traces=own) for panel, own in zip(panels, kept, strict=True) if own]
+
+
+def _curves(panels: Sequence[CurvePanel]) -> int:
+    return sum(len(panel.traces) for panel in panels)
+
+
 def _key(trace: Trace, style: Style) -> str:
-    label = style.prose(trace.label)
-    if isinstance(trace.estimate, str):
+    label, estimate = trace.label, published(trace.estimate, style)
+    if isinstance(estimate, str):
         return wrap(label, 42)
-    value = f"{trace.measure} {trace.estimate.text(style)}"
+    value = f"{trace.measure} {estimate.text(style)}"
     return f"{label}: {value}" if len(label + value) < 43 else f"{wrap(label, 42)}\n{value}"
 
 
 def _draw(axes: Axes, panel: CurvePanel, style: Style) -> list[Any]:
+    if style.suppress_below and panel.kind in ("calibration", "means"):
+        panel = replace(panel, traces=[_between_bins(trace, style) for trace in panel.traces])
     steps = "steps-post" if panel.kind == "precision" else "default"
     handles = [
         axes.plot(*_thinned(trace), linewidth=1.4, drawstyle=steps, **series_style(index))[0]
@@ -115,7 +132,7 @@ def _draw(axes: Axes, panel: CurvePanel, style: Style) -> list[Any]:
     ]
     across, up = (wrap(label.format(panel.outcome), 40) for label in _AXES[panel.kind])
     axes.set(xlabel=across, ylabel=up)
-    axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), title=wrap(style.prose(panel.title), 40))
+    axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), title=wrap(panel.title, 40))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda x, _: style.tick(round(x, 9)))
     if panel.kind in ("calibration", "means"):
@@ -133,14 +150,23 @@ def _draw(axes: Axes, panel: CurvePanel, style: Style) -> list[Any]:
     return handles
 
 
+def _between_bins(trace: Trace, style: Style) -> Trace:
+    """A smooth curve's ends follow single patients, so it stops at the outermost bins shown."""
+    assert trace.bins is not None
+    x, shown = np.asarray(trace.x), [at for n, at in trace.bins[:, :2] if not style.hides(n)]
+    inside = (x >= min(shown, default=np.inf)) & (x <= max(shown, default=0))
+    band = [limit[inside] for limit in trace.band]
+    return replace(trace, x=x[inside], y=np.asarray(trace.y)[inside], band=band)
+
+
 def _draw_calibration(axes: Axes, traces: Sequence[Trace], of_risks: bool, style: Style) -> None:
     alone, reach = len(traces) == 1, []
     for index, trace in enumerate(traces):
         assert trace.bins is not None
         look = series_style(index, marker=True)
         look.update(linestyle="", markersize=3.5)
-        published = [not style.hides(fewest) for fewest in trace.bins[:, 0]]
-        x, y, low, high = trace.bins[published, 1:].T
+        shown = [not style.hides(fewest) for fewest in trace.bins[:, 0]]
+        x, y, low, high = trace.bins[shown, 1:].T
         axes.plot(x, y, **look)
         if alone:
             axes.vlines(x, low, high, color=look["color"], linewidth=0.8)

@@ -36,7 +36,7 @@ def residual_plot(
     if len(drawn) < len(x):
         notes = [*notes, f"A random {_MAX_POINTS:,} points are drawn; the trend uses all."]
     figure = new_figure(caption, height=0.5 + (1.8 if down > 1 else 2.6) * down, notes=notes)
-    figure.shows_patients = True
+    figure.fewest = 1
     for position, panel in enumerate(panels, 1):
         axes = figure.add_subplot(down, across, position)
         low, high = panel.trend - panel.margin, panel.trend + panel.margin

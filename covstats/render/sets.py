@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.patches import Circle
 
+from covstats.prose import phrase
 from covstats.render.figure import GREY, PALETTE, Figure, new_figure, restylable, wrap
 from covstats.render.style import Style
 
@@ -67,9 +68,9 @@ def _upset(
     labels: Sequence[str], members: np.ndarray, counts: np.ndarray, caption: str, style: Style
 ) -> Figure:
     totals, some = counts @ members, members.any(axis=1)
-    notes = [f"None of them: n = {counts[~some].sum():,}."]
+    notes = [phrase("None of them: n = {}.", counts[~some].sum())]
     if rest := counts[some][_MOST_BARS:].sum():
-        notes.append(f"In rarer combinations than those shown: n = {rest:,}.")
+        notes.append(phrase("In rarer combinations than those shown: n = {}.", rest))
     order = np.argsort(-totals, kind="stable")
     members, counts = members[some][:_MOST_BARS, order], counts[some][:_MOST_BARS]
     names = [wrap(f"{labels[i]} ({style.count(totals[i])})", 34) for i in order]

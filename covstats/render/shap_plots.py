@@ -34,7 +34,7 @@ def summary_plot(
         notes = [*notes, "Grey marks levels that have no order, and imputed values."]
     height = 0.6 + tiers * (0.3 + row * max(len(labels), 4))
     figure = new_figure(caption, 6.5, height, notes)
-    figure.shows_patients = True
+    figure.fewest = 1
     grid = figure.subplots(tiers, -(-len(panels) // tiers), sharex=True, sharey=True, squeeze=False)
     for axes, (name, rows) in zip(grid.flat, panels.items(), strict=False):
         heights = np.column_stack([_swarm(own) for own in values[rows].T]) + np.arange(len(labels))
@@ -70,7 +70,7 @@ def dependence_plot(
 ) -> Figure:
     """SHAP values against numbers, or against the codes of `levels`."""
     figure = new_figure(caption, notes=notes)
-    figure.shows_patients = True
+    figure.fewest = 1
     axes = figure.subplots()
     axes.axhline(0, color=GREY, linewidth=0.6)
     if levels:
@@ -98,7 +98,7 @@ def waterfall_plot(
 ) -> Figure:
     """Bars end to end, from `base` at the bottom to the prediction at the top."""
     figure, axes = labelled_rows([label for label, _ in steps], caption, notes, extra=1.0)
-    figure.shows_patients = True
+    figure.fewest = 1
     sizes = np.array([size for _, size in steps])
     ends = base + np.cumsum(sizes[::-1])[::-1]
     axes.use_sticky_edges = False

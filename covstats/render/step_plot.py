@@ -1,5 +1,6 @@
 """Step curves over time, with bands, censoring marks and numbers at risk."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -33,6 +34,8 @@ class StepCurve:
     low: np.ndarray | None = None
     high: np.ndarray | None = None
     censored_times: np.ndarray | None = None
+    fewest: float = math.inf  # the smallest count that the whole curve rests on
+    events: np.ndarray | None = None  # at each time; without them, a step counts as one
 
 
 @restylable
@@ -52,10 +55,14 @@ def curve_plot(
     `at_risk` takes the times of the ticks and gives a row of counts for each curve, or one for all.
     """
     style = Style.of(style)
+    largest = max(curve.fewest for curve in curves)
+    falling = any(curve.value[-1] < curve.value[0] or curve.value[0] == 1 for curve in curves)
+    if style.suppress_below:
+        curves = [_coarsened(curve, style) for curve in curves]
     end = max(np.max(np.append(curve.time, _censored(curve))) for curve in curves) or 1.0
     ticks = np.asarray(ticker.MaxNLocator(7, steps=[1, 2, 3, 5, 10]).tick_values(0, end))
     ticks = ticks[ticks <= end]
-    labels = [wrap(style.prose(str(curve.label)), 28) for curve in curves]
+    labels = [wrap(curve.label, 28) for curve in curves]
     lines = [label.count("\n") + 1 for label in labels]
     counts = [[*map(style.count, row)] for row in np.atleast_2d(at_risk(ticks))] if at_risk else []
     counted = labels if len(counts) == len(labels) else ["All"]
@@ -66,6 +73,7 @@ def curve_plot(
     legend_height = _LINE * max(lines) * -(-len(curves) // across) if len(curves) > 1 else 0
     heights = [3.2, _LINE * (sum(depths) + 1.3)] if at_risk else [3.2]
     figure = new_figure(caption, 6.5, sum(heights) + legend_height + 0.6, notes)
+    figure.fewest = largest
     if len(curves) > _MOST_BANDS and any(curve.low is not None for curve in curves):
         figure.notes = [*notes, f"Bands are left out with more than {_MOST_BANDS} curves."]
     if style.suppress_below:
@@ -73,17 +81,13 @@ def curve_plot(
             *figure.notes,
             f"To hide small counts, each step joins at least {style.suppress_below} events, curves "
             "end at their last such step, censoring marks are left out, and numbers at risk are "
-            "rounded down.",
+            "rounded down. A group with too few patients or events has no curve.",
         ]
     axes, *below = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     for index, curve in enumerate(curves):
-        if style.suppress_below:
-            left = np.atleast_2d(at_risk(curve.time))[index % len(counts)] if at_risk else 0
-            curve = _coarsened(curve, left, style.suppress_below)
         _draw(axes, curve, index, end, band=len(curves) <= _MOST_BANDS)
         _mark_censoring(axes, curve, index, end)
 
-    falling = any(curve.value[-1] < curve.value[0] or curve.value[0] == 1 for curve in curves)
     axes.set(xlim=(-0.01 * end, 1.02 * end), xticks=ticks)
     axes.set(xlabel=wrap(x_label, 80), ylabel=wrap(y_label, 50))
     axes.set_ylim(0, 1.02 if falling else None)
@@ -105,15 +109,15 @@ def _censored(curve: StepCurve) -> np.ndarray:
     return np.asarray([] if curve.censored_times is None else curve.censored_times, dtype=float)
 
 
-def _coarsened(curve: StepCurve, at_risk: np.ndarray | int, fewest: int) -> StepCurve:
-    """Steps of at least so many events, since single steps could be counted."""
-    jumps = abs(np.diff(curve.value, prepend=curve.value[0]))
-    # A jump times the number at risk is never more than the events behind it.
-    events = np.where(jumps > 0, np.maximum(1, jumps * at_risk), 0)
+def _coarsened(curve: StepCurve, style: Style) -> StepCurve:
+    """Steps of enough events each, since single steps could be counted."""
+    if style.hides(curve.fewest):
+        return StepCurve(curve.label, np.zeros(1), np.full(1, np.nan))
+    events = np.diff(curve.value, prepend=curve.value[0]) != 0
     kept, gathered = [0], 0.0
-    for index, count in enumerate(events.tolist()):
+    for index, count in enumerate((events if curve.events is None else curve.events).tolist()):
         gathered += count
-        if gathered >= fewest:
+        if not style.hides(gathered):
             kept.append(index)
             gathered = 0
     lines = (curve.time, curve.value, curve.low, curve.high)

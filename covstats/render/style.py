@@ -15,22 +15,15 @@ _NARROW_SPACE = "\N{NARROW NO-BREAK SPACE}"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+")
 
-_WHOLE = rf"(?<![\w.,<{_NARROW_SPACE}-])\d+(?:,\d{{3}})*(?![\w%{_NARROW_SPACE}-]|[.,]\d)"
-_COUNTED = "patient|participant|row|event|death|case|control|value|pair|observation|record"
-_COUNT_IN_PROSE = re.compile(
-    rf"(?:(?<=\b[nN]\s=\s)|(?<=\b[nN]=)){_WHOLE}"
-    rf"|{_WHOLE}(?=(?:\s\([\d.]+%\))?(?:\sof\s(?:the\s)?[\d,]+)?"
-    rf"\s(?:[a-z-]+ed\s|complete\s|missing\s)?(?:{_COUNTED})s?\b)"
-)
-_NUMBERED = re.compile(r"(?i)\b(type|stage|grade|class|phase|wave|group|site|day|year) $")
-_SHARE_IN_PROSE = re.compile(r" \([\d.]+%\)")
-
 
 class WithLimits(Protocol):
     """An `Estimate`, as a sentence needs it."""
 
     @property
     def missing(self) -> str: ...
+
+    @property
+    def fewest(self) -> float: ...
 
     def parts(self, style: Style) -> list[str]: ...
 
@@ -143,43 +136,31 @@ class Style:
         return f"{value:zg}".replace(".", self.decimal_mark).replace("-", "−")
 
     def hides(self, count: float) -> bool:
-        return 0 <= count < self.suppress_below
+        return bool(0 <= count < self.suppress_below)
 
     def rounded(self, count: float) -> float:
         """A count as it may be published."""
         return count - count % self.suppress_below if self.suppress_below else count
 
-    def count(self, count: float) -> str:
-        """A number of patients."""
-        if self.hides(count):
+    def count(self, count: float, patients: float = math.inf) -> str:
+        """A number of patients, or of the rows or weights of so many `patients`."""
+        if self.hides(min(count, patients)):
             return f"<{self.suppress_below}"
         return self.number(self.rounded(count), 0)
 
     def suppression_note(self) -> str:
         k = self.suppress_below
         return (
-            f"Counts from 0 to {k - 1} are shown as <{k}, and statistics beside them are withheld. "
+            f"Counts from 0 to {k - 1} are shown as <{k}, and statistics that rest on them, or "
+            "that would give them away, are withheld. "
             f"Other counts are rounded down to a multiple of {k}, so they may not add up to their "
             "totals; their percentages are of the rounded counts."
         )
 
     def prose(self, text: str) -> str:
         """A sentence or header, with the counts that it knows of (see `Text`) in this style."""
-        if isinstance(text, Text):
-            return self._worded(text)
-
-        def restyled(match: re.Match[str]) -> str:
-            is_name = _NUMBERED.search(text, max(0, match.start() - 8), match.start())
-            if is_name or not (self.suppress_below or "," in match[0]):
-                return match[0]
-            return self.count(float(match[0].replace(",", "")))
-
-        styled, counts = _COUNT_IN_PROSE.subn(restyled, text)
-        if not (counts and self.suppress_below):
-            return styled
-        return re.sub(r"\s?=\s?<", " <", _SHARE_IN_PROSE.sub("", styled))
-
-    def _worded(self, text: Text) -> str:
+        if not isinstance(text, Text):
+            return text
         words = ""
         for part in text.parts:
             if isinstance(part, str):
@@ -193,6 +174,8 @@ class Style:
     def inline(self, measure: str, estimate: WithLimits, confidence: float = 0.95) -> str:
         """An estimate for running text: "OR 1.32 (95% CI 1.23 to 1.42)"."""
         check_share("confidence", confidence)
+        if self.hides(estimate.fewest):
+            return f"{measure} withheld".strip()
         value, low, high = estimate.parts(self)
         if low == high == (estimate.missing or self.missing):
             return f"{measure} {value}".strip()

@@ -23,6 +23,10 @@ class Table(TableContent):
         """The same table in another style, such as "lancet", "jama" or "nejm"."""
         return replace(self, style=Style.of(style).hiding(self.style.suppress_below))
 
+    def resting_on(self, fewest: float) -> Table:
+        """The table, all of whose statistics rest on at most so many patients or events."""
+        return replace(self, fewest=min(self.fewest, fewest))
+
     def save(self, path: str | Path) -> Path:
         """Write the table as .html, .docx, .md, .tex, .xlsx or .txt, by the suffix of `path`."""
         return self._document().save(path)

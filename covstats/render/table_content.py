@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from covstats.errors import OptionError
 from covstats.render.cells import Cell, Count, Events
 from covstats.render.style import Style
-from covstats.render.withholding import withheld
+from covstats.render.withholding import WITHHELD, published
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class TableContent:
     rows: Sequence[Row]
     notes: Sequence[str] = ()
     style: Style = field(default_factory=Style)
+    fewest: float = math.inf  # the smallest count that all its statistics rest on
 
     def __post_init__(self) -> None:
         for row in self.rows:
@@ -46,13 +48,11 @@ class TableContent:
     def shown(self) -> TableContent:
         """The table as it is published: rows filled out, and nothing that gives a hidden count."""
         style, width = self.style, len(self.columns)
-        body = [[*row.cells, *[""] * (width - len(row.cells))] for row in self.rows]
-        if style.suppress_below:
-            headers = [column.header for column in self.columns]
-            body = withheld(headers, body, [row.indent for row in self.rows], style)
-        counts = (isinstance(cell, Count | Events) for cells in body for cell in cells)
-        notes = [*map(style.prose, self.notes)]
-        if style.suppress_below and any(counts):
+        filled = ([*row.cells, *[""] * (width - len(row.cells))] for row in self.rows)
+        body = [[published(cell, style, self.fewest) for cell in cells] for cells in filled]
+        notes = [*filter(None, map(style.prose, self.notes))]
+        changed = (isinstance(x, Count | Events) or x == WITHHELD for cells in body for x in cells)
+        if style.suppress_below and any(changed):
             notes.append(style.suppression_note())
         return TableContent(
             style.prose(self.title),
@@ -66,7 +66,7 @@ class TableContent:
         """The body, with every cell as text."""
         style = self.style
         return [
-            [style.prose(cell) if isinstance(cell, str) else cell.text(style) for cell in row.cells]
+            [cell if isinstance(cell, str) else cell.text(style) for cell in row.cells]
             for row in self.shown().rows
         ]
 

@@ -1,5 +1,6 @@
 """What a figure of performance shows, as plain values that need no matplotlib."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -20,6 +21,7 @@ class Trace:
     bins: np.ndarray | None = None  # columns: smallest count, predicted, observed and its limits
     spread: Sequence[np.ndarray] = ()  # predictions: of those with and without any event
     label: str = ""
+    fewest: float = math.inf  # the smallest count that the curve rests on
 
 
 @dataclass(frozen=True, eq=False)

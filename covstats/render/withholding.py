@@ -1,53 +1,58 @@
-"""Which statistics must go when small counts are hidden, because they would give one away."""
+"""What is withheld when small counts are hidden.
 
-import itertools
-import re
-from collections.abc import Sequence
+A result states, as `fewest`, the smallest count of patients or events that stands behind each
+thing that it shows: a cell, a `Table`, a `Figure`, one of its curves, or a `Passage` of a `Text`.
+Whatever rests on a count that the style hides is withheld. Counts themselves are all rounded, so
+that no total gives a hidden one back; amounts that add up need `complemented`.
+"""
 
-from covstats.render.cells import REFERENCE, Cell, Count, Events, Number
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covstats.prose import Passage, Text
+from covstats.render.cells import Cell, Count, Estimate, Events
 from covstats.render.style import Style
 
 WITHHELD = "Withheld"
+TOO_FEW = "It would show single patients, or too few."
 
 
-def withheld(
-    headers: Sequence[str], rows: Sequence[Sequence[Cell]], indents: Sequence[int], style: Style
-) -> list[list[Cell]]:
-    """The cells, less the statistics in each row, variable or column that rests on few patients."""
-    small = [
-        # No statistic rests on the patients who lack a value.
-        any(_is_small(x, style) for x, head in zip(row, headers, strict=True) if head != "Missing")
-        for row in rows
-    ]
-    variables = list(itertools.accumulate(indent == 0 for indent in indents))
-    # Every level is compared with the reference, and amounts such as person-time add up.
-    exposed = {
-        variable
-        for variable, row, few in zip(variables, rows, small, strict=True)
-        if few and (REFERENCE in row or any(isinstance(cell, Number) for cell in row))
-    }
-    hidden = re.compile(rf"\bn {style.count(0)}\b", re.IGNORECASE)
-    small_groups = [
-        bool(hidden.search(style.prose(header)))
-        or any(isinstance(row[index], Events) and _is_small(row[index], style) for row in rows)
-        for index, header in enumerate(headers)
-    ]
-    return [
-        [
-            _published(cell, few or group or variable in exposed, style)
-            for cell, group in zip(row, small_groups, strict=True)
-        ]
-        for variable, row, few in zip(variables, rows, small, strict=True)
-    ]
-
-
-def _is_small(cell: Cell, style: Style) -> bool:
-    if isinstance(cell, Events):
-        return style.hides(cell.events) or style.hides(cell.total - cell.events)
-    return isinstance(cell, Count) and style.hides(cell.value)
-
-
-def _published(cell: Cell, beside_small: bool, style: Style) -> Cell:
-    if isinstance(cell, str | Count | Events):
+def resting(cell: Cell, fewest: float) -> Cell:
+    """A statistic, or the words that stand for one, which rests on at most so many patients."""
+    if isinstance(cell, str):
+        return Text(Passage(cell, fewest, WITHHELD))
+    if isinstance(cell, Count | Events):
         return cell
-    return WITHHELD if beside_small or style.hides(cell.fewest) else cell
+    return replace(cell, fewest=min(cell.fewest, fewest))
+
+
+def rarer(events: ArrayLike, patients: ArrayLike) -> np.ndarray:
+    """The patients with an event or those without one, whichever are fewer."""
+    return np.minimum(events, np.subtract(patients, events).clip(0))
+
+
+def complemented(counts: ArrayLike) -> np.ndarray:
+    """`fewest` for groups whose means or sums add up to a total, which may be published anywhere.
+
+    A small group could be had by subtraction, so the next smallest go too, until they are enough.
+    """
+    counts = np.asarray(counts, float)
+    order, found = np.argsort(counts, kind="stable"), counts.copy()
+    found[order[1:]] = np.minimum(counts[order[1:]], np.cumsum(counts[order])[:-1])
+    return found
+
+
+def published(cell: Cell, style: Style, fewest: float = math.inf) -> Cell:
+    """The cell as it may be shown, in a table that rests on `fewest`."""
+    if isinstance(cell, str):
+        return style.prose(cell)
+    if isinstance(cell, Count | Events):
+        return cell
+    if style.hides(min(cell.fewest, fewest)):
+        return WITHHELD
+    if isinstance(cell, Estimate) and cell.extremes and style.suppress_below:
+        return replace(cell, low=math.nan, high=math.nan)
+    return cell

@@ -10,6 +10,7 @@ from dataclasses import replace
 from covstats.cohort.flow import Flow
 from covstats.render import Style, Table
 from covstats.render.document_content import Block, Captioned, Heading, Paragraph
+from covstats.render.withholding import TOO_FEW
 from covstats.report.attribution import attributed
 from covstats.report.checklist import Checklist, Contents
 from covstats.report.guideline import MINIMAR, Guideline
@@ -91,9 +92,9 @@ class Assembly:
 
     def _numbered(self, exhibit: Exhibit, result: Result | None = None) -> Iterator[Block]:
         content, style = exhibit.content, self._style
-        if not isinstance(content, Table) and content.shows_patients and style.suppress_below:
+        if not isinstance(content, Table) and style.hides(content.fewest):
             caption = style.prose(content.caption)
-            yield Paragraph(f"{caption}. It shows single patients.", lead="Figure withheld:")
+            yield Paragraph(f"{caption}. {TOO_FEW}", lead="Figure withheld:")
             return
         kind = "Table" if isinstance(content, Table) else "Figure"
         self._numbers[kind] += 1

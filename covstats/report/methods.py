@@ -7,7 +7,7 @@ from importlib import metadata
 from itertools import groupby
 
 import covstats
-from covstats.prose import listing
+from covstats.prose import joined, listing
 from covstats.render import Style
 from covstats.render.document_content import Heading, Paragraph
 from covstats.result import Method, MethodTopic, Record
@@ -79,7 +79,7 @@ def methods_section(record: Record, style: Style) -> list[Heading | Paragraph]:
 
 def _prose(methods: list[Method], topics: Iterable[str], style: Style) -> str:
     found = [method.text for topic in topics for method in methods if method.topic == topic]
-    return style.prose(" ".join(dict.fromkeys(found)))
+    return style.prose(joined(" ", dict.fromkeys(found)))
 
 
 def _by_models(record: Record) -> dict[str, list[Method]]:

@@ -1,5 +1,6 @@
 """Format version 1, rewritten tag by tag into version 2. This works on the file's JSON alone."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,12 @@ _REGRESSIONS = (
     "logistic fit", "linear fit", "glm fit", "ordinal fit", "conditional logistic fit", "cox fit",
     "frailty fit", "fine-gray fit", "parametric fit",
 )  # fmt: skip
+# The places in its sentences where version 1 wrote a count of patients, as plain digits.
+_COUNT = re.compile(
+    r"((?<=\(n = )[\d,]+(?=\))|(?<=\()[\d,]+(?= values\)| clusters\))"
+    r"|(?:(?<=left out )|(?<=\), in )|(?<=again in )|(?<=, on the ))[\d,]+(?= rows?\b)"
+    r"|(?<=^Of )[\d,]+(?= sets, )|(?<= sets, )[\d,]+(?= had both))"
+)
 
 
 def upgraded(data: Any) -> Any:
@@ -22,6 +29,13 @@ def upgraded(data: Any) -> Any:
         return data
     part = {name: upgraded(value) for name, value in data.items()}
     return _UPGRADES[part["type"]](part) if part["type"] in _UPGRADES else part
+
+
+def _with_counts(sentence: Any) -> Any:
+    if not isinstance(sentence, str) or not _COUNT.search(sentence):
+        return sentence
+    pieces = enumerate(_COUNT.split(sentence))
+    return {"type": "text", "parts": [int(x.replace(",", "")) if k % 2 else x for k, x in pieces]}
 
 
 def _taken(part: Part, *names: str) -> Part:
@@ -61,6 +75,7 @@ def _selector(part: Part) -> Part:
 
 def _fit(part: Part) -> Part:
     part["analysis"] = part.pop("specification")
+    part["notes"] = [*map(_with_counts, part.get("notes", []))]
     part["preparation"] = [*map(_preparation_step, part["preparation"])]
     return part
 
@@ -95,7 +110,7 @@ def _lasso_fit(part: Part) -> Part:
     family = {"type": "family", "name": part.pop("kind").lower()}
     if family["name"] == "cox":
         family["ties"] = part["analysis"]["options"]["ties"]
-    part["notes"] = part.pop("footnotes") + part["notes"]
+    part["notes"] = [*map(_with_counts, part.pop("footnotes"))] + part["notes"]
     return part | {"family": family}
 
 
@@ -121,6 +136,7 @@ _UPGRADES: dict[str, Callable[[Part], Part]] = {
     "ensemble fit": _fit,
     "recalibrated fit": _recalibrated_fit,
     "record": _record,
+    "method": lambda part: part | {"text": _with_counts(part["text"])},
     # These two are read by version1_learners.py.
     "skops": lambda part: part | {"type": "stored estimator"},
     "trained learner": lambda part: part | {"type": "stored learner"},

@@ -13,6 +13,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError, OptionError, check_choice, check_seed, examples
 from covstats.formula import Formula, is_call
 from covstats.formula.syntax import walk
+from covstats.prose import phrase
 from covstats.result import Method
 from covstats.steps.columns import Column, matrix_of, predictor_columns
 from covstats.steps.step import Learnt, Stage, Step
@@ -82,8 +83,8 @@ class Impute(Step):
             if self.refit
             else "The same imputer was applied to new patients"
         )
-        return (
-            f"Missing predictors ({count:,} values) were imputed by {_METHODS[self.method]}, "
+        return phrase("Missing predictors ({} values)", count) + (
+            f" were imputed by {_METHODS[self.method]}, "
             f"learnt from the training rows without the outcome. {elsewhere}."
         )
 

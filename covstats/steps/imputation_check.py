@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort
+from covstats.describe.per_patient import Patients
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError
 from covstats.formula import level_name
@@ -29,6 +30,15 @@ _BOX = (0.05, 0.25, 0.5, 0.75, 0.95)
 class Filled(NamedTuple):
     column: columns.Column
     sides: tuple[Array, Array]  # the observed values, and the imputed
+    patients: tuple[int, int]  # on each side
+
+    @classmethod
+    def of(
+        cls, column: columns.Column, values: Array, cohort: Cohort, seen: Array, gaps: Array
+    ) -> Filled:
+        patients = Patients.of(cohort.repeating_patients, len(cohort))
+        counts = patients.among(seen), patients.among(gaps)
+        return cls(column, (values[seen], values[gaps]), counts)
 
     @property
     def levels(self) -> Sequence[str]:
@@ -56,7 +66,7 @@ def compare_imputed(learnt: Sequence[Learnt], cohort: Cohort) -> Summary:
     for column in imputer.columns:
         if column.name in cohort.columns and (gaps := column.missing(cohort)).any():
             values = column.read(after)
-            found.append(Filled(column, (values[~gaps & ~np.isnan(values)], values[gaps])))
+            found.append(Filled.of(column, values, cohort, ~gaps & ~np.isnan(values), gaps))
     return summarised(found, cohort, imputer.method, cohort.record())
 
 
@@ -89,7 +99,17 @@ def _numbers(found: Sequence[Filled]) -> pd.DataFrame:
 def _rows(filled: Filled, total: int) -> list[Row]:
     head: list[Cell] = [filled.column.label, Count(len(filled.sides[1]), total)]
     if not filled.levels:
-        return [Row([*head, *(Estimate(q[2], q[1], q[3]) for q in filled.summaries)])]
+        return [
+            Row(
+                [
+                    *head,
+                    *(
+                        Estimate(q[2], q[1], q[3], fewest=n)
+                        for q, n in zip(filled.summaries, filled.patients, strict=True)
+                    ),
+                ]
+            )
+        ]
     sizes = [len(side) for side in filled.sides]
     levels = zip(filled.levels, filled.summaries.T, strict=True)
     return [Row(head), *(Row([name, "", *map(Count, counts, sizes)], 1) for name, counts in levels)]
@@ -98,6 +118,9 @@ def _rows(filled: Filled, total: int) -> list[Row]:
 def _plot(found: Sequence[Filled]) -> Figure:
     from covstats.render.imputed_plot import ImputedPanel, imputed_plot
 
-    panels = [ImputedPanel(f.column.label, f.levels, f.summaries) for f in found[:_MOST_PANELS]]
+    panels = [
+        ImputedPanel(f.column.label, f.levels, f.summaries, f.patients)
+        for f in found[:_MOST_PANELS]
+    ]
     cut = f"The {_MOST_PANELS} most often missing of {len(found):,} variables are shown."
     return imputed_plot(panels, [cut] if len(found) > _MOST_PANELS else [])

@@ -22,7 +22,7 @@ from covstats.formula import (
     term_name,
 )
 from covstats.formula.syntax import Call
-from covstats.prose import in_sentence, listing
+from covstats.prose import in_sentence, listing, phrase
 from covstats.result import Method
 from covstats.steps.step import Learnt, Stage, Step
 
@@ -85,8 +85,8 @@ class Selector(Step):
         terms = [term for term in formula.terms if any(set(term) <= whole for whole in picked)]
         variables = replace(formula, terms=tuple(terms)).variables
         always = _labels([node for node in variables if str(node) in kept], cohort)
-        text = (
-            f"Variables were selected by {how}{always and f' (always kept: {always})'}, which left "
+        text = phrase("Variables were selected by {}", how) + (
+            f"{always and f' (always kept: {always})'}, which left "
             f"{len(variables):,} of {len(formula.variables):,}{_named(variables, cohort)}."
         )
         method, names = Method("selection", text), tuple(map(term_name, terms))

@@ -77,7 +77,7 @@ def test_distributions_carry_their_tests_and_stay_small():
     result = cs.distributions(formula, cohort)
     violins, boxes = result.plot(), cs.distributions(formula, cohort, kind="box").plot()
     assert "P < 0.001" in texts(violins)
-    assert (violins.shows_patients, boxes.shows_patients) == (False, True)
+    assert violins.fewest > boxes.fewest == 1
     assert len(boxes.to_bytes("svg")) < 300_000
     drawn = {y for line in violins.axes[0].lines for y in line.get_ydata()}
     assert drawn >= set(result.tidy().loc[1:2, ["q1", "median", "q3"]].to_numpy().ravel())

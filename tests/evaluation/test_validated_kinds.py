@@ -49,11 +49,10 @@ def test_a_small_true_model_validates_near_its_apparent_performance(cohort, kind
 
 def test_leaving_one_out_gives_the_press_statistic(cohort):
     few = cohort.take(np.arange(30))
-    few = few.with_columns({"site": np.arange(30)})
     x, y = np.c_[np.ones(30), few.frame[["x", "z"]]], few.frame["number"].to_numpy()
     hat = x @ np.linalg.pinv(x)
     press = (((y - hat @ y) / (1 - np.diag(hat))) ** 2).mean()
-    found = validated("number", {"site": "site"}, few).tidy().set_index("metric")["estimate"]
+    found = validated("number", {"folds": 30}, few).tidy().set_index("metric")["estimate"]
     assert [found["rmse"] ** 2, found["r_squared"]] == approx([press, 1 - press / y.var()])
 
 

@@ -169,7 +169,7 @@ def test_figures(traps):
     for result in (fit.dose_response("age"), fit.subgroups("trt", "stage")):
         figure = result.plot()
         assert "log" in {scale for a in figure.axes for scale in (a.get_xscale(), a.get_yscale())}
-    assert all(check.plot().shows_patients for check in (fit.influence(), fit.residuals()))
+    assert all(check.plot().fewest == 1 for check in (fit.influence(), fit.residuals()))
     for result in (fit.adjusted_survival("trt"), fit.standardise("trt", time=3)):
         assert result.plot().caption == result.table().title
 

@@ -124,7 +124,7 @@ def test_subgroups_labels_and_figures(traps):
     assert tidy["trt: 1", "Age, years"] == pytest.approx(treated.abs().mean())
     assert len(shap.table().columns) == 4
     for figure in (shap.plot(), shap.dependence("age"), shap.dependence("stage"), shap.patient(3)):
-        assert figure.shows_patients
+        assert figure.fewest == 1
         assert b"og-odds" in figure.to_bytes("svg")
 
 

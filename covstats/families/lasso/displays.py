@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from covstats.core.coefficient_table import column_labels
+from covstats.core.support import Support
 from covstats.engine.blocks import Array
 from covstats.families.lasso.problem import LassoOptions, PenaltyPath
 from covstats.formula import Design, OutcomeKind
 from covstats.render import Column, Number, Row, Table
 from covstats.render.cells import significant
+from covstats.render.withholding import resting
 from covstats.result import Method, Record, Summary
 
 if TYPE_CHECKING:
@@ -26,7 +28,9 @@ _ERRORS: dict[OutcomeKind, str] = {
 }
 
 
-def path(search: PenaltyPath, design: Design, record: Record, chosen: float | None) -> Summary:
+def path(
+    search: PenaltyPath, design: Design, record: Record, chosen: float | None, support: Support
+) -> Summary:
     names, first = [column.name for column in design.columns], design.intercept
     numbers = pd.DataFrame(
         {
@@ -36,9 +40,10 @@ def path(search: PenaltyPath, design: Design, record: Record, chosen: float | No
         }
     )
     labels, slopes = column_labels(design)[first:], search.betas[:, first:]
+    fewest = support.of_coefficients(design)[first:]
     entry = (slopes != 0).argmax(axis=0)
     rows = [
-        Row([labels[j], significant(search.penalties[entry[j]])])
+        Row([labels[j], resting(significant(search.penalties[entry[j]]), fewest[j])])
         for j in np.argsort(entry, kind="stable")
         if slopes[:, j].any()
     ]
@@ -50,7 +55,8 @@ def path(search: PenaltyPath, design: Design, record: Record, chosen: float | No
 
         marks = {"the penalty that was used": chosen} if chosen else {}
         standardised = slopes * search.scales[first:]
-        return trace_plot(search.penalties, standardised, labels, marks, caption=title)
+        figure = trace_plot(search.penalties, standardised, labels, marks, caption=title)
+        return figure.resting_on(fewest[slopes.any(axis=0)].min(initial=np.inf))
 
     return Summary(numbers, layout, record, draw=draw)
 

@@ -15,6 +15,7 @@ from covstats.core.coefficient_table import column_labels
 from covstats.core.family import Family
 from covstats.core.model import Analysis, Model
 from covstats.core.predictor import LinearPredictor, Response
+from covstats.core.support import Support
 from covstats.engine.blocks import Array
 from covstats.errors import OptionError
 from covstats.families.lasso import displays
@@ -24,6 +25,7 @@ from covstats.parallel import single_threaded_blas
 from covstats.prose import in_sentence, listing
 from covstats.render import Column, Number, Row, Table
 from covstats.render.cells import significant
+from covstats.render.withholding import resting
 from covstats.result import Exhibit, Record, Summary
 from covstats.steps.step import prepare
 
@@ -49,7 +51,13 @@ class Lasso(Analysis):
             formula, cohort, _ = prepare(self.plan.preparation, self.parse(cohort), cohort)
             problem = LassoProblem(self.options, formula, cohort)
             search = problem.search()
-        return displays.path(search, problem.data.design, problem.record(), None)
+        return displays.path(
+            search,
+            problem.data.design,
+            problem.record(),
+            None,
+            Support.of([problem.data], self.kind),
+        )
 
     def estimate(self, formula: Formula, cohort: Cohort) -> LassoModel:
         options = self.options
@@ -141,13 +149,15 @@ class LassoModel(Model):
 
     def table(self) -> Table:
         design, labels, ratio = self.design, column_labels(self.design), self.family.ratio
-        rows = []
+        rows, fewest = [], self.support.of_coefficients(design)
         for j in np.flatnonzero(self.beta):
-            ratios = [Number(np.exp(self.beta[j]), 3)] if ratio and j >= design.intercept else []
-            rows.append(Row([labels[j], significant(self.beta[j]), *ratios]))
-        events = "" if self.events is None else f", with {self.events:,} events ({self.definition})"
+            cells = [significant(self.beta[j])]
+            if ratio and j >= design.intercept:
+                cells.append(Number(np.exp(self.beta[j]), 3))
+            rows.append(Row([labels[j], *(resting(cell, fewest[j]) for cell in cells)]))
+        size = self.size(self.definition)
         notes = [
-            f"Penalised {in_sentence(self.family.title)}; {self.size}{events}. At a penalty of "
+            f"Penalised {in_sentence(self.family.title)}; " + size + ". At a penalty of "
             f"{self.penalty:.3g}, {len(self.selected):,} of {len(design.terms):,} terms stayed; "
             "the coefficients that are not shown are zero.",
             "Estimates are per unit and shrunk towards zero, so they have no intervals or P "
@@ -178,13 +188,16 @@ class LassoModel(Model):
         return bar_plot(
             [labels[j] for j in shown],
             effects[shown],
+            self.support.of_coefficients(self.design)[first:][shown],
             caption=f"Penalised coefficients for {self.outcome}",
             axis_label="Coefficient per standard deviation",
             notes=notes,
         )
 
     def path(self) -> Summary:
-        return displays.path(self._whole_path, self.design, self.record(), self.penalty)
+        return displays.path(
+            self._whole_path, self.design, self.record(), self.penalty, self.support
+        )
 
     def cross_validation(self) -> Summary:
         if self.search is None:

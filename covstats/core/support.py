@@ -1,0 +1,164 @@
+"""How many patients and events stand behind each part of a model, for when few are hidden."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from covstats.core.model_frame import ModelFrame
+from covstats.engine.blocks import Array
+from covstats.formula import Design, DesignTerm, ModelData, OutcomeKind, Variable, columns_in
+
+_MOST_CELLS = 1_000_000  # an interaction with more has small ones
+
+
+def patients_under(data: ModelData, codes: Array, size: int, events: Array | None = None) -> Array:
+    """Under each code: the patients, and those of them who have one of the `events`.
+
+    Weights do not count, and frequencies do. Without `events`, both are the patients.
+    """
+    frequencies, patients = data.sampling.frequencies, data.sampling.patients
+    codes = codes.astype(np.intp, copy=False)
+
+    def count(chosen: Array | slice) -> Array:
+        rows = chosen
+        if patients is not None:
+            first = np.unique((patients * size + codes)[chosen], return_index=True)[1]
+            rows = np.arange(len(codes))[chosen][first]
+        return np.bincount(codes[rows], None if frequencies is None else frequencies[rows], size)
+
+    everyone = count(slice(None))
+    return np.array(
+        [everyone, everyone if events is None else count(np.flatnonzero(events))], float
+    )
+
+
+def patients_behind(data: ModelData, codes: Array, size: int, kind: OutcomeKind) -> Array:
+    """Under each code: the patients, those with an event, and those without a yes/no outcome's."""
+    events = None if kind in ("number", "category") else data.outcome.events != 0
+    everyone, with_event = patients_under(data, codes, size, events)
+    without = everyone
+    if kind in ("binary", "matched"):
+        without = everyone - with_event
+        if data.sampling.patients is not None:  # one patient may have rows of both kinds
+            without = patients_under(data, codes, size, data.outcome.events == 0)[1]
+    return np.array([everyone, with_event, without])
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Each method gives the smallest count that something rests on.
+
+    A model file holds no counts by level, so there they are taken to be too small.
+    """
+
+    overall: float
+    variables: tuple[Variable, ...] = ()
+    levels: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)  # `patients_behind`
+    cells: Mapping[str, float] = field(default_factory=dict)  # by interaction, its smallest
+    categories: float = math.inf  # the rarest of the outcome's
+    everyone: float = math.inf  # the patients
+
+    @classmethod
+    def of(cls, frames: Sequence[ModelFrame], kind: OutcomeKind) -> Support:
+        """From one set of rows, or the least of several imputations."""
+        design, categories = frames[0].design, len(frames[0].outcome.levels)
+        variables = (*design.variables, *design.strata)
+        factors = {v.name: (v,) for v in variables if levels_of(v)}
+        crossed = {t.name: tuple(filter(levels_of, t.variables)) for t in design.terms}
+        crossed = {name: own for name, own in crossed.items() if len(own) > 1}
+
+        def counts(data: ModelData) -> dict[str, Array]:
+            found = {"": patients_behind(data, np.zeros(data.n, np.intp), 1, kind)}
+            for name, own in (factors | crossed).items():
+                shape = [len(levels_of(variable)) for variable in own]
+                if (size := math.prod(shape)) > _MOST_CELLS:
+                    found[name] = np.zeros((3, 1))
+                    continue
+                codes = [data.values[v.name].data[data.rows].astype(np.intp) for v in own]
+                flat = np.ravel_multi_index(codes, shape) if own[1:] else codes[0]
+                found[name] = patients_behind(data, np.asarray(flat), size, kind)
+            if kind == "category":
+                found["~"] = patients_under(data, data.outcome.value, categories)
+            return found
+
+        each = [frame.parts.total(counts) for frame in frames]
+        found = {name: np.min([own[name] for own in each], axis=0) for name in each[0]}
+        return cls(
+            found[""].min(),
+            variables,
+            {
+                name: dict(zip(levels_of(variable), found[name].T, strict=True))
+                for name, (variable,) in factors.items()
+            },
+            {name: found[name].min() for name in crossed},
+            found["~"].min() if "~" in found else math.inf,
+            found[""][0, 0],
+        )
+
+    @property
+    def least(self) -> float:
+        """Behind any part of the model."""
+        return min([self.overall, self.categories, *map(self.of_variable, self.variables)])
+
+    def patients(self, variable: Variable) -> list[float]:
+        """At each level of a factor, whatever their events. For a number there is one."""
+        known = self.levels.get(variable.name, {})
+        return [known[x][0] if x in known else 0 for x in levels_of(variable)] or [self.everyone]
+
+    def by_level(self, variable: Variable) -> Array:
+        """For a number there is one."""
+        known = self.levels.get(variable.name, {})
+        found = [known[level].min() if level in known else 0 for level in levels_of(variable)]
+        return np.minimum(found or [math.inf], self.overall)
+
+    def of_variable(self, variable: Variable) -> float:
+        return self.by_level(variable).min()
+
+    def of_columns(self, names: Collection[str], design: Design | None = None) -> float:
+        """Behind the variables that read these columns, and their interactions in a `design`."""
+        own = [v for v in self.variables if set(names) & set(columns_in(v.expression))]
+        counts = [self.overall, *map(self.of_variable, own)]
+        if design is not None:
+            counts += [self._of_cells(t) for t in design.terms if set(own) & set(t.variables)]
+        return min(counts)
+
+    def of_baseline(self, design: Design) -> float:
+        """Behind an intercept, thresholds or a baseline hazard."""
+        references = (self.by_level(variable)[0] for variable in design.variables)
+        crossed = (self._of_cells(term) for term in design.terms if term.variables[1:])
+        strata = map(self.of_variable, design.strata)
+        return min(self.overall, self.categories, *references, *crossed, *strata)
+
+    def of_coefficients(self, design: Design) -> Array:
+        """For each column of a design."""
+        found = np.full(design.width, self.of_baseline(design), float)
+        interactions = [term for term in design.terms if term.variables[1:]]
+        for term in design.terms:
+            span, variable = design.spans[term.name], term.variables[0]
+            own = self.by_level(variable)
+            if within := [t for t in interactions if set(term.variables) <= set(t.variables)]:
+                found[span] = min(map(self._of_cells, within))
+            elif not variable.levels or (variable.polynomial and not term.every_level[0]):
+                found[span] = own.min()
+            elif term.every_level[0]:  # each is the level's own, at the others' references
+                others = (self.by_level(v)[0] for v in design.variables if v != variable)
+                found[span] = np.minimum(own, min(others, default=math.inf))
+            else:
+                found[span] = np.minimum(own[1:], own[0])
+        return found
+
+    def of_terms(self, design: Design) -> dict[str, float]:
+        found = self.of_coefficients(design)
+        return {name: found[span].min(initial=math.inf) for name, span in design.spans.items()}
+
+    def _of_cells(self, term: DesignTerm) -> float:
+        return min(self.cells.get(term.name, math.inf), *map(self.of_variable, term.variables))
+
+
+def levels_of(variable: Variable) -> tuple[str, ...]:
+    """A number that is always 0 or 1 has two, and any other none."""
+    return variable.levels or (("No", "Yes") if variable.binary else ())
