@@ -136,6 +136,7 @@ CASES = SHARED | {
     "concordance": lambda: get("cox").concordance(),
     "proportional_hazards": lambda: get("frailty").proportional_hazards(),
     "frailties": lambda: get("frailty").sites(),
+    "checks": lambda: get("separated").checks(),
     "vif": lambda: get("linear").vif(),
     "influence": lambda: get("aged").influence(),
     "residuals": lambda: get("aged").residuals("age"),

@@ -13,8 +13,9 @@ from covstats.core.regression_model import RegressionModel
 from covstats.effects.checks import assumptions, sufficiency
 from covstats.effects.checks.verdicts import CHANCE, Check, Evidence, Verdict
 from covstats.errors import CovstatsError
-from covstats.prose import listing
+from covstats.prose import Passage, Text, listing
 from covstats.render import Cell, Column, Count, Number, PValue, Row, Table
+from covstats.render.withholding import resting
 from covstats.result import Exhibit, Method, Record, Result
 
 CHECKS = (
@@ -95,7 +96,8 @@ class Checks(Result):
         if model.family.firth:
             notes.append("Few events and sparse cells pass, as Firth's penalty allows for them.")
         rows = [Row(self._cells(check, one)) for check, one in shown]
-        return Table(f"Checks of the model for {model.outcome}", [*columns], rows, [*notes, _RULE])
+        title = f"Checks of the model for {model.outcome}"
+        return Table(title, [*columns], rows, [*notes, _RULE], fewest=model.support.overall)
 
     def record(self) -> Record:
         made = listing(check.name for check in self._made())
@@ -121,17 +123,24 @@ class Checks(Result):
     def _remark(self, check: Check, one: Evidence) -> str:
         term = one.term and f" for {self._label(one)}"
         outcome = "failed" if one.verdict == "fail" else "was not made"
-        return f"The check of {check.name}{term} {outcome}. {one.remedy}"
+        # A remedy may say that a count is zero, and an error may quote counts and values.
+        remedy = Passage(f" {one.remedy}", self._fewest(one) if one.verdict == "fail" else 0, "")
+        return Text(f"The check of {check.name}{term} {outcome}.", remedy)
+
+    def _fewest(self, one: Evidence) -> float:
+        support = self.model.support
+        return support.of_terms(self.model.design).get(one.term, support.overall)
 
     def _cells(self, check: Check, one: Evidence) -> list[Cell]:
         is_share = isinstance(one.cell, Count) and one.cell.of is not None
         decimals = 0 if is_share or one.limit % 1 == 0 else 2
+        value = one.cell or ("" if math.isnan(one.value) else Number(one.value))
         return [
             check.name.capitalize(),
             self._label(one),
-            one.cell or ("" if math.isnan(one.value) else Number(one.value)),
+            value and resting(value, self._fewest(one)),
             "" if math.isnan(one.limit) else Number(one.limit, decimals, percent=is_share),
-            "" if math.isnan(one.p_value) else PValue(one.p_value),
+            "" if math.isnan(one.p_value) else PValue(one.p_value, self._fewest(one)),
             one.verdict.capitalize(),
         ]
 
