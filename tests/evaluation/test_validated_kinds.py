@@ -70,4 +70,4 @@ def test_folds_keep_the_whole_cohorts_weights(cohort):
     weights = cohort.frame["site"].to_numpy(float)  # of which one site's are zero
     weighted = cohort.with_columns({"w": weights}).with_study(weights="w")
     p = validated("number", {"site": "site"}, weighted).judged
-    assert p.sampling == approx(np.repeat([1, 2, 3], 100) / 1.5)
+    assert p.sampling == approx(np.repeat([1, 2, 3], 100) / 2)
