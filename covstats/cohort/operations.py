@@ -289,6 +289,14 @@ def behind(steps: Sequence[Operation], columns: Iterable[str]) -> Preparation:
     return tuple(reversed(found))
 
 
+def origins(steps: Sequence[Operation], columns: Iterable[str]) -> set[str]:
+    """The file's columns from which these were made."""
+    found = set(columns)
+    for step in reversed(behind(steps, found)):
+        found = found - {step.column} | set(step.sources)
+    return found
+
+
 def dependents(steps: Sequence[Operation], column: str) -> set[str]:
     """The other columns that were derived from this one, directly or not."""
     return {step.column for _, step in derived_from(under_later_names(steps), [column])}

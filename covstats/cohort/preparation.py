@@ -25,6 +25,7 @@ from covstats.cohort.operations import (
     behind,
     dependents,
     derived_from,
+    origins,
     under_later_names,
 )
 from covstats.errors import CovstatsError, DataError
@@ -33,7 +34,7 @@ from covstats.formula.values import parse_numbers
 
 __all__ = [
     "Banding", "Definition", "Described", "MissingCodes", "Operation", "Pooling", "Preparation",
-    "Recoding", "Renaming", "assign", "behind", "dependents", "replay",
+    "Recoding", "Renaming", "assign", "behind", "dependents", "origins", "replay",
 ]  # fmt: skip
 
 

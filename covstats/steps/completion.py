@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from covstats.cohort import Cohort
+from covstats.cohort.preparation import origins
 from covstats.engine.blocks import Array
 from covstats.engine.chained_equations import DONORS, ChainedEquations
 from covstats.errors import DataError, examples
@@ -36,19 +37,11 @@ class Block:
         seen, width = ~self.lacking, self.features.shape[1]
         if seen.all() or seen.sum() < 2 or (seen == other.lacking).any():
             return False
-        if len(_sources({*self.columns, *other.columns}, cohort)) == 1:
+        if len(origins(cohort.preparation, self.columns + other.columns)) == 1:
             return True
         with np.errstate(divide="ignore", invalid="ignore"):
             matrix = np.corrcoef(self.features[seen], other.features[seen], rowvar=False)
         return bool((np.abs(matrix[:width, width:]) >= _TWINS).any())
-
-
-def _sources(columns: set[str], cohort: Cohort) -> set[str]:
-    """The file's columns from which these were derived."""
-    for name, node in reversed(cohort.definitions):
-        if name in columns:
-            columns = columns - {name} | set(columns_in(node))
-    return columns
 
 
 def blocks_of(formula: Formula, auxiliary: Sequence[str], cohort: Cohort) -> list[Block]:

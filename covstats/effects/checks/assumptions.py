@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from covstats.cohort.preparation import origins
 from covstats.core.parameters import Parameters
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
@@ -35,7 +36,8 @@ def linearity(model: RegressionModel) -> Iterator[Evidence]:
     if not knots:
         return
     refit = model.refitted(functools.partial(_with_bends, knots))
-    data, root = model.each[0].rows, np.sqrt(model.each[0].rows.mass)
+    data = model.each[0].rows
+    root = np.sqrt(data.mass * data.shares)
     unit = _residual_sd(refit.each[0]) if model.family.scale == "identity" else 1
     for name, at in knots.items():
         added = np.concatenate([refit.positions(_bend(name, k)) for k in range(len(at) - 2)])
@@ -96,7 +98,7 @@ def proportional_odds(model: RegressionModel) -> Iterator[Evidence]:
 def _straight_lines(model: RegressionModel) -> Iterator[tuple[str, Array]]:
     """The numbers that have one slope and no other main term, with knots for them."""
     alone = [term.variables[0] for term in model.design.terms if not term.variables[1:]]
-    columns = [set(columns_in(variable.expression)) for variable in alone]
+    columns = [origins(model.preparation, columns_in(variable.expression)) for variable in alone]
     for variable, own in zip(alone, columns, strict=True):
         plain = not (variable.levels or variable.binary or variable.quartiles)
         if not plain or columns.count(own) > 1:
@@ -105,7 +107,9 @@ def _straight_lines(model: RegressionModel) -> Iterator[tuple[str, Array]]:
         x = data.values[variable.name].data[data.rows].astype(float)
         estimated = model.parameters.estimable[model.positions(variable.name)].all()
         if estimated and len(np.unique(x)) >= _FEWEST_VALUES:
-            patients = x.repeat(data.sampling.copies(data.n).astype(np.intp))
+            patients = x.repeat(
+                (data.sampling.copies(data.n) * data.first_episodes).astype(np.intp)
+            )
             yield variable.name, splines.place_knots(patients, _KNOTS, variable.name)
 
 
@@ -147,7 +151,7 @@ def _ratio_between_patients(model: RegressionModel, effects: Array) -> float:
     That is the ratio itself for a yes/no term, and about that between a number's quartiles.
     """
     distinct, codes = np.unique(effects, return_inverse=True)
-    mass = model.each[0].rows.mass
+    mass = model.each[0].rows.mass * model.each[0].rows.shares
     shares = np.bincount(codes, mass / mass.sum())
     variance, differing = shares @ (distinct - shares @ distinct) ** 2, 1 - shares @ shares
     return float(np.exp(min(np.sqrt(2 * variance / differing), 700))) if distinct[1:].size else 1.0

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from covstats.cohort.preparation import origins
 from covstats.core.model_frame import clustered, tally
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
@@ -60,7 +61,8 @@ def sparse_cells(model: RegressionModel) -> Iterator[Evidence]:
 
 
 def missing_data(model: RegressionModel) -> Iterator[Evidence]:
-    lost = sum(step.rows for step in model.sample.lost)
+    by_patient = model.takes_episodes and model.sample.patients
+    lost = (by_patient or replace(model.sample, lost=()).n) - model.n
     share = lost / (lost + model.n)
     remedy = "See what is missing with cs.missingness()."
     if not model.each[1:]:
@@ -81,9 +83,10 @@ def collinearity(model: RegressionModel) -> Iterator[Evidence]:
         return
     factors = diagnostics.vif(model).tidy().set_index("term")["error_ratio"] ** 2
     aliased = np.broadcast_to(model.parameters.aliased, len(model.parameters))
-    for term in terms:
+    sources = [origins(model.preparation, _columns(term)) for term in terms]
+    for term, own in zip(terms, sources, strict=True):
         # Powers and products resemble their own columns by design, which harms no estimate.
-        if any(other is not term and _columns(term) & _columns(other) for other in terms):
+        if any(other is not own and own & other for other in sources):
             continue
         repeats = aliased[model.positions(term.name)].any()
         if repeats or term.name in factors:
@@ -102,6 +105,8 @@ def influence(model: RegressionModel) -> Iterator[Evidence]:
     if not model.design.terms or model.equations[1:]:
         return
     shifts = diagnostics.influence(model.each[0]).tidy().filter(like="dfbetas_").to_numpy()
+    if (whose := _whose_episodes(model.each[0].rows)) is not None:
+        shifts = np.column_stack([np.bincount(whose, column) for column in shifts.T])
     row = int(np.nanargmax(np.abs(shifts))) // shifts.shape[1]
     before, after = model.parameters, model.refitted(lambda one: _without(one, row)).parameters
     moved = np.abs(before.values - after.values) / after.wald(model.confidence)["std_error"]
@@ -152,10 +157,14 @@ def _columns(term: DesignTerm) -> set[str]:
     return set(columns_in(*(variable.expression for variable in term.variables)))
 
 
+def _whose_episodes(data: ModelData) -> Array | None:
+    return None if data.outcome.entry is None else data.sampling.patients
+
+
 def _without(model: SingleRegression, row: int) -> ModelData:
-    """The rows less one, or less one of the patients whom it counts."""
-    data, sampling = model.rows, model.rows.sampling
-    kept = np.arange(data.n) != row
+    """The rows less one, less one of the patients whom it counts, or less a patient's episodes."""
+    data, sampling, whose = model.rows, model.rows.sampling, _whose_episodes(model.rows)
+    kept = (np.arange(data.n) if whose is None else whose) != row
     if sampling.frequencies is not None and sampling.frequencies[row] > 1:
         return replace(data, sampling=replace(sampling, frequencies=sampling.frequencies - ~kept))
     data = replace(
