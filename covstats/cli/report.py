@@ -32,6 +32,13 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--suppress-below", type=int, default=0, metavar="N", help="hide small counts"
     )
+    parser.add_argument("--save", type=Path, metavar="MODEL", help="also write a model file")
+    parser.add_argument(
+        "--times", type=float, nargs="+", help="those at which the saved model's risks are exact"
+    )
+    parser.add_argument(
+        "--keep-rows", action="store_true", help="save the model even as patient data"
+    )
     files.add_options(parser)
 
 
@@ -40,9 +47,17 @@ def run(args: argparse.Namespace) -> None:
     from covstats.render.style import printable
 
     files.refuse_overwriting(args.output, *args.file)
+    if args.save:
+        files.refuse_overwriting(args.save, *args.file)
+        if args.save.expanduser().resolve() == args.output.expanduser().resolve():
+            raise cs.OptionError("The report and the model need different names.")
+    elif args.times or args.keep_rows:
+        raise cs.OptionError("--times and --keep-rows go with --save model.covstats.")
     spec = (cs.cox if is_call(sides(args.formula)[0], "Surv") else cs.logistic)(args.formula)
     cohort = files.read_cohort(args, [*columns_in(parse(args.formula)), *filter(None, [args.by])])
     fit = spec.fit(cohort)
+    if args.save:
+        print(fit.save(args.save, times=args.times, keep_rows=args.keep_rows))
     title = args.title or fit.table().title
     report = cs.Report(title, "strobe", style=args.style, suppress_below=args.suppress_below)
     checks = fit.checks()

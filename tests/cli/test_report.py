@@ -1,5 +1,6 @@
 import pytest
 
+import covstats as cs
 from covstats.cli import main
 
 
@@ -68,3 +69,16 @@ def test_the_input_is_never_overwritten(file):
     before = source.read_bytes()
     assert main(["report", str(source), "y ~ age", "-o", str(source)]) == 2
     assert source.read_bytes() == before
+
+
+def test_the_model_is_saved_exact_at_the_named_times(file, traps):
+    formula, model, time = (
+        "Surv(t, e) ~ age + trt",
+        file.with_name("cox.covstats"),
+        traps.t.median(),
+    )
+    report(file, formula, "--save", str(model), "--times", str(time))
+    expected = cs.cox(formula).fit(traps).predict(traps, time)
+    assert list(cs.load(model).predict(traps, time)) == pytest.approx(list(expected), rel=1e-9)
+    for options in (["--times", "3"], ["--save", str(file)], ["--save", str(model) + ".md"]):
+        assert main(["report", str(file), formula, "-o", f"{model}.md", *options]) == 2
