@@ -94,15 +94,15 @@ class BaselineHazard(Response):
         )
 
     def _by_stratum(self) -> Iterator[tuple[Steps, float, float]]:
-        """The steps, the last time, and who share it. Uncounted patients are taken at fewest."""
+        """The steps, the last time, and how many share it."""
         for stratum, last in enumerate(self.follow_up.tolist()):
             own, known = slice(*self.starts[stratum : stratum + 2]), self.patients
-            curve, n = (self.time[own], self.hazard[own]), own.stop - own.start
+            curve = self.time[own], self.hazard[own]
             if known:
                 counts = known.events[own], known.at_risk[own]
                 yield Steps(*curve, *counts), last, known.to_end[stratum]
             else:
-                yield Steps(*curve, np.ones(n), np.arange(n, 0, -1)), last, 1
+                yield Steps(*curve, *_fewest_behind(self.hazard[own], self.variance[own])), last, 1
 
     def target(self, rows: DesignRows, times: Array) -> Target:
         self._check_followed(times)
@@ -167,3 +167,17 @@ class BaselineHazard(Response):
 
     def _check_followed(self, times: Array) -> None:
         check_followed(times.max(initial=0), self.follow_up.max(), coarse=self.exact_at is not None)
+
+
+def _fewest_behind(hazard: Array, variance: Array) -> tuple[Array, Array]:
+    """The events and those at risk, at the least, for a version 1 file, which does not count them.
+
+    With S the risk scores' sum, none above 1, d events add d / S to the hazard and d / S² to its
+    variance. Weights show as a d under 1, and then each step is taken for one patient.
+    """
+    rise, spread = np.diff(hazard, prepend=0), np.diff(variance, prepend=0)
+    with np.errstate(all="ignore"):
+        events, sums = rise**2 / spread, rise / spread
+    if not (np.isfinite(events) & (events > 0.999)).all():
+        events, sums = np.ones(len(rise)), np.zeros(len(rise))
+    return events.round(), np.maximum(events.round()[::-1].cumsum()[::-1], sums)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -146,6 +147,18 @@ def test_times_that_would_isolate_a_patient_are_refused(name, path):
         with pytest.raises(cs.OptionError, match=r"single out a patient.*further apart"):
             fit.save(path, times=times)
     assert not path.exists()
+
+
+def test_a_curve_without_counts_is_coarsened_as_one_with_them():
+    """As that of a version 1 file is. Under weights, each step is taken for one patient."""
+    rows = simulated(days=lambda time: np.ceil(time * 10))
+    exact = cs.cox(FORMULA, ties="breslow").fit(rows).model.baseline
+    found, expected = replace(exact, patients=None).coarsened([15]), exact.coarsened([15])
+    assert np.array_equal(found.hazard, expected.hazard)
+    heavy = ROWS.assign(weight=np.where(ROWS.index == ROWS["death"].idxmax(), 50, 1))
+    weighted = cs.cox(FORMULA, weights="weight").fit(heavy).model.baseline
+    coarse = replace(weighted, patients=None).coarsened()
+    assert not np.diff(coarse.hazard[:-1])[np.diff(coarse.time) == 0].any()
 
 
 def test_times_must_suit_the_model(path):
