@@ -5,6 +5,7 @@ The files stand for what users have saved, so one that exists is never written a
 """
 
 import json
+import tempfile
 from pathlib import Path
 
 import pandas as pd
@@ -29,6 +30,30 @@ def learner(name, formula=BINARY, **parameters):
 
 def recalibrated(spec):
     return lambda data: spec.fit(data).recalibrate(patients(seed=3), "slope")
+
+
+def replayed(data):
+    """Each kind of preparation, all of which a loaded model repeats on raw rows."""
+    with tempfile.TemporaryDirectory() as folder:
+        data.frame.to_csv(file := Path(folder, "patients.csv"), index=False)
+        cohort = cs.read(file, id="patient", missing={"spo2": 0})
+    cohort = (
+        cohort.rename(spo2="oxygen")
+        .derive(older="age > median(age)")
+        .recode(sex={"Female": "F", "Male": "M"})
+        .pool("site", below=40)
+        .band("oxygen", [94], into="hypoxia")
+        .exclude("patient == 'P0007'", "Withdrew")
+    )
+    return cs.logistic("death ~ older + sex + site + hypoxia").fit(cohort)
+
+
+def corrected(data):
+    """Steps that are told and not repeated: one patient's correction, and recoded ids."""
+    cohort = data.derive(age="ifelse(patient == 'P0007', NA, age)").recode(
+        patient={"P0001": "P1001"}
+    )
+    return cs.logistic(BINARY, cluster="patient").fit(cohort)
 
 
 KINDS = {
@@ -82,8 +107,24 @@ KINDS = {
     "xgboost": learner("xgboost", **FEW),
     "survival_forest": learner("survival_forest", SURVIVAL, **FEW),
     "survival_boosting": learner("survival_boosting", SURVIVAL, **FEW),
+    # From version 2
+    "curves": cs.logistic(
+        "death ~ ns(age, 2) + bs(bmi, Boundary.knots = c(10, 60)) + poly(spo2, 2)"
+    ).fit,
+    "factors": cs.logistic(
+        "death ~ ordered(cut(age, 3)) + interaction(sex, diabetes) + relevel(site, 2)"
+    ).fit,
+    "counts": lambda data: cs.logistic("cbind(death, 2 - death) ~ age", exposure="age").fit(data),
+    "weighted": cs.cox(SURVIVAL, weights="1 + diabetes").fit,
+    "exact_cox": cs.cox(f"{SURVIVAL} + strata(treated)").fit,
+    "replayed": replayed,
+    "corrected": corrected,
+    "box_cox": cs.logistic("death ~ age + crp").impute().transform("box-cox", "centre").fit,
+    "lasso_linear": cs.lasso("spo2 ~ age + sex", penalty=0.01).fit,
+    "pooled_logistic": cs.logistic(GAPS).impute_multiple(2, iterations=2).fit,
+    "pooled_weibull": cs.parametric("Surv(days, death) ~ age + crp").impute_multiple(2).fit,
 }
-KEEP_ROWS = ("knn", "svm")
+KEEP_ROWS = ("knn", "svm", "exact_cox")
 
 
 def predictions(name, fit, data):
@@ -96,6 +137,7 @@ if __name__ == "__main__":
     folder, rows = FOLDER / f"version{VERSION}", FOLDER / "rows.csv"
     if not rows.exists():
         patients(seed=2).frame.head(12).to_csv(rows, index=False)
+    folder.mkdir(exist_ok=True)
     recorded = folder / "predictions.json"
     answers = json.loads(recorded.read_text()) if recorded.exists() else {}
     for name in KINDS.keys() - answers.keys():

@@ -14,7 +14,12 @@ MAKE = runpy.run_path(str(MODELS / "make.py"))
 
 def pytest_generate_tests(metafunc):
     if "kind" in metafunc.fixturenames:
-        metafunc.parametrize("kind", MAKE["KINDS"])
+        older = "version1" in metafunc.fixturenames
+        files = sorted(path.stem for path in MODELS.glob("version1/*.covstats"))
+        metafunc.parametrize("kind", files if older else MAKE["KINDS"])
+    if "committed" in metafunc.fixturenames:
+        files = sorted(MODELS.glob("version*/*.covstats"))
+        metafunc.parametrize("committed", files, ids=lambda p: f"{p.parent.name}-{p.stem}")
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +39,11 @@ def fitted(patients):
 @pytest.fixture(scope="session")
 def predictions():
     return MAKE["predictions"]
+
+
+@pytest.fixture(scope="session")
+def keep_rows():
+    return MAKE["KEEP_ROWS"]
 
 
 @pytest.fixture(scope="session")

@@ -11,16 +11,19 @@ from sklearn.linear_model import LogisticRegression
 
 import covstats as cs
 from covstats.cohort.operations import Operation
+from covstats.core.family import FAMILIES
 from covstats.core.model import Analysis, Model
 from covstats.result import Fact
-from covstats.saving import estimators, tags
+from covstats.saving import envelope, estimators, tags
 from covstats.steps.step import Learnt, Step
 
 
-def test_a_loaded_fit_is_the_fit_without_its_rows(kind, fitted, predictions, patients, rows, path):
+def test_a_loaded_fit_is_the_fit_without_its_rows(
+    kind, fitted, predictions, keep_rows, patients, rows, path
+):
     fit = fitted(kind)
     times = 10 if fit.is_survival else None
-    loaded = cs.load(fit.save(path, times=times, keep_rows=kind in ("knn", "svm")))
+    loaded = cs.load(fit.save(path, times=times, keep_rows=kind in keep_rows))
     assert type(loaded.model) is type(fit.model)
     found, expected = (predictions(kind, one, rows) for one in (loaded, fit))
     np.testing.assert_allclose(found, expected, rtol=1e-13 if fit.is_survival else 0)
@@ -31,17 +34,43 @@ def test_a_loaded_fit_is_the_fit_without_its_rows(kind, fitted, predictions, pat
     assert all(method.text.startswith("We defined days") for method in left_out)
 
     assert not any(name in path.read_text() for name in ("admitted", "hypertension", "smoking"))
-    if kind not in ("knn", "svm"):
+    if kind not in keep_rows:
         arrays = (part for part in estimators.parts_of(loaded) if isinstance(part, np.ndarray))
         assert not [array.shape for array in arrays if {len(patients), fit.n} & set(array.shape)]
 
 
-def test_files_of_version_1_predict_what_they_did(kind, version1, predictions, rows):
-    recorded = json.loads((version1 / "predictions.json").read_text())[kind]
-    loaded = cs.load(version1 / f"{kind}.covstats")
-    found = predictions(kind, loaded, rows)
+def test_files_of_every_version_predict_what_they_did(committed, predictions, rows):
+    recorded = json.loads(committed.with_name("predictions.json").read_text())[committed.stem]
+    found = predictions(committed.stem, cs.load(committed), rows)
     np.testing.assert_allclose(found, np.array(recorded, float), rtol=1e-6)
     assert found.notna().sum() > 6
+
+
+def test_a_file_of_version_1_is_saved_again_without_its_exact_curves(
+    kind, version1, keep_rows, predictions, rows, path
+):
+    old = cs.load(version1 / f"{kind}.covstats")
+    if kind in keep_rows:
+        with pytest.raises(cs.FileError, match="keep_rows=True"):
+            old.save(path)
+        return
+    new = cs.load(old.save(path))
+    assert '"exact_at": null' not in path.read_text()
+    change = abs(predictions(kind, new, rows) - predictions(kind, old, rows))
+    assert change.mean() <= (0.03 if '"exact_at"' in path.read_text() else 0)  # strata of 40
+    if old.is_survival:
+        named = cs.load(old.save(path, times=10))
+        np.testing.assert_allclose(*(predictions(kind, one, rows) for one in (named, old)), 1e-9)
+
+
+def test_the_newest_files_hold_every_tag_and_family(version1):
+    files = list(version1.with_name(f"version{envelope.VERSION}").glob("*.covstats"))
+    if not files:
+        pytest.skip("tests/data/models/make.py has not yet written this version's files")
+    text = "".join(file.read_text(encoding="utf-8") for file in files)
+    ours = [name for name, family in FAMILIES.items() if family.__module__.startswith("covstats")]
+    assert not [tag for tag in tags.KINDS if f'"type": "{tag}"' not in text]
+    assert not [name for name in ours if f'"name": "{name}"' not in text]
 
 
 def test_the_format_covers_every_model_step_and_field():
