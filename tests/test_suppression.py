@@ -178,6 +178,9 @@ CASES = SHARED | {
     "table_one": lambda: cs.table_one("age + days + crp + site", COHORT, by="ward"),
     "table_one_means": lambda: cs.table_one("level", REPEATED, by="ward", mean=True),
     "table_one_nested": lambda: cs.table_one("age", COHORT, by=["treated", "ward"], ranges=True),
+    "table_one_strata": lambda: cs.table_one(
+        "age + level + site", COHORT, ["ward", "treated"], mean="level", ranges=True, percent="row"
+    ),
     "distributions": lambda: cs.distributions("ward ~ age + level", COHORT),
     "distributions_all": lambda: cs.distributions("treated ~ age", COHORT),
     "boxes": lambda: cs.distributions("treated ~ age", COHORT, kind="box"),
@@ -197,6 +200,7 @@ FURTHER = {
     "curves": [
         lambda curves: curves.table(times=[15, 40, 100]),
         lambda curves: curves.plot(HIDING),
+        lambda curves: curves.plot(incidence=True, beneath=["events", "censored"]),
     ],
     "judged": [lambda found: found.forest("sensitivity")],
     "shap": [lambda x: x.bars(), lambda x: x.dependence("age"), lambda x: x.patient(0)],

@@ -15,7 +15,14 @@ from covstats.cohort.study import study_of
 from covstats.core.model import check_outcome
 from covstats.curves import gray
 from covstats.curves.curve_groups import CurveGroups, Members
-from covstats.curves.group_curves import Band, CurveSpecification, GroupCurves, Line, table_times
+from covstats.curves.group_curves import (
+    Band,
+    Beneath,
+    CurveSpecification,
+    GroupCurves,
+    Line,
+    table_times,
+)
 from covstats.formula.causes import (
     Cause,
     Censored,
@@ -31,6 +38,7 @@ from covstats.result import Exhibit, Record, Summary
 
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
+    from covstats.render.view import Breaks, Limits, View
 
 
 def competing_risks(
@@ -126,13 +134,27 @@ class IncidenceCurves(GroupCurves):
         title = f"Cumulative incidence of competing events{groups.by}"
         return Table(title, columns, rows, [note, *groups.notes()])
 
-    def plot(self, cause: Cause | None = None, style: Style | None = None) -> Figure:
-        """One cause, by default the first, in every group. Without groups, all causes together."""
+    def plot(
+        self,
+        cause: Cause | None = None,
+        style: Style | None = None,
+        *,
+        xlim: Limits = None,
+        ylim: Limits = None,
+        breaks: Breaks = None,
+        beneath: Beneath = "at_risk",
+    ) -> Figure:
+        """One cause, by default the first, in every group. Without groups, all causes together.
+
+        The options are those of a Kaplan-Meier plot. "events" are those of the cause shown.
+        """
         from covstats.render.figure import in_style
+        from covstats.render.view import View
 
-        return in_style(functools.partial(self._drawn, cause), style)
+        view = View(xlim, ylim, breaks)
+        return in_style(functools.partial(self._drawn, cause, view, beneath), style)
 
-    def _drawn(self, cause: Cause | None, style: Style) -> Figure:
+    def _drawn(self, cause: Cause | None, view: View, beneath: Beneath, style: Style) -> Figure:
         groups, outcome = self.groups, self.groups.data.outcome
         code = 1 if cause is None else cause_code(outcome, cause)
         labels, lines, shown = groups.labels, self.lines[code - 1], cause_label(outcome, code)
@@ -148,6 +170,8 @@ class IncidenceCurves(GroupCurves):
             lines,
             counted,
             style,
+            view,
+            beneath,
             caption=f"Cumulative incidence{groups.by}: {in_sentence(shown)}",
             y_label=f"Cumulative incidence: {in_sentence(shown)}",
             annotation=Text(Passage("".join(tests), fewest, "")),

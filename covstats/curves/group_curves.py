@@ -28,8 +28,16 @@ from covstats.result import Method, Record, Result, Summary
 
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
+    from covstats.render.view import View
 
 Band = Literal["log", "log-log", "plain"]
+Beneath = str | Sequence[str] | None
+
+_HEADINGS = {
+    "at_risk": "Number at risk",
+    "events": "Cumulative events",
+    "censored": "Cumulative censored",
+}
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,10 @@ class Line:
 
     def at(self, times: Array) -> list[Array]:
         return [self.curve.at(part, times, self.start) for part in self.steps]
+
+    def complement(self) -> Line:
+        value, low, high = self.steps
+        return Line(self.curve, (1 - value, 1 - high, 1 - low), 1 - self.start)
 
     def cells(self, times: Array, fewest: Sequence[float]) -> list[Estimate]:
         parts = zip(*self.at(times), fewest, strict=True)
@@ -127,6 +139,8 @@ class GroupCurves(Result):
         lines: Sequence[Line],
         counted: Sequence[tuple[int, Array]],
         style: Style,
+        view: View | None,
+        beneath: Beneath,
         **text: Any,
     ) -> Figure:
         """`counted` gives each line's group, and the rows whose events are its steps."""
@@ -145,14 +159,38 @@ class GroupCurves(Result):
                 curve = replace(curve, fewest=fewest, events=np.append(0, own.events))
             curves.append(curve)
         bands = f"Bands are {percent(self.specification.confidence)} pointwise confidence intervals"
+        notes = [f"{bands}; marks show censoring.", *groups.notes()]
+        if view and view.xlim is not None and text["annotation"]:
+            notes.insert(1, "The test uses all of follow-up.")
+        counts = functools.partial(self._counts, counted, style)
         return curve_plot(
             curves,
             x_label=self.groups.data.outcome.time_label,
-            at_risk=lambda ticks: np.array([c.at_risk_at(ticks) for c in self._unweighted]),
-            notes=[f"{bands}; marks show censoring.", *self.groups.notes()],
+            beneath={_HEADINGS[x]: functools.partial(counts, x) for x in _count_names(beneath)},
+            view=view,
+            notes=notes,
             style=style,
             **text,
         )
+
+    def _counts(
+        self, counted: Sequence[tuple[int, Array]], style: Style, name: str, times: Array
+    ) -> Array:
+        """Those at risk at each of the `times`, or the events or censorings up to and at it."""
+        groups, everyone = self.groups, self.groups.everyone
+        if name == "at_risk":
+            return np.array([curve.at_risk_at(times) for curve in self._unweighted])
+        if name == "censored":
+            censored = everyone.last & ~everyone.event
+            counted = [(group, censored) for group in range(len(groups.names))]
+        exits, found = everyone.outcome.times, np.empty((len(counted), len(times)))
+        for k, (group, chosen) in enumerate(counted):
+            for j, time in enumerate(times):
+                rows = chosen & (exits <= time)
+                # Enough rows may still belong to too few patients.
+                hidden = style.suppress_below and style.hides(groups.fewest(rows)[group])
+                found[k, j] = 0 if hidden else groups.count(rows)[group]
+        return found
 
     def _record(self, title: str, estimator: str, variance: str, test: str | None) -> Record:
         spec, data = self.specification, self.groups.data
@@ -166,6 +204,15 @@ class GroupCurves(Result):
             facts.append(Method("inference", f"Curves were compared by {test}."))
         sample = sample_of(title[0].upper() + title[1:], data)
         return data.cohort.record(sample) + Record(tuple(facts))
+
+
+def _count_names(beneath: Beneath) -> list[str]:
+    names: list[Any] = (
+        [*beneath] if isinstance(beneath, list | tuple) else [beneath] if beneath else []
+    )
+    for name in names:
+        check_choice("beneath", name, _HEADINGS)
+    return names
 
 
 def table_times(times: Sequence[float]) -> Array:

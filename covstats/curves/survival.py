@@ -15,7 +15,14 @@ from covstats.core.model import check_outcome
 from covstats.curves import logrank
 from covstats.curves.curve_groups import CurveGroups, Members
 from covstats.curves.follow_up import NOT_REACHED
-from covstats.curves.group_curves import Band, CurveSpecification, GroupCurves, Line, table_times
+from covstats.curves.group_curves import (
+    Band,
+    Beneath,
+    CurveSpecification,
+    GroupCurves,
+    Line,
+    table_times,
+)
 from covstats.curves.restricted_mean import restricted_mean
 from covstats.engine.jackknife import HazardSum
 from covstats.engine.kaplan_meier import ProductLimit
@@ -25,6 +32,7 @@ from covstats.result import Exhibit, Record, Summary
 
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
+    from covstats.render.view import Breaks, Limits, View
 
 
 def kaplan_meier(
@@ -89,13 +97,35 @@ class SurvivalCurves(GroupCurves):
         """Events and median survival by group, and survival at any `times`."""
         return self._table(self.medians().numbers, times)
 
-    def plot(self, style: Style | None = None) -> Figure:
-        """The curves with their bands, censoring marks and numbers at risk."""
+    def plot(
+        self,
+        style: Style | None = None,
+        *,
+        incidence: bool = False,
+        xlim: Limits = None,
+        ylim: Limits = None,
+        breaks: Breaks = None,
+        beneath: Beneath = "at_risk",
+    ) -> Figure:
+        """The curves with their bands and censoring marks; with `incidence`, as 1 - survival.
+
+        `breaks` is the distance between the ticks, or their times. `beneath` lists the counts to
+        show at those: "at_risk", "events" or "censored".
+        """
         from covstats.render.figure import in_style
+        from covstats.render.view import View
 
-        return in_style(self.drawn, style)
+        view = View(xlim, ylim, breaks)
+        return in_style(lambda own: self.drawn(own, None, incidence, view, beneath), style)
 
-    def drawn(self, style: Style, annotation: str | None = None) -> Figure:
+    def drawn(
+        self,
+        style: Style,
+        annotation: str | None = None,
+        incidence: bool = False,
+        view: View | None = None,
+        beneath: Beneath = "at_risk",
+    ) -> Figure:
         """For `plot`, and for results that put their own `annotation` above the curves."""
         groups = self.groups
         if annotation is None and not logrank.obstacle(groups):
@@ -108,9 +138,14 @@ class SurvivalCurves(GroupCurves):
             "y_label": "Survival",
             "annotation": Text(Passage(annotation or "", groups.fewest().min(), "")),
         }
+        lines = self._lines
+        if incidence:
+            lines = [line.complement() for line in lines]
+            text["y_label"] = f"Cumulative incidence of {groups.event}"
+            text["caption"] = f"{text['y_label']} (one minus Kaplan-Meier survival){groups.by}"
         events = groups.data.outcome.value != 0
         counted = [(group, events) for group in range(len(groups.names))]
-        return self._plot(groups.labels, self._lines, counted, style, **text)
+        return self._plot(groups.labels, lines, counted, style, view, beneath, **text)
 
     def record(self) -> Record:
         return self._record(

@@ -1,11 +1,11 @@
-"""Step curves over time, with bands, censoring marks and numbers at risk."""
+"""Step curves over time, with bands, censoring marks and counts beneath."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib import ticker
 
 from covstats.render.figure import (
     Axes,
@@ -17,6 +17,7 @@ from covstats.render.figure import (
     wrap,
 )
 from covstats.render.style import Style
+from covstats.render.view import View
 
 # A curve keeps one step, and one censoring mark, in each of so many slices of the time axis.
 _STEPS, _MARKS = 2000, 120
@@ -38,6 +39,18 @@ class StepCurve:
     events: np.ndarray | None = None  # at each time; without them, a step counts as one
 
 
+class _Line(NamedTuple):
+    """One beneath the curves. A heading has no counts."""
+
+    label: str
+    counts: list[str]
+    curve: int | None = None  # whose colour it has
+
+    @property
+    def depth(self) -> float:
+        return self.label.count("\n") + 1 if self.counts else 1.3
+
+
 @restylable
 def curve_plot(
     curves: Sequence[StepCurve],
@@ -45,33 +58,40 @@ def curve_plot(
     caption: str,
     x_label: str,
     y_label: str,
-    at_risk: Callable[[np.ndarray], np.ndarray] | None = None,
+    beneath: Mapping[str, Callable[[np.ndarray], np.ndarray]] = {},
+    view: View | None = None,
     annotation: str = "",
     notes: Sequence[str] = (),
     style: Style | None = None,
 ) -> Figure:
     """Draw survival, cumulative incidence or adjusted curves.
 
-    `at_risk` takes the times of the ticks and gives a row of counts for each curve, or one for all.
+    Under each heading of `beneath` is a function of the ticks' times. It gives a row of counts for
+    each curve, or one for all.
     """
-    style = Style.of(style)
+    style, view = Style.of(style), view or View()
     largest = max(curve.fewest for curve in curves)
     falling = any(curve.value[-1] < curve.value[0] or curve.value[0] == 1 for curve in curves)
     if style.suppress_below:
         curves = [_coarsened(curve, style) for curve in curves]
-    end = max(np.max(np.append(curve.time, _censored(curve))) for curve in curves) or 1.0
-    ticks = np.asarray(ticker.MaxNLocator(7, steps=[1, 2, 3, 5, 10]).tick_values(0, end))
-    ticks = ticks[ticks <= end]
+    last = max(np.max(np.append(curve.time, _censored(curve))) for curve in curves)
+    start, end = view.times(last or 1.0)
+    ticks = view.ticks(start, end)
     labels = [wrap(curve.label, 28) for curve in curves]
     lines = [label.count("\n") + 1 for label in labels]
-    counts = [[*map(style.count, row)] for row in np.atleast_2d(at_risk(ticks))] if at_risk else []
-    counted = labels if len(counts) == len(labels) else ["All"]
-    depths = [label.count("\n") + 1 for label in counted]
+    table: list[_Line] = []
+    for heading, count in beneath.items():
+        rows = [[*map(style.count, row)] for row in np.atleast_2d(count(ticks))]
+        table.append(_Line(heading, []))
+        if len(rows) == len(labels) > 1:
+            table += map(_Line, labels, rows, range(len(rows)))
+        else:
+            table.append(_Line(labels[0] if len(labels) == 1 else "All", rows[0]))
 
     widest = max(text_width(label, 8.5) for label in labels) + 0.65
     across = max(1, min(len(curves), int(6.3 // widest)))
     legend_height = _LINE * max(lines) * -(-len(curves) // across) if len(curves) > 1 else 0
-    heights = [3.2, _LINE * (sum(depths) + 1.3)] if at_risk else [3.2]
+    heights = [3.2, _LINE * sum(line.depth for line in table)] if table else [3.2]
     figure = new_figure(caption, 6.5, sum(heights) + legend_height + 0.6, notes)
     figure.fewest = largest
     if len(curves) > _MOST_BANDS and any(curve.low is not None for curve in curves):
@@ -80,17 +100,18 @@ def curve_plot(
         figure.notes = [
             *figure.notes,
             f"To hide small counts, each step joins at least {style.suppress_below} events, curves "
-            "end at their last such step, censoring marks are left out, and numbers at risk are "
+            "end at their last such step, censoring marks are left out, and counts are "
             "rounded down. A group with too few patients or events has no curve.",
         ]
     axes, *below = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     for index, curve in enumerate(curves):
-        _draw(axes, curve, index, end, band=len(curves) <= _MOST_BANDS)
-        _mark_censoring(axes, curve, index, end)
+        _draw(axes, curve, index, start, end, band=len(curves) <= _MOST_BANDS)
+        _mark_censoring(axes, curve, index, start, end)
 
-    axes.set(xlim=(-0.01 * end, 1.02 * end), xticks=ticks)
+    axes.set(xlim=(start - 0.01 * (end - start), end + 0.02 * (end - start)), xticks=ticks)
     axes.set(xlabel=wrap(x_label, 80), ylabel=wrap(y_label, 50))
-    axes.set_ylim(0, 1.02 if falling else None)
+    low, high = (0, 1) if view.ylim is None else view.ylim
+    axes.set_ylim(low, high + 0.02 * (high - low) if falling or view.ylim is not None else None)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(style.tick)
     if annotation:
@@ -99,9 +120,9 @@ def curve_plot(
     if len(curves) > 1:
         keys = [line for line in axes.lines if line.get_drawstyle() == "steps-post"]
         figure.legend(keys, labels, loc="outside upper center", ncols=across)
-    if at_risk:
+    if table:
         below[0].set_xlim(axes.get_xlim())
-        _list_at_risk(below[0], ticks, counts, counted, depths)
+        _list_counts(below[0], ticks, table)
     return figure
 
 
@@ -125,15 +146,18 @@ def _coarsened(curve: StepCurve, style: Style) -> StepCurve:
     return StepCurve(curve.label, time, value, low, high)
 
 
-def _last_in_each_slice(times: np.ndarray, end: float, slices: int) -> np.ndarray:
+def _last_in_each_slice(times: np.ndarray, span: float, slices: int) -> np.ndarray:
     """Where sorted times are thinned to what the eye can tell apart."""
-    return np.flatnonzero(np.diff(np.ceil(times * (slices / end)), append=np.inf))
+    return np.flatnonzero(np.diff(np.ceil(times * (slices / span)), append=np.inf))
 
 
-def _draw(axes: Axes, curve: StepCurve, index: int, end: float, band: bool) -> None:
-    kept = np.union1d([0], _last_in_each_slice(np.asarray(curve.time), end, _STEPS))
+def _draw(axes: Axes, curve: StepCurve, index: int, start: float, end: float, band: bool) -> None:
+    shown = np.extract(np.less_equal(curve.time, end), curve.time)
+    kept = np.union1d([0], _last_in_each_slice(shown, end - start, _STEPS))
     # The last step runs on to the end of the group's follow-up.
-    time = np.append(np.take(curve.time, kept), _censored(curve).max(initial=curve.time[-1]))
+    time = np.append(
+        np.take(curve.time, kept), min(_censored(curve).max(initial=curve.time[-1]), end)
+    )
     kept = np.append(kept, kept[-1])
     look = series_style(index)
     axes.plot(time, np.take(curve.value, kept), drawstyle="steps-post", linewidth=1.4, **look)
@@ -144,26 +168,28 @@ def _draw(axes: Axes, curve: StepCurve, index: int, end: float, band: bool) -> N
         axes.fill_between(corners, low, high, color=look["color"], alpha=0.15, linewidth=0)
 
 
-def _mark_censoring(axes: Axes, curve: StepCurve, index: int, end: float) -> None:
+def _mark_censoring(axes: Axes, curve: StepCurve, index: int, start: float, end: float) -> None:
     times = np.sort(_censored(curve))
-    times = times[_last_in_each_slice(times, end, _MARKS)]
+    times = times[(times >= start) & (times <= end)]
+    times = times[_last_in_each_slice(times, end - start, _MARKS)]
     heights = np.take(curve.value, np.searchsorted(curve.time, times, side="right") - 1)
     colour = series_style(index)["color"]
     axes.plot(times, heights, "|", color=colour, markersize=5, markeredgewidth=0.8)
 
 
-def _list_at_risk(
-    axes: Axes, ticks: np.ndarray, counts: list[list[str]], labels: list[str], lines: list[int]
-) -> None:
-    middles = np.cumsum(lines) - np.divide(lines, 2)
-    for middle, row in zip(middles, counts, strict=True):
-        for tick, count in zip(ticks, row, strict=True):
-            axes.text(tick, middle, count, size=8.5, ha="center", va="center", in_layout=False)
-    clearance = 36 * max(text_width(row[0], 8.5) for row in counts) + 6
-    axes.set(ylim=(sum(lines), -1.3), xticks=[], frame_on=False)
-    axes.set_yticks([-0.65, *middles], ["Number at risk", *labels])
+def _list_counts(axes: Axes, ticks: np.ndarray, table: Sequence[_Line]) -> None:
+    depths = [line.depth for line in table]
+    middles = np.cumsum(depths) - np.divide(depths, 2)
+    for middle, line in zip(middles, table, strict=True):
+        for tick, count in zip(ticks, line.counts, strict=False):
+            text = axes.text(tick, middle, count, size=8.5, ha="center", va="center")
+            text.set_in_layout(tick == ticks[-1])  # only the last can run off the page
+    clearance = 36 * max(text_width(line.counts[0], 8.5) for line in table if line.counts) + 6
+    axes.set(ylim=(sum(depths), 0), xticks=[], frame_on=False)
+    axes.set_yticks(middles, [line.label for line in table])
     axes.tick_params(axis="y", length=0, pad=clearance)
-    title, *names = axes.get_yticklabels()
-    title.set_fontweight("bold")
-    for index, name in enumerate(names if len(names) > 1 else []):
-        name.set_color(series_style(index)["color"])
+    for name, line in zip(axes.get_yticklabels(), table, strict=True):
+        if not line.counts:
+            name.set_fontweight("bold")
+        elif line.curve is not None:
+            name.set_color(series_style(line.curve)["color"])

@@ -106,7 +106,7 @@ def test_curves_of_many_patients_are_thinned_and_counted_under_the_ticks():
         caption="Survival",
         x_label="Days",
         y_label="Survival",
-        at_risk=lambda ticks: np.array([6000 - 100 * ticks]),
+        beneath={"Number at risk": lambda ticks: np.array([6000 - 100 * ticks])},
     )
     plot, table = figure.axes
     steps, marks = plot.lines
@@ -123,5 +123,7 @@ def test_curves_of_many_patients_are_thinned_and_counted_under_the_ticks():
 
 def test_competing_causes_share_one_row_of_numbers_at_risk():
     curves = [StepCurve(cause, np.arange(3.0), np.arange(3) / 9) for cause in ("Died", "Went home")]
-    figure = curve_plot(curves, caption="", x_label="", y_label="", at_risk=lambda t: 9 - t)
+    figure = curve_plot(
+        curves, caption="", x_label="", y_label="", beneath={"Number at risk": lambda t: 9 - t}
+    )
     assert [x.get_text() for x in figure.axes[1].get_yticklabels()] == ["Number at risk", "All"]

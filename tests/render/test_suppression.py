@@ -40,7 +40,11 @@ def test_a_curve_does_not_show_single_events():
     time = np.arange(13.0)
     curve = StepCurve("All", time, 1 - time / 103, censored_times=np.array([2.5]))
     figure = curve_plot(
-        [curve], caption="", x_label="", y_label="", at_risk=lambda t: np.array([103 - t])
+        [curve],
+        caption="",
+        x_label="",
+        y_label="",
+        beneath={"Number at risk": lambda t: np.array([103 - t])},
     ).styled(HIDING)
     steps, marks = figure.axes[0].lines
     assert np.unique(steps.get_xdata()).tolist() == [0, 5, 10]
