@@ -153,7 +153,9 @@ def test_an_expression_equals_the_column_derived_from_it(family):
     written = " + ".join([plain, *(f"I({term})" for term in terms.values())])
     named = specify(family, " + ".join([plain, *terms]), **{name: name for name in design})
     derived = cs.Cohort(patients(1)).derive(terms | design)
-    by_column = {"explain", "importance", "nomogram", "equation", "crude", "inline", "subgroups"}
+    by_column = {"explain", "equation", "crude", "inline", "subgroups"}
+    if {"number", "opaque"} & {*EVERY[family][3].split()} or family in ("probit", "multinomial"):
+        by_column.add("importance")  # without ratios, each column is shuffled alone
     assert_alike(
         answers(family, named, derived, patients(2), by_column),
         answers(family, specify(family, written, **design), patients(1), patients(2), by_column),

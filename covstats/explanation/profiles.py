@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from covstats.cohort import Cohort
+from covstats.cohort import Cohort, preparation
+from covstats.cohort.operations import Banding, Definition, under_later_names
 from covstats.core.model import Model
 from covstats.core.predictor import LinearPredictor
 from covstats.engine.blocks import Array
@@ -16,7 +18,8 @@ from covstats.errors import DataError
 from covstats.explanation import cut_offs
 from covstats.explanation.cut_offs import Band
 from covstats.explanation.explained_rows import ExplainedRows, columns_of, fewest_behind, labels_of
-from covstats.formula import columns_in
+from covstats.formula import Name, Node, columns_in
+from covstats.formula.syntax import Call, listed
 from covstats.formula.values import settled
 
 _ROWS = 50_000
@@ -56,52 +59,72 @@ class Profiles:
     model: Model
     linear: LinearPredictor
     ranges: dict[str, Range]
-    typical: Cohort  # one row, at the reference levels and the medians
+    patient: Cohort  # any one row, whose values `predictor` replaces
     highest: float  # the linear predictor of any real row
     fewest: dict[str, float]  # behind each column
+    derived: dict[str, Node]  # the columns that follow those with a range, as expressions of them
 
     @classmethod
     def of(cls, model: Model, linear: LinearPredictor, data: Cohort) -> Profiles:
         rows = ExplainedRows.of(model, data, _ROWS, 0, linear)
-        labels = labels_of(model, data, columns_of(linear.design))
-        ranges = {name: _range(name, label, linear, rows) for name, label in labels.items()}
-        middle = {name: own.typical for name, own in ranges.items()}
-        typical = rows.given.take(np.zeros(1, int)).with_columns(middle)
-        return cls(
-            model,
-            linear,
-            ranges,
-            typical,
-            linear(rows.prepared).max(),
-            fewest_behind(model, ranges, rows),
-        )
+        columns = columns_of(linear.design)
+        derived = _derived(model, columns)
+        labels = labels_of(model, data, (name for name in columns if name not in derived))
+        ranges = {k: _range(k, label, linear, rows, derived) for k, label in labels.items()}
+        patient = rows.given.take(np.zeros(1, int)).evolve(preparation=model.preparation)
+        highest, fewest = linear(rows.prepared).max(), fewest_behind(model, ranges, rows)
+        return cls(model, linear, ranges, patient, highest, fewest, derived)
 
     def predictor(self, columns: dict[str, Any]) -> Array:
         """The linear predictor of the typical patient, given each row of these columns."""
         count = len(next(iter(columns.values()), [0]))
-        rows = self.typical.take(np.zeros(count, int)).with_columns(columns)
+        values = {name: own.typical.repeat(count) for name, own in self.ranges.items()} | columns
+        rows = self.patient.take(np.zeros(count, int))
+        rows = preparation.assign(rows, values) if self.derived else rows.with_columns(values)
         return self.linear(self.model.prepare(rows))
 
     def joined(self) -> list[list[Range]]:
         """The columns in groups, so that no term joins two groups."""
         groups = [[name] for name in self.ranges]
         for variables in [t.variables for t in self.linear.design.terms]:
-            names = set(columns_in(*(variable.expression for variable in variables)))
+            names = set(columns_in(*(_followed(v.expression, self.derived) for v in variables)))
             first, *others = [group for group in groups if names & set(group)]
             first += itertools.chain(*others)
             groups = [group for group in groups if group not in others]
         return [[self.ranges[name] for name in group] for group in groups]
 
 
-def _range(name: str, label: str, linear: LinearPredictor, rows: ExplainedRows) -> Range:
+def _derived(model: Model, columns: Sequence[str]) -> dict[str, Node]:
+    """Those of the columns that were made from others among them, as age2 is from age."""
+    found: dict[str, Node] = {}
+    for step in under_later_names(model.preparation):
+        if isinstance(step, Definition | Banding) and not step.in_place and step.repeatable():
+            node = _followed(step.node, found)
+            if isinstance(step, Banding):
+                node = Call("findInterval", (node, listed(step.edges)))
+            if step.sources and set(columns_in(node)) <= set(columns):
+                found[step.column] = node
+    return found
+
+
+def _followed(node: Node, derived: Mapping[str, Node]) -> Node:
+    if isinstance(node, Call):
+        return replace(node, args=tuple(_followed(arg, derived) for arg in node.args))
+    return derived.get(node.name, node) if isinstance(node, Name) else node
+
+
+def _range(
+    name: str, label: str, linear: LinearPredictor, rows: ExplainedRows, derived: Mapping[str, Node]
+) -> Range:
     values, column = settled(rows.given.values(name)), rows.given.column(name)
     known = np.flatnonzero(~values.missing)
     if values.kind == "date" or not len(known):
         raise DataError(f"{name} has no scale to show: it is a date, or empty. derive() a number.")
-    reading = [v for v in linear.design.variables if name in columns_in(v.expression)]
+    nodes = {v: _followed(v.expression, derived) for v in linear.design.variables}
+    reading = [v for v, node in nodes.items() if name in columns_in(node)]
     alone = len(reading) == 1 and len(columns_in(reading[0].expression)) == 1
     is_number = values.kind == "number" and not np.isin(values.data[known], (0, 1)).all()
-    tests, only_tested = cut_offs.tests_of(name, [variable.expression for variable in reading])
+    tests, only_tested = cut_offs.tests_of(name, [nodes[variable] for variable in reading])
     if alone and (reading[0].levels or reading[0].binary) and not (is_number and reading[0].yes_no):
         codes = reading[0].read(rows.prepared).data.astype(int)
         levels, label = reading[0].levels or ("No", "Yes"), reading[0].label if tests else label

@@ -203,3 +203,11 @@ def test_a_linear_learners_ratios_are_those_of_its_calibrated_risks(traps, learn
     risk = fit.predict(pd.DataFrame({"trt": [0, 1]})).to_numpy()
     odds = risk / (1 - risk)
     assert fit.importance().tidy()["estimate"][0] == pytest.approx(odds[1] / odds[0])
+
+
+def test_a_nomogram_follows_bands_and_squares_that_were_derived(traps):
+    cohort = cs.Cohort(traps).derive(square="age^2").band("age", [60, 70], into="band")
+    named = cs.logistic("y ~ age + square + band + trt").fit(cohort)
+    written = cs.logistic("y ~ age + I(age^2) + I(age >= 60) + I(age >= 70) + trt").fit(traps)
+    for ask in (lambda fit: fit.nomogram(), lambda fit: fit.importance()):
+        pd.testing.assert_frame_equal(ask(named).tidy(), ask(written).tidy(), atol=1e-6)
