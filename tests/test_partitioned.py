@@ -310,3 +310,12 @@ def test_dask_is_needed_only_for_partitions(tmp_path):
     )
     run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert 'pip install ".[dask]"' in run.stderr.splitlines()[-1]
+
+
+def test_names_and_rare_levels_stay_out_of_a_model_file(frame, tmp_path):
+    named = frame.assign(name=[f"Person {k}" for k in range(len(frame))])
+    cohort = cs.Cohort(in_parts(named)).exclude('name == "Person 7"')
+    saved = cs.logistic("death ~ site").fit(cohort).save(tmp_path / "model.covstats")
+    assert "Person 7" not in saved.read_text()
+    with pytest.raises(cs.FileError, match="single out patients"):
+        cs.logistic(f"death ~ I(age > {frame['age'].nlargest(2).min()})").fit(cohort).save(saved)

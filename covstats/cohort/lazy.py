@@ -13,6 +13,7 @@ import pandas as pd
 
 from covstats.cohort.base import BaseCohort
 from covstats.cohort.history import Criterion, Verb
+from covstats.cohort.identifiers import without_ids
 from covstats.engine.blocks import Array
 from covstats.errors import DataError
 from covstats.formula import Node, Values, columns_in, evaluate, from_pandas
@@ -149,7 +150,8 @@ class LazyCohort(BaseCohort):
         failed, unknown = counts or (0, 0)
         rule = Criterion(verb, condition, label, failed, unknown, self.name)
         kept = self._where(columns_in(node), lambda p: rule.keeps(met(p)), (rule, None))
-        return kept.evolve(exclusions=(*self.exclusions, *rule.exclusions)).noting(rule)
+        told = replace(rule, condition=without_ids(condition, self))
+        return kept.evolve(exclusions=(*self.exclusions, *told.exclusions)).noting(told)
 
     def _where(self, reads: Collection[str], keeps: Callable[[Any], Array], rule: Any) -> Self:
         load = self._rows.load
