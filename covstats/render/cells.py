@@ -4,7 +4,7 @@ A statistic's `fewest` is the smallest count that it rests on: see `withholding`
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from covstats.render.style import Style
 
@@ -30,7 +30,8 @@ class Count:
     of: float | None = None
     share: float = math.nan  # instead of `of`, where the percentage is weighted
     fewest: float = math.inf  # the smallest count that such a share could give away
-    patients: float = math.inf  # where `value` counts rows or weights: whose they are
+    # Where `value` counts rows or weights: the patients whose they are.
+    patients: float = field(default=math.inf, compare=False)
 
     def text(self, style: Style) -> str:
         count, total = style.count(self.value, self.patients), style.rounded(self.of or 0)
@@ -51,7 +52,7 @@ class Events:
 
     events: float
     total: float
-    patients: float = math.inf  # as for a Count
+    patients: float = field(default=math.inf, compare=False)  # as for a Count
 
     def text(self, style: Style) -> str:
         return "/".join(style.count(count, self.patients) for count in (self.events, self.total))
