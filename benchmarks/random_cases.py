@@ -25,6 +25,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 import covstats as cs
+from covstats.engine import leverage
 
 MODELS = (
     *("logistic", "cox", "kaplan_meier", "linear", "poisson", "firth"),
@@ -206,8 +207,8 @@ def finite_in(r: Answer) -> Any:
 def has_finite_estimate(case: Case) -> Any:
     """By definition: no direction in which the likelihood never falls moves the coefficient."""
     spec, cohort = case.specification(), cs.Cohort(case.frame)
-    rows, cohort = spec.prepare(spec.analysis.parse(cohort), cohort)
-    x, outcome = rows.matrix(), rows.outcome
+    rows = spec.analysis.family.rows(spec.analysis.parse(cohort), cohort)
+    x, outcome = np.asarray(rows.matrix()), rows.outcome
     event = outcome.value > 0
     if case.model in ("logistic", "poisson"):
         gains = np.vstack([x[event], -x[~event | (case.model == "poisson")]])
@@ -314,6 +315,7 @@ def main() -> int:
     given = parser.parse_args()
     warnings.simplefilter("error")  # so that a library's warning cannot pass unseen
     warnings.simplefilter("ignore", cs.CovstatsWarning)
+    leverage.MANY = leverage.MANY_PATIENTS = 0  # R makes no correction for few clusters
 
     cases = [draw(seed) for seed in range(given.first, given.first + given.cases)]
     verdicts = {

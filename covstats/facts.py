@@ -78,8 +78,6 @@ class Weighting(Fact):
             size = Passage(f" ({self.clusters:,} clusters)", 0, "")
             opening = "Standard errors were robust (sandwich) estimates that allow for clustering"
             parts.append(phrase("{} by {}{}.", opening, self.cluster, size))
-            if self.clusters < 30:
-                parts.append("With so few clusters, intervals may be too narrow.")
         elif self.robust:
             parts.append("Standard errors were robust (sandwich) estimates.")
         return joined(" ", parts)

@@ -14,6 +14,13 @@ def traps():
     return pd.read_csv(TESTS / "data" / "traps.csv")
 
 
+@pytest.fixture
+def plain_sandwich(monkeypatch):
+    """Robust errors as R has them, without the correction for few clusters."""
+    monkeypatch.setattr("covstats.engine.leverage.MANY", 0)
+    monkeypatch.setattr("covstats.engine.leverage.MANY_PATIENTS", 0)
+
+
 @pytest.fixture(scope="session")
 def from_r():
     """R's answers: `from_r("cox")` is what tests/reference/cox.R wrote to cox.json."""

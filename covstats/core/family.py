@@ -15,6 +15,7 @@ from covstats.core.parameters import Label
 from covstats.core.predictor import Response, Scale
 from covstats.engine.blocks import Array
 from covstats.engine.firth import Firth
+from covstats.engine.leverage import Leverage, StandIn, leverage_of, within_strata
 from covstats.engine.newton import Likelihood, Maximum, maximise
 from covstats.errors import FormulaError, OptionError, check_choice, check_share
 from covstats.formula import (
@@ -155,8 +156,48 @@ class Family(ABC):
         self.check_robust("Patients have several rows, which needs robust errors")
         maximum, sampling = self.maximise(likelihood), data.sampling
         beta, bread = maximum.beta, maximum.inverse_information
+        factor = self.small_sample_factor(data, maximum)
+        leverage = self._leverage(data, likelihood, maximum, factor)
         spread = likelihood.parts.total(lambda part: part.robust_covariance(beta, bread, sampling))
-        return maximum.sandwiched(spread * self.small_sample_factor(data, maximum))
+        return maximum.sandwiched(spread * factor, leverage)
+
+    def _leverage(
+        self, data: ModelFrame, likelihood: Likelihood, maximum: Maximum, factor: float
+    ) -> Leverage | None:
+        """That of the design for each equation, and that of a mean for each other parameter."""
+        sampling, width, beta = data.sampling, data.design.width, maximum.beta
+        strata = data.in_memory().strata.codes if data.design.strata else None
+
+        def stand_in(part: Likelihood) -> StandIn:
+            x, information = part.matrix, part.row_information(beta)
+            if information is None:
+                information = np.ones(len(x)) if sampling.mass is None else sampling.mass
+            if strata is not None:
+                x = within_strata(x, strata, information)
+            return StandIn(
+                x if self.has_intercept else x.with_columns(np.ones((len(x), 1))),
+                information,
+                sampling,
+            )
+
+        if not (
+            found := leverage_of(likelihood.parts.map(stand_in), sampling, data.design.intercept)
+        ):
+            return None
+        categories = data.outcome.levels if self.kind == "category" else ()
+        equations, variances = (
+            len(self.equations(categories)),
+            maximum.inverse_information.diagonal(),
+        )
+        forms, span = np.zeros((3, len(beta), len(beta))), width * equations
+        own, finite = found.forms[:, :width, :width], maximum.estimable[:width]
+        finite &= own[0].diagonal() > 0
+        if finite.any():  # to the scale of the likelihood, which the stand-in need not have
+            own = own * np.median(variances[:width][finite] / own[0].diagonal()[finite])
+        forms[:, :span, :span] = np.kron(np.eye(equations), own)
+        others = np.diag(variances * (np.arange(len(beta)) >= span))
+        found = replace(found, forms=forms, factor=factor, floored=self.kind != "number")
+        return found.plus_mean(others)
 
     def maximise(self, likelihood: Likelihood) -> Maximum:
         return maximise(likelihood)

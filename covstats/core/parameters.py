@@ -13,6 +13,7 @@ from scipy import special
 
 from covstats.engine import rubin
 from covstats.engine.blocks import Array
+from covstats.engine.leverage import Leverage
 from covstats.errors import FitError
 
 INTERVAL = ["estimate", "conf_low", "conf_high"]
@@ -50,6 +51,7 @@ class Parameters:
     unbounded: Array | bool = False  # infinite
     between: Array | None = None  # the part of the covariance that missing values add
     imputations: int = 1
+    leverage: Leverage | None = None  # corrects a sandwich that may rest on few clusters
 
     def __len__(self) -> int:
         return self.values.shape[-1]
@@ -73,6 +75,7 @@ class Parameters:
             aliased=np.broadcast_to(self.aliased, self.values.shape)[..., at],
             unbounded=np.broadcast_to(self.unbounded, self.values.shape)[..., at],
             between=None if self.between is None else self.between[among],
+            leverage=self.leverage and replace(self.leverage, forms=self.leverage.forms[among]),
         )
 
     def combine(self, weights: Array, values: Array | None = None) -> Parameters:
@@ -89,6 +92,7 @@ class Parameters:
             aliased=_touches(weights, self.aliased),
             unbounded=_touches(weights, self.unbounded),
             between=None if self.between is None else weights @ self.between @ transposed,
+            leverage=self.leverage and self.leverage.combine(weights),
         )
 
     def transformed(self, values: Array, slopes: Array) -> Parameters:
@@ -98,12 +102,12 @@ class Parameters:
     def wald(self, confidence: float) -> Numbers:
         """Estimates, errors, tests and intervals. They are missing for what is not estimable."""
         known = np.where(self.estimable, 1, np.nan)
-        estimate, error = self.values * known, np.sqrt(_diagonal(self.covariance).clip(0)) * known
+        variance, df, _ = self.errors()
+        estimate, error = self.values * known, np.sqrt(variance) * known
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = estimate / error
         share, tail = (1 + confidence) / 2, -np.abs(statistic)
-        if self.uses_f:
-            df = self._pooled_df()[0] if self.imputations > 1 else self.df
+        if np.isfinite(df).any():
             critical, p_value = special.stdtrit(df, share), 2 * special.stdtr(df, tail)
         else:
             critical, p_value = special.ndtri(share), 2 * special.ndtr(tail)
@@ -124,7 +128,7 @@ class Parameters:
         names: dict[str, Any] = {"equation": equation} if any(equation) else {}
         numbers = self.wald(confidence)
         if self.imputations > 1:
-            numbers["df"], numbers["fmi"] = np.where(self.estimable, self._pooled_df(), np.nan)
+            numbers["df"], numbers["fmi"] = np.where(self.estimable, self.errors()[1:], np.nan)
         names |= {"term": term, "variable": variable, "level": level}
         return pd.DataFrame({key: list(column) for key, column in names.items()} | numbers)
 
@@ -135,26 +139,38 @@ class Parameters:
         if not count or np.any(free.unbounded) or not (variances > 0).all():
             return Significance(np.nan, count, np.nan)
         scaled = free.transformed(free.values / np.sqrt(variances), 1 / np.sqrt(variances))
-        sizes, axes = np.linalg.eigh(scaled.covariance)
-        if sizes.min() < 1e-12:  # as with fewer clusters than coefficients
+        if (
+            np.linalg.eigvalsh(scaled.covariance)[0] < 1e-12
+        ):  # as with fewer clusters than coefficients
             return Significance(np.nan, count, np.nan)
-        statistic, df = float(((scaled.values @ axes) ** 2 / sizes).sum()), self.df
-        if not self.uses_f:
-            return chi_squared(statistic, count)
+        between = 0 * scaled.covariance if scaled.between is None else scaled.between
+        within, df, factor = scaled.covariance - between, self.df, 1.0
+        if scaled.leverage:
+            within, df, factor = scaled.leverage.jointly(scaled.values, within, df)
+        if np.isnan(df):
+            return Significance(np.nan, count, np.nan)
+        statistic = float(scaled.values @ np.linalg.solve(within + between, scaled.values))
         if scaled.between is not None and count > 1:
-            within = scaled.covariance - scaled.between
-            statistic, df = rubin.d1(scaled.values, within, scaled.between, self.imputations, df)
+            statistic, df = rubin.d1(scaled.values, within, between, self.imputations, df)
         elif scaled.between is not None:
-            df = float(scaled._pooled_df()[0][0])
-        return Significance(
-            statistic / count, count, float(special.fdtrc(count, df, statistic / count))
-        )
+            df = float(scaled.errors()[1][0])
+        if np.isinf(df):
+            return chi_squared(statistic, count)
+        p_value = float(special.fdtrc(count, df, factor * statistic / count))
+        return Significance(statistic / count if self.uses_f else statistic, count, p_value)
 
-    def _pooled_df(self) -> tuple[Array, Array]:
-        assert self.between is not None
-        added, total = _diagonal(self.between), _diagonal(self.covariance)
+    def errors(self) -> tuple[Array, Any, Any]:
+        """Each one's variance, degrees of freedom and fraction of missing information."""
+        added = 0 if self.between is None else _diagonal(self.between)
+        df: Any
+        variance, df = (_diagonal(self.covariance) - added).clip(0), self.df
+        if self.leverage:
+            variance, df = self.leverage.corrected(variance, df)
+        if self.between is None:
+            return variance, df, 0
+        total = variance + added
         share = added / np.where(total > 0, total, np.inf)
-        return rubin.barnard_rubin(share, self.imputations, self.df)
+        return total, *rubin.barnard_rubin(share, self.imputations, df)
 
 
 def pool(each: Sequence[Parameters], complete_df: float) -> Parameters:
@@ -175,6 +191,17 @@ def pool(each: Sequence[Parameters], complete_df: float) -> Parameters:
         functools.reduce(np.logical_or, (one.unbounded for one in each)),
         between,
         count,
+        next(filter(None, (one.leverage for one in each)), None),
+    )
+
+
+def correction_note(leverage: Leverage | None) -> str:
+    """For footnotes and the methods, if any interval differs from the plain sandwich's."""
+    if not (leverage and leverage.corrects.any()):
+        return ""
+    return (
+        "Where an estimate rested on few clusters or patients, its variance was corrected for "
+        "their leverage, and Student's t was used with their effective degrees of freedom."
     )
 
 

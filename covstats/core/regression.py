@@ -23,9 +23,9 @@ from covstats.core.model_frame import (
     missing_values,
     sample_of,
 )
-from covstats.core.parameters import Label, Parameters
+from covstats.core.parameters import Label, Parameters, correction_note
 from covstats.core.predictor import LinearPredictor, Response
-from covstats.core.regression_model import RegressionModel, separation_cautions
+from covstats.core.regression_model import RegressionModel, estimate_cautions
 from covstats.engine.blocks import Array
 from covstats.engine.firth import Firth
 from covstats.engine.newton import Likelihood, Maximum, NoConvergence
@@ -86,7 +86,13 @@ class SingleRegression(RegressionModel):
         labels = parameter_labels(self.family, self.design, self.categories)
         found = self.maximum.transformed(self.uncentring)
         return Parameters(
-            found.beta, found.covariance, self.df, labels, found.aliased, found.unbounded
+            found.beta,
+            found.covariance,
+            self.df,
+            labels,
+            found.aliased,
+            found.unbounded,
+            leverage=found.leverage,
         )
 
     @property
@@ -211,12 +217,14 @@ def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> Sing
     title, weighting = in_sentence(family.title), replace(data.weighting, robust=maximum.robust)
     terms = tuple(term.label for term in design.terms)
     exposure = variables_named(design, analysis.exposure)
+    correction = correction_note(maximum.leverage)
     facts = (
         *facts_of(title, data, is_event=family.kind not in ("category", "count", "number")),
         Predictors(f"{title} of {in_sentence(outcome.label)}", terms, design.variables, exposure),
         Method("model", _described(family, data)),
         weighting,
         Method("inference", _inference(family)),
+        *([Method("inference", correction)] if correction else []),
     )
     sample = sample_of(family.title, data, family.has_events)
     notes = *family.notes(data, maximum), missing_values(title, data).note, weighting.note
@@ -227,7 +235,7 @@ def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> Sing
         history=data.cohort.record(sample) + Record(facts),
         outcome=in_sentence(outcome.label),
         cautions=tuple(family.cautions(data)),
-        notes=tuple(filter(None, notes)),
+        notes=tuple(filter(None, (*notes, correction))),
         cohort=data.cohort,
         family=family,
         design=design,
@@ -240,9 +248,9 @@ def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> Sing
         df=family.residual_df(data, maximum),
         data=data,
     )
-    if maximum.estimable.all():
+    if maximum.estimable.all() and not correction:
         return model
-    return replace(model, cautions=separation_cautions(model.parameters) + model.cautions)
+    return replace(model, cautions=estimate_cautions(model.parameters) + model.cautions)
 
 
 def parameter_labels(

@@ -265,7 +265,7 @@ class RegressionModel(Model):
         )
 
 
-def separation_cautions(parameters: Parameters) -> tuple[str, ...]:
+def estimate_cautions(parameters: Parameters) -> tuple[str, ...]:
     def names(mask: Any) -> str:
         found = (parameters.labels[j] for j in np.flatnonzero(mask))
         return listing(dict.fromkeys(label.term for label in found if label.role == "coefficient"))
@@ -280,4 +280,11 @@ def separation_cautions(parameters: Parameters) -> tuple[str, ...]:
             "and cs.cox."
         )
         found.append(Text(Passage(separated, 0, "")))  # it says that a count is zero
+    withheld = parameters.leverage.withholds if parameters.leverage else False
+    if alone := names(withheld & parameters.estimable):
+        text = (
+            "No interval or P value is given for what rests on a single patient or cluster, since "
+            f"one cannot show how much such units vary: {alone}."
+        )
+        found.append(Text(Passage(text, 0, "")))  # it says that a count is one
     return tuple(found)

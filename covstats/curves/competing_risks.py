@@ -72,17 +72,17 @@ class CompetingRisks(CurveSpecification):
         groups = CurveGroups.of(
             self.rows(data, functools.partial(read_causes, censored=self.censored))
         )
-        by_group = [self._lines(members) for members in groups.members()]
+        by_group = list(map(self._lines, groups.members(), groups.critical_values(self.confidence)))
         curves = tuple(lines[0].curve for lines in by_group)
         return IncidenceCurves(self, groups, curves, tuple(zip(*by_group, strict=True)))
 
-    def _lines(self, members: Members) -> list[Line]:
+    def _lines(self, members: Members, critical: float) -> list[Line]:
         rows, lines = members.jackknife(), []
         for code, incidence in enumerate(members.incidences(), 1):
             own = members.outcome.value == code
             value, error = incidence.value, np.sqrt(incidence.variance(rows, own, members.event))
             log_error = np.divide(error, value, out=np.zeros_like(value), where=value > 0)
-            lines.append(self.line(incidence.any_cause, value, log_error, start=0))
+            lines.append(self.line(incidence.any_cause, value, log_error, critical, start=0))
         return lines
 
 

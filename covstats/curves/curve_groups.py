@@ -9,18 +9,23 @@ import numpy as np
 
 from covstats.cohort.patients import check_grouping
 from covstats.core.model_frame import missing_values, tally
+from covstats.core.parameters import Parameters, correction_note
 from covstats.core.support import patients_under
 from covstats.engine.aalen_johansen import Incidence
 from covstats.engine.blocks import Array
 from covstats.engine.jackknife import Jackknife
 from covstats.engine.kaplan_meier import ProductLimit, product_limit
+from covstats.engine.leverage import Leverage, StandIn, leverage_of
+from covstats.engine.matrix import DesignMatrix
 from covstats.engine.ranks import rank_times
 from covstats.engine.sandwich import Sampling
 from covstats.errors import DataError, FormulaError
 from covstats.formula import ModelData, Outcome
+from covstats.partitions import Whole
 from covstats.prose import in_sentence, listing
 
 MAX_GROUPS = 500
+_FEW_GROUPS = 8  # whose indicators are quicker dense
 MAX_COMPARED = 60  # by the tests whose cost grows with rows times groups
 
 
@@ -96,6 +101,28 @@ class CurveGroups:
         """In each group, the distinct patients, however their rows were counted."""
         return patients_under(self.data, self.codes, len(self.names))[0]
 
+    @functools.cached_property
+    def leverage(self) -> Leverage | None:
+        """That of the groups' means, for robust errors. A patient counts once in each group."""
+        sampling, count, weights = self.sampling, len(self.names), self.data.mass
+        if not sampling.robust:
+            return None
+        if sampling.patients is not None and self.data.outcome.entry is not None:
+            first = np.unique(sampling.patients * count + self.codes, return_index=True)[1]
+            weights = np.bincount(first, weights[first], self.data.n)
+        x = DesignMatrix(np.ones((self.data.n, 1))).with_factor(self.codes - 1, count - 1)
+        x = DesignMatrix(x.dense()) if count <= _FEW_GROUPS else x
+        found = leverage_of(Whole([StandIn(x, weights, sampling)]), sampling, intercept=True)
+        return found and found.combine(np.c_[np.ones(count), np.eye(count)[:, 1:]])
+
+    def critical_values(self, confidence: float) -> Array:
+        """For each group, how many of its standard errors an interval reaches to either side."""
+        count = len(self.names)
+        means = Parameters(
+            np.zeros(count), np.eye(count), leverage=self.leverage and self.leverage.as_levels()
+        )
+        return means.wald(confidence)["conf_high"]
+
     def count(self, chosen: Array) -> Array:
         """In each group, the `chosen` rows, such as those with an event."""
         return np.bincount(self.codes, chosen * self.sampling.copies(self.data.n)).astype(int)
@@ -107,7 +134,10 @@ class CurveGroups:
 
     def notes(self) -> list[str]:
         notes = missing_values("", self.data).note, self.data.weighting.note
-        return [note for note in notes if note]
+        found = [note for note in (*notes, correction_note(self.leverage)) if note]
+        if self.leverage and self.leverage.withholds.any():
+            found.append("A group that rests on a single patient or cluster has no intervals.")
+        return found
 
 
 @dataclass(frozen=True, eq=False)

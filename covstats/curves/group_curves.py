@@ -14,10 +14,10 @@ from covstats.cohort import as_cohort
 from covstats.cohort.study import StudyDesign
 from covstats.core.model import checked_times
 from covstats.core.model_frame import facts_of, model_frame, sample_of
+from covstats.core.parameters import correction_note
 from covstats.curves.curve_groups import CurveGroups
 from covstats.curves.follow_up import follow_up
 from covstats.engine.blocks import Array
-from covstats.engine.intervals import critical_value
 from covstats.engine.kaplan_meier import ProductLimit, survival_band
 from covstats.errors import check_choice, check_share
 from covstats.formula import ModelData, PartitionedData, parse_formula, read_outcome
@@ -64,8 +64,10 @@ class CurveSpecification:
             return rows.tallied([*rows.design.variables, *rows.design.strata])[0]
         return rows
 
-    def line(self, curve: ProductLimit, value: Array, log_error: Array, start: float) -> Line:
-        band = survival_band(value, log_error, critical_value(self.confidence), self.band)
+    def line(
+        self, curve: ProductLimit, value: Array, log_error: Array, critical: float, start: float
+    ) -> Line:
+        band = survival_band(value, log_error, critical, self.band)
         low, high = (np.where(value == start, start, limit) for limit in band)
         return Line(curve, (value, low, high), start)
 
@@ -200,6 +202,8 @@ class GroupCurves(Result):
             f"on the {scale} scale."
         )
         facts = [*facts_of(title, data), Method("model", text), data.weighting]
+        if correction := correction_note(self.groups.leverage):
+            facts.append(Method("inference", correction))
         if test:
             facts.append(Method("inference", f"Curves were compared by {test}."))
         sample = sample_of(title[0].upper() + title[1:], data)

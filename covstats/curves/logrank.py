@@ -1,12 +1,16 @@
 """The log-rank test between the groups of some curves."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from covstats.core.parameters import chi_squared
+from covstats.core.parameters import Parameters, Significance, chi_squared
 from covstats.curves.curve_groups import MAX_COMPARED, CurveGroups
+from covstats.engine.blocks import Array
+from covstats.engine.conditioning import independent
 from covstats.engine.cox import PartialLikelihood
-from covstats.engine.kaplan_meier import log_rank, score_test
+from covstats.engine.kaplan_meier import LogRank, log_rank, score_test
 from covstats.engine.risk_sets import RiskSets
 from covstats.errors import FitError
 from covstats.prose import Passage, phrase
@@ -38,13 +42,13 @@ def logrank(groups: CurveGroups, record: Record) -> Summary:
     outcome, strata = data.outcome, data.strata.codes if data.design.strata else None
     rows = outcome.times, outcome.value, outcome.entry, strata, sampling.mass
     test = log_rank(RiskSets(*rows), groups.codes, count, sampling.mass)
-    statistic, df = test.statistic, test.df
+    found = chi_squared(test.statistic, test.df)
     if sampling.robust:
         # The same scores, with the variance that a Cox model's residuals give them.
         indicators = np.equal.outer(np.arange(count), groups.codes).T
         scores = PartialLikelihood(indicators, *rows, efron=False).scores(np.zeros(count))
-        statistic, df = score_test(test.observed - test.expected, sampling.spread(scores))
-    numbers = pd.DataFrame([chi_squared(statistic, df)])
+        found = _robust_test(test, sampling.spread(scores), groups)
+    numbers = pd.DataFrame([found])
 
     weighted = sampling.weights is not None
     headers = [groups.title, "Events", *(["Weighted events"] if weighted else []), "Expected"]
@@ -60,7 +64,20 @@ def logrank(groups: CurveGroups, record: Record) -> Summary:
         )
         for k, label in enumerate(groups.labels)
     ]
-    found = f"chi-squared {statistic:,.2f} on {df} df, {Style().p_text(numbers['p_value'][0])}"
-    notes = [phrase("By {}: {}.", name(groups), Passage(found, fewest.min())), *groups.notes()]
+    told = f"chi-squared {found.statistic:,.2f} on {found.df} df, {Style().p_text(found.p_value)}"
+    notes = [phrase("By {}: {}.", name(groups), Passage(told, fewest.min())), *groups.notes()]
     table = Table(f"Log-rank test for {groups.event}", [Column(h) for h in headers], body, notes)
     return Summary(numbers, table, record)
+
+
+def _robust_test(test: LogRank, variance: Array, groups: CurveGroups) -> Significance:
+    scores = test.observed - test.expected
+    if not groups.leverage:
+        return chi_squared(*score_test(scores, variance))
+    # A score is like the group's size times the distance of its mean from everyone's.
+    sizes = 1 / groups.leverage.forms[0].diagonal()
+    leverage = groups.leverage.combine(np.diag(sizes) - np.outer(sizes, sizes) / sizes.sum())
+    free = independent(variance, np.full(len(scores), max(variance.max(), 1e-3)))
+    return (
+        Parameters(scores, variance, leverage=replace(leverage, about_zero=True)).take(free).test()
+    )

@@ -20,7 +20,7 @@ def restricted_mean(fit: GroupCurves, time: float) -> Summary:
     _check_horizon(fit, time)
     means = np.array([curve.area_after(np.zeros(1), time)[0] for curve in fit.curves])
     areas, against = (
-        Parameters(means, _covariance(fit, time)),
+        Parameters(means, _covariance(fit, time), leverage=groups.leverage),
         np.eye(len(means)) - np.eye(len(means))[0],
     )
     with np.errstate(divide="ignore", invalid="ignore"):

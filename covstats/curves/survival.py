@@ -163,8 +163,9 @@ class SurvivalCurves(GroupCurves):
 
     @functools.cached_property
     def _lines(self) -> list[Line]:
-        line = self.specification.line
-        return [line(c, c.survival, np.sqrt(c.variance), start=1) for c in self.curves]
+        spec = self.specification
+        each = zip(self.curves, self.groups.critical_values(spec.confidence), strict=True)
+        return [spec.line(c, c.survival, np.sqrt(c.variance), z, start=1) for c, z in each]
 
     def _table(self, medians: pd.DataFrame, times: Sequence[float]) -> Table:
         groups, at, interval = self.groups, table_times(times), self.specification.interval

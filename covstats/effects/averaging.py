@@ -12,7 +12,7 @@ from covstats.core.predictor import Target
 from covstats.core.regression import SingleRegression
 from covstats.effects.prediction_intervals import check_errors_known
 from covstats.effects.scenarios import Exposure
-from covstats.engine.blocks import Array, sum_blocks
+from covstats.engine.blocks import Array, quadratic_form, sum_blocks
 from covstats.errors import OptionError
 from covstats.formula import DesignRows, ModelData, columns_in
 from covstats.parallel import on_threads
@@ -56,7 +56,22 @@ def averages(model: SingleRegression, exposure: Exposure, times: Array) -> Param
             modelled += by_baseline.T * model.baseline.variance[steps[:, column]] @ by_baseline
         return sampling.spread(parts) + modelled
 
-    return Parameters(means, np.array(list(on_threads(covariance, range(len(means))))), model.df)
+    covariances = np.array(list(on_threads(covariance, range(len(means)))))
+    if not (leverage := maximum.leverage):
+        return Parameters(means, covariances, model.df)
+    # Each average is that of the patients as they were, which is a plain mean, and a shift from it.
+    actual = _Average.of(model, data, shares, times)
+    shifts, common = np.stack([level.gradient for level in levels], 1), actual.gradient
+    shifts -= common[:, None]
+    if is_hazard:
+        moved = np.stack([level.by_baseline - actual.by_baseline for level in levels])
+        shifts -= np.einsum("lst,stp->tlp", moved, model.baseline_slopes[steps])
+        variance = (actual.by_baseline**2 * model.baseline.variance[steps]).sum(axis=0)
+    else:
+        variance = quadratic_form(common, maximum.inverse_information)
+    shared = np.multiply.outer(variance, np.ones((len(levels), len(levels))))
+    leverage = leverage.combine(shifts).plus_mean(shared)
+    return Parameters(means, covariances, model.df, leverage=leverage)
 
 
 def is_rate(model: SingleRegression) -> bool:

@@ -117,9 +117,9 @@ def _concordance(model: SingleRegression) -> Parameters:
     )
     if sampling.clusters is None:  # episodes of follow-up are independent only in the likelihood
         sampling = replace(sampling, clusters=sampling.patients)
-    return Parameters(
-        np.array([found.estimate]), sampling.spread(found.influence[:, None]), model.df
-    )
+    variance, leverage = sampling.spread(found.influence[:, None]), model.maximum.leverage
+    leverage = leverage and leverage.as_means(1)
+    return Parameters(np.array([found.estimate]), variance, model.df, leverage=leverage)
 
 
 def _drifts(model: SingleRegression, transform: TimeScale) -> Parameters:
@@ -128,7 +128,10 @@ def _drifts(model: SingleRegression, transform: TimeScale) -> Parameters:
     at, clock = likelihood.sets.event_slots, np.zeros(likelihood.sets.size)
     clock[at] = _clock(data, likelihood.sets.time[at], transform)
     scores, variance = likelihood.trend_scores(model.maximum, clock, data.sampling)
-    return Parameters(scores, variance, model.df)
+    leverage = model.maximum.leverage and model.maximum.leverage.as_means(
+        len(scores), about_zero=True
+    )
+    return Parameters(scores, variance, model.df, leverage=leverage)
 
 
 def _clock(data: ModelData, times: Array, transform: TimeScale) -> Array:

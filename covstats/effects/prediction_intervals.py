@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,8 @@ def _linked(model: SingleRegression, rows: DesignRows, times: Array) -> Paramete
     response, x = model.response, rows.centred(model.centres)
     eta, target = model.linear.of(x, rows.offset()), response.target(rows, times)
     values = response.linked(eta, target)
-    variances = np.empty(values.shape)
+    variances, leverage = np.empty(values.shape), model.maximum.leverage
+    forms = np.empty((*values.shape, 3 if leverage else 0, 1, 1))
     baseline = _BaselineErrors(model, target) if model.family.scale == "hazard" else None
 
     def block(part: slice) -> tuple[()]:
@@ -57,10 +59,17 @@ def _linked(model: SingleRegression, rows: DesignRows, times: Array) -> Paramete
         flat = gradient.reshape(len(gradient), np.prod(shape))
         modelled = quadratic_form(flat.T, model.maximum.covariance)
         variances[part] = modelled.reshape(shape) + added
+        if leverage:
+            for k, form in enumerate(leverage.forms):
+                forms[part, :, k, 0, 0] = quadratic_form(flat.T, form).reshape(shape)
+            if baseline and slopes.baseline is not None:
+                own = baseline.modelled[baseline.strata[part]] * np.square(slopes.baseline)
+                forms[part, :, :, 0, 0] += own[..., None] * leverage.of_mean
         return ()
 
     sum_blocks(block, rows.n)
-    return Parameters(values[..., None], variances[..., None, None], model.df)
+    leverage = leverage and replace(leverage, forms=forms).as_levels()
+    return Parameters(values[..., None], variances[..., None, None], model.df, leverage=leverage)
 
 
 class _BaselineErrors:
@@ -70,6 +79,7 @@ class _BaselineErrors:
         strata, self.strata = model.baseline.present(target)
         self.steps, self.slopes = model.baseline.steps(strata, target.times), model.baseline_slopes
         self.variance, self.shared = model.baseline.variance[self.steps], None
+        self.modelled = self.variance.copy()
         if not model.robust:
             return
         from scipy import sparse

@@ -71,6 +71,7 @@ def standardise(
 
 def limits(means: Parameters, quantity: str, confidence: float) -> Numbers:
     """Intervals on a scale that keeps risks between 0 and 1, and counts and rates above 0."""
+    means = replace(means, leverage=means.leverage and means.leverage.as_levels())
     values, found = means.values, means.wald(confidence)
     with np.errstate(divide="ignore", invalid="ignore"):
         if quantity in _SHARES and (values <= 1).all():

@@ -231,6 +231,10 @@ class PartialLikelihood(CoxLikelihood):
         """Martingale residuals, times the weights."""
         return Compensator(self.sets, self.risks(beta)[1]).martingale(1)
 
+    def row_information(self, beta: Array) -> Array:
+        """The expected events."""
+        return (self.sets.events - self.residuals(beta)).clip(0)
+
     def scores(self, beta: Array, emphasis: Array | float = 1) -> Array:
         """Score residuals, times the weights, with an `emphasis` for each step."""
         fitted = Compensator(self.sets, self.risks(beta)[1])

@@ -84,6 +84,9 @@ class GLM(Likelihood):
     def residuals(self, beta: Array) -> Array:
         return self.fitted(beta)[0]
 
+    def row_information(self, beta: Array) -> Array:
+        return self.fitted(beta)[1]
+
     def leverage(self, beta: Array, inverse: Array) -> Array:
         return self.fitted(beta)[1] * quadratic_form(self.x, inverse).clip(0)
 

@@ -15,6 +15,7 @@ from scipy import linalg, sparse
 from covstats.engine import conditioning
 from covstats.engine.blocks import Array
 from covstats.engine.conditioning import ALIASED, Inverse, independent
+from covstats.engine.leverage import Leverage
 from covstats.engine.matrix import DesignMatrix, Matrix
 from covstats.engine.sandwich import Sampling
 from covstats.errors import FitError
@@ -109,6 +110,10 @@ class Likelihood(ABC):
         """Each row's hat value, where the rows' terms are independent and share one predictor."""
         return None
 
+    def row_information(self, beta: Array) -> Array | None:
+        """What each row tells of its linear predictor, if that is not just as its weight."""
+        return None
+
     def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
         """The sandwich: the spread of the scores times the `bread`, or inverse information.
 
@@ -140,10 +145,11 @@ class Maximum:
     covariance: Array
     loglik: float
     aliased: Array
-    growth: Array  # the part of the covariance that was still growing; zero for a finite maximum
+    growth: Array  # the part of the covariance that was still changing; zero for a finite maximum
     naive: Array | None = None  # the inverse information, where `covariance` is something else
     robust: bool = False
     random: RandomEffects | None = None
+    leverage: Leverage | None = None  # where a robust covariance may rest on few clusters
 
     @property
     def inverse_information(self) -> Array:
@@ -152,7 +158,7 @@ class Maximum:
     @property
     def unbounded(self) -> Array:
         """The coefficients that run to infinity, as they do under separation."""
-        return np.diag(self.growth) > 0.02 * np.diag(self.inverse_information)
+        return abs(np.diag(self.growth)) > 0.02 * np.diag(self.inverse_information)
 
     @property
     def estimable(self) -> Array:
@@ -163,12 +169,15 @@ class Maximum:
         change = sparse.csr_array(matrix) if len(matrix) > 100 else matrix  # it is mostly zeros
         covariance, growth = (change @ v @ change.T for v in (self.covariance, self.growth))
         naive = None if self.naive is None else change @ self.naive @ change.T
-        beta = matrix @ self.beta
-        return replace(self, beta=beta, covariance=covariance, growth=growth, naive=naive)
+        beta, leverage = matrix @ self.beta, self.leverage and self.leverage.combine(matrix)
+        return replace(
+            self, beta=beta, covariance=covariance, growth=growth, naive=naive, leverage=leverage
+        )
 
-    def sandwiched(self, covariance: Array) -> Maximum:
+    def sandwiched(self, covariance: Array, leverage: Leverage | None) -> Maximum:
         """The same maximum with a robust covariance."""
-        return replace(self, covariance=covariance, naive=self.inverse_information, robust=True)
+        naive = self.inverse_information
+        return replace(self, covariance=covariance, naive=naive, robust=True, leverage=leverage)
 
     def dispersed(self, variance: float) -> Maximum:
         """The same maximum for an outcome with this variance, where the likelihood assumed 1."""

@@ -19,7 +19,7 @@ from covstats.engine.risk_sets import RiskSets
 from covstats.engine.roc import Confusion, ratio
 from covstats.errors import OptionError, examples, suggestion
 from covstats.evaluation import calibration
-from covstats.evaluation.predictions import Predictions
+from covstats.evaluation.predictions import Fitted, Predictions
 from covstats.render import Cell, Estimate
 from covstats.render.withholding import resting
 
@@ -45,6 +45,7 @@ class Measured(NamedTuple):
     influence: Callable[[], Array] | None = None
     std_error: float = np.nan  # where there is no influence
     total: Any = np.nan  # the denominator of a share
+    fitted: Fitted | None = None
 
 
 class Finding(NamedTuple):
@@ -63,6 +64,7 @@ class Metric:
     bounds: tuple[float, float] = (0, 1)
     ideal: float = 1
     scale: Scale = PLAIN
+    heavy_tails: bool = False  # as squared errors have, if the outcome is skewed
 
     def applies(self, p: Predictions) -> bool:
         if self.needs == "index" and p.has_events:
@@ -78,17 +80,21 @@ class Metric:
         return float(self.measured(p).estimate)
 
     def finding(self, p: Predictions) -> Finding:
-        estimate, influence, error, total = self.measured(p)
+        estimate, influence, error, total, fitted = self.measured(p)
         if np.isnan(estimate):
             return Finding(np.nan)
-        error = p.std_error(influence()) if influence else error
+        error, df = (
+            p.uncertainty(influence(), self.heavy_tails, fitted) if influence else (error, p.df)
+        )
         if self.form != "share":
-            return self.around(float(estimate), error, p.df)
+            return self.around(float(estimate), error, df)
+        if influence and np.isnan(error) and p.units is not None:
+            return Finding(float(estimate))
         if 0 < estimate < 1 and error > 0:  # fewer than the rows under censoring or clustering
             total = estimate * (1 - estimate) / error**2
         else:  # nothing shows how alike a patient's rows are, so they count as one
             total /= p.rows_per_patient
-        total *= (critical_value() / critical_value(df=p.df)) ** 2  # as Korn and Graubard do
+        total *= (critical_value() / critical_value(df=df)) ** 2  # as Korn and Graubard do
         low, high = exact_interval(estimate * total, total)
         return Finding(float(estimate), float(low), float(high), error)
 
@@ -225,7 +231,9 @@ def _coefficient(p: Predictions, likelihood: Likelihood, start: Array | None) ->
     if p.independent and p.kind in ("binary", "survival", "category"):
         return Measured(beta[0], std_error=np.sqrt(covariance[0, 0]))
     return Measured(
-        beta[0], lambda: (likelihood.scores(beta) @ covariance[0]).reshape(-1, len(p)).sum(axis=0)
+        beta[0],
+        lambda: (likelihood.scores(beta) @ covariance[0]).reshape(-1, len(p)).sum(axis=0),
+        fitted=(likelihood, beta),
     )
 
 
@@ -249,8 +257,8 @@ def _at_threshold(name: str, label: str, **options: Any) -> dict[str, Metric]:
     return {name: Metric(label, functools.partial(_classification, name), "threshold", **options)}
 
 
-def _error(label: str, measure: Callable[[Predictions], Measured]) -> Metric:
-    return Metric(label, measure, "value", bounds=_POSITIVE, ideal=0, scale=LOG)
+def _error(label: str, measure: Callable[[Predictions], Measured], **options: Any) -> Metric:
+    return Metric(label, measure, "value", bounds=_POSITIVE, ideal=0, scale=LOG, **options)
 
 
 _ANY, _POSITIVE = (-np.inf, np.inf), (0, np.inf)
@@ -264,8 +272,10 @@ METRICS = {
     ),
     "brier": Metric("Brier score", lambda p: Measured(*_squared_error(p)), "value", ideal=0),
     "rps": Metric("Ranked probability score", _ranked_probability_score, "value", ideal=0),
-    "r_squared": Metric("R²", _r_squared, "value", bounds=(-np.inf, 1), scale=LOG_UNEXPLAINED),
-    "rmse": _error("RMSE", _rmse),
+    "r_squared": Metric(
+        "R²", _r_squared, "value", bounds=(-np.inf, 1), scale=LOG_UNEXPLAINED, heavy_tails=True
+    ),
+    "rmse": _error("RMSE", _rmse, heavy_tails=True),
     "mae": _error("Mean absolute error", lambda p: Measured(*_mean(p, abs(p.observed - p.score)))),
     "calibration_intercept": Metric(
         "Calibration in the large", _intercept, "index", bounds=_ANY, ideal=0
@@ -343,7 +353,7 @@ def difference(name: str, first: Predictions, second: Predictions) -> tuple[Find
     estimate = float(one.estimate - other.estimate)
     if not (one.influence and other.influence) or np.isnan(estimate):
         return Finding(estimate), np.nan
-    error = first.std_error(one.influence() - other.influence())
-    margin = critical_value(df=first.df) * error
-    p_value = 2 * special.stdtr(first.df, -abs(ratio(estimate, error))) if estimate else 1
+    error, df = first.uncertainty(one.influence() - other.influence())
+    margin = critical_value(df=df) * error
+    p_value = 2 * special.stdtr(df, -abs(ratio(estimate, error))) if estimate else 1
     return Finding(estimate, estimate - margin, estimate + margin, error), float(p_value)

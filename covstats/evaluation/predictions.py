@@ -15,11 +15,15 @@ from scipy import special
 
 from covstats.engine.blocks import Array
 from covstats.engine.censoring import Censoring
+from covstats.engine.leverage import Leverage, StandIn, leverage_of, leverage_of_mean
+from covstats.engine.newton import Likelihood
 from covstats.engine.roc import Confusion, Ranking, Roc
+from covstats.engine.sandwich import Sampling
 from covstats.errors import OptionError
 from covstats.formula import Outcome
 from covstats.formula.outcome import OutcomeKind
 from covstats.formula.variable import Rows
+from covstats.partitions import Whole
 
 NEAREST_CERTAINTY = 0.001
 EVENT_KINDS = ("binary", "survival", "competing")
@@ -27,6 +31,7 @@ OUTCOME_ARRAYS = ("value", "time", "entry", "competing")
 _UNWEIGHTED = {"observed", "expected", "ranking", "flagged", "certain", "linear"}
 
 Value = TypeVar("Value")
+Fitted = tuple[Likelihood, Array]  # a regression whose first coefficient is the statistic
 
 
 def check_has_events(kind: OutcomeKind, outcome: Outcome, subject: str) -> None:
@@ -289,5 +294,32 @@ class Predictions:
         totals = np.apply_along_axis(lambda own: np.bincount(units, own), 0, influence)
         return totals.T @ totals * (1 + 1 / self.df if self.df else np.nan)
 
-    def std_error(self, influence: Array) -> float:
-        return float(np.sqrt(self.variance(influence)))
+    def uncertainty(
+        self, influence: Array, heavy_tails: bool = False, fitted: Fitted | None = None
+    ) -> tuple[float, float]:
+        """A statistic's standard error, and the degrees of freedom of that.
+
+        With `heavy_tails`, these are the effective number of the patients who make up its variance.
+        """
+        variance, df = self.variance(influence), self.df
+        if not variance > 0:
+            return float(variance), df
+        copies = 1 if self.repeats is None else self.repeats
+        parts = influence**2 / copies / variance
+        if self.units is not None:
+            leverage = leverage_of_mean(np.bincount(self.units, parts), 1 + 1 / df)
+            if fitted and (own := _leverage_of_first(*fitted, self.units)):
+                leverage = replace(leverage, forms=own.forms[:, :1, :1])
+            (variance,), (df,) = leverage.corrected(np.array([variance]), df)
+        if heavy_tails:
+            df = min(df, parts.sum() ** 2 / (parts**2 / copies).sum())
+        return float(np.sqrt(variance)), df
+
+
+def _leverage_of_first(likelihood: Likelihood, beta: Array, units: Array) -> Leverage | None:
+    x, information = likelihood.matrix, likelihood.row_information(beta)
+    sampling, ones = Sampling(clusters=np.resize(units, len(x))), np.ones(len(x))
+    rows = StandIn(
+        x.with_columns(ones[:, None]), ones if information is None else information, sampling
+    )
+    return leverage_of(Whole([rows]), sampling)

@@ -14,7 +14,7 @@ from covstats.core.model_frame import ModelFrame
 from covstats.core.parameters import Parameters, pool
 from covstats.core.predictor import LinearPredictor, Response
 from covstats.core.regression import SingleRegression, linear_predictor_of
-from covstats.core.regression_model import RegressionModel, separation_cautions
+from covstats.core.regression_model import RegressionModel, estimate_cautions
 from covstats.engine.blocks import Array
 from covstats.errors import OptionError
 from covstats.parallel import run_jobs
@@ -46,7 +46,7 @@ class PooledRegression(RegressionModel):
             fits=tuple(fits),
             complete_df=_complete_df(first),
         )
-        cautions = *separation_cautions(model.parameters), *first.family.cautions(first.frame)
+        cautions = *estimate_cautions(model.parameters), *first.family.cautions(first.frame)
         return replace(model, cautions=cautions)
 
     @functools.cached_property

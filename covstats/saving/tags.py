@@ -16,6 +16,7 @@ from covstats.core.model import Analysis, Model
 from covstats.core.model_frame import Predictors
 from covstats.core.regression import Regression, SingleRegression
 from covstats.core.regression_model import RegressionModel
+from covstats.engine.leverage import Leverage
 from covstats.engine.newton import Maximum, RandomEffects
 from covstats.engine.trees import Trees
 from covstats.facts import MissingValues, OutcomeDefinition, Weighting
@@ -77,7 +78,8 @@ KINDS: dict[str, tuple[type, str]] = {
     "ensemble fit": (Vote, "weights members=voters"),
     "recalibrated fit": (Recalibrated, "update original"),
     # Their estimates
-    "maximum": (Maximum, "beta covariance loglik aliased growth naive robust random"),
+    "maximum": (Maximum, "beta covariance loglik aliased growth naive robust random leverage"),
+    "leverage": (Leverage, "forms of_mean units many factor floored"),
     "baseline hazard": (
         BaselineHazard,
         "strata starts follow_up time hazard variance shift patients exact_at",

@@ -89,7 +89,7 @@ def _preparation_step(step: Part) -> Part:
 
 def _regression_fit(part: Part) -> Part:
     part = _fit(part)
-    part["maximum"]["random"] = part.pop("frailties", None)
+    part["maximum"] |= {"random": part.pop("frailties", None), "leverage": None}
     return part | {"type": "regression fit", "family": part["analysis"]["family"]}
 
 

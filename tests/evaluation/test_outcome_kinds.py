@@ -65,6 +65,7 @@ def test_competing_risks_agree_with_riskregression_pec_and_cmprsk(scored, from_r
         agrees(predictions("competing", scored, times), name, expected, rel)
 
 
+@pytest.mark.usefixtures("plain_sandwich")
 def test_weights_and_clusters_agree_with_sandwich(scored, from_r):
     performance = evaluated("number", scored, {"weights": "w", "cluster": "site"})
     expected = from_r("outcome_kinds")["number"]["clustered"]

@@ -32,6 +32,7 @@ def test_standardised_risks(traps, r, case, options):
     assert_allclose(logged(table, 3), r["standardised"][case], 1e-6)
 
 
+@pytest.mark.usefixtures("plain_sandwich")
 def test_robust_survival_is_the_jackknife_of_the_whole_estimate(traps, r):
     fit = cs.cox(LATE, **SAMPLED).fit(traps)
     assert_allclose(

@@ -111,6 +111,7 @@ def test_matched_sets_with_several_cases(data, r):
         assert_allclose(fit.aic, expected["aic"], 1e-6)
 
 
+@pytest.mark.usefixtures("plain_sandwich")
 def test_weighted_sets(data, r):
     fit = cs.conditional_logistic("first ~ age + trt + strata(set)", weights="set_weight").fit(data)
     assert_allclose(fit.tidy()[PAIR], r["weighted_sets"], 1e-6)

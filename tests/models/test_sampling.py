@@ -36,6 +36,7 @@ def repeated(traps):
 
 @pytest.mark.parametrize("case", OPTIONS)
 @pytest.mark.parametrize("model", FORMULAS)
+@pytest.mark.usefixtures("plain_sandwich")
 def test_sandwich(traps, r, model, case):
     fit = getattr(cs, model)(FORMULAS[model], **OPTIONS[case]).fit(traps)
     assert_allclose(fit.tidy()[PAIR], r["generalised"][model][case], 1e-6)
@@ -167,6 +168,7 @@ def test_episodes_of_one_follow_up_need_no_clusters(traps):
     assert_frame_equal(*(one.standardise("trt", time=3).tidy() for one in (fit, whole)))
 
 
+@pytest.mark.usefixtures("plain_sandwich")
 def test_robust_fits_use_wald_tests_and_refuse_likelihood_ratios(traps, r):
     large, small = (cs.logistic(f, weights="w").fit(traps) for f in (FORMULAS["logistic"], "y ~ 1"))
     assert_allclose(large.term_tests().tidy()["statistic"], r["robust_terms"], 1e-6)

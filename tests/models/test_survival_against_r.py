@@ -36,12 +36,14 @@ def agrees(ours, theirs):
 
 
 @pytest.mark.parametrize("case", R["robust"])
+@pytest.mark.usefixtures("plain_sandwich")
 def test_robust_curves(frame, case):
     curves = specified(cs.kaplan_meier, case).fit(frame)
     agrees(curves.tidy(TIMES)[["survival", "conf_low", "conf_high"]], R["robust"][case]["survival"])
     agrees(curves.logrank().tidy()["statistic"], [R["robust"][case]["logrank"]])
 
 
+@pytest.mark.usefixtures("plain_sandwich")
 def test_robust_logrank_within_strata(frame):
     curves = cs.kaplan_meier("Surv(t, e) ~ stage + strata(trt)", weights="p").fit(frame)
     agrees(curves.logrank().tidy()["statistic"], [R["stratified_logrank"]])
@@ -53,6 +55,7 @@ def test_restricted_means(frame, formula):
     agrees(table.loc[table["measure"] == "mean", ESTIMATES], R["means"][formula])
 
 
+@pytest.mark.usefixtures("plain_sandwich")
 def test_restricted_means_with_clusters_that_span_groups(frame):
     curves = cs.kaplan_meier("Surv(t, e) ~ trt", weights="p", cluster="site").fit(frame)
     table, expected = curves.restricted_mean(5.5).tidy(), R["robust_means"]
@@ -62,6 +65,7 @@ def test_restricted_means_with_clusters_that_span_groups(frame):
 
 
 @pytest.mark.parametrize("case", R["incidence"])
+@pytest.mark.usefixtures("plain_sandwich")
 def test_cumulative_incidence(frame, case):
     table = specified(cs.competing_risks, case).fit(frame).tidy(TIMES)
     expected = np.array(R["incidence"][case], float)[:, [0, 2, 3]]
@@ -113,6 +117,7 @@ def test_the_published_brazilian_hazard_ratios(real_data):
 
 @pytest.mark.parametrize("distribution", ["weibull", "lognormal"])
 @pytest.mark.parametrize("case", R["parametric"]["weibull"])
+@pytest.mark.usefixtures("plain_sandwich")
 def test_parametric(frame, case, distribution):
     fit = specified(cs.parametric, case, distribution=distribution).fit(frame)
     expected = R["parametric"][distribution][case]
