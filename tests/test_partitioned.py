@@ -317,5 +317,6 @@ def test_names_and_rare_levels_stay_out_of_a_model_file(frame, tmp_path):
     cohort = cs.Cohort(in_parts(named)).exclude('name == "Person 7"')
     saved = cs.logistic("death ~ site").fit(cohort).save(tmp_path / "model.covstats")
     assert "Person 7" not in saved.read_text()
+    oldest = f"strata(age > {frame['age'].nlargest(3).min()})"
     with pytest.raises(cs.FileError, match="single out patients"):
-        cs.logistic(f"death ~ I(age > {frame['age'].nlargest(2).min()})").fit(cohort).save(saved)
+        cs.cox(f"Surv(days, death) ~ treated + {oldest}").fit(cohort).save(saved)

@@ -112,7 +112,7 @@ KINDS = {
         "death ~ ns(age, 2) + bs(bmi, Boundary.knots = c(10, 60)) + poly(spo2, 2)"
     ).fit,
     "factors": cs.logistic(
-        "death ~ ordered(cut(age, 3)) + interaction(sex, diabetes) + relevel(site, 2)"
+        "death ~ ordered(cut(age, c(0, 55, 70, Inf))) + interaction(sex, diabetes)"
     ).fit,
     "counts": lambda data: cs.logistic("cbind(death, 2 - death) ~ age", exposure="age").fit(data),
     "weighted": cs.cox(SURVIVAL, weights="1 + diabetes").fit,
