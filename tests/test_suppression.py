@@ -171,6 +171,8 @@ CASES = SHARED | {
     "by_site": lambda: get("sites").sites(),
     "medians": lambda: get("curves").medians(),
     "logrank": lambda: get("curves").logrank(),
+    "pairwise": lambda: get("curves").pairwise(weighting="gehan"),
+    "logrank_trend": lambda: get("curves").trend(["1 event", "2 events", ALONE], weighting="peto"),
     "restricted_mean": lambda: get("curves").restricted_mean(40),
     "follow_up": lambda: get("curves").follow_up(),
     "curves_repeated": lambda: cs.kaplan_meier(f"{SURV} ~ ward").fit(REPEATED),

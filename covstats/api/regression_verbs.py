@@ -26,6 +26,7 @@ from covstats.effects import (
 from covstats.effects.checks import review
 from covstats.effects.prediction_intervals import prediction_limits
 from covstats.errors import OptionError
+from covstats.formula.scores import Scores
 from covstats.render import Style, Table
 from covstats.result import Summary
 
@@ -137,7 +138,7 @@ class RegressionVerbs(PredictionVerbs):
         """
         return contrasts.contrast(as_regression(self.model, "contrast()"), values, versus)
 
-    def trend(self, factor: str, scores: contrasts.Scores | None = None) -> Summary:
+    def trend(self, factor: str, scores: Scores | None = None) -> Summary:
         """Test for trend, with a factor's levels scored 1, 2, 3, ... in their order.
 
         `scores` lists the levels from lowest to highest, or gives each its number.

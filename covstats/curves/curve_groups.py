@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from covstats.engine.jackknife import Jackknife
 from covstats.engine.kaplan_meier import ProductLimit, product_limit
 from covstats.engine.leverage import Leverage, StandIn, leverage_of
 from covstats.engine.matrix import DesignMatrix
-from covstats.engine.ranks import rank_times
+from covstats.engine.ranks import dense_rank, rank_times
 from covstats.engine.sandwich import Sampling
 from covstats.errors import DataError, FormulaError
 from covstats.formula import ModelData, Outcome
@@ -86,6 +87,17 @@ class CurveGroups:
     def everyone(self) -> Members:
         data = self.data
         return Members(np.arange(data.n), data.outcome, self.sampling, data.last_episodes)
+
+    def among(self, chosen: Sequence[int]) -> CurveGroups:
+        """Some of the groups, as if the others' patients had never been there."""
+        data, own = self.data, np.flatnonzero(np.isin(self.codes, chosen))
+        sampling = self.sampling.take(own)
+        if sampling.clusters is not None:
+            sampling = replace(sampling, clusters=dense_rank(sampling.clusters)[0])
+        rows, outcome = np.arange(data.total)[data.rows][own], data.outcome.take(own)
+        data = replace(data, rows=rows, outcome=outcome, sampling=sampling)
+        names, labels = (tuple(x[k] for k in sorted(chosen)) for x in (self.names, self.labels))
+        return CurveGroups(data, dense_rank(self.codes[own])[0], names, labels)
 
     def members(self) -> list[Members]:
         """The rows of each group."""

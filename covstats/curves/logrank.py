@@ -1,5 +1,7 @@
-"""The log-rank test between the groups of some curves."""
+"""Log-rank tests between the groups of some curves: of all, of each pair, and for trend."""
 
+import itertools
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,16 +9,23 @@ import pandas as pd
 
 from covstats.core.parameters import Parameters, Significance, chi_squared
 from covstats.curves.curve_groups import MAX_COMPARED, CurveGroups
+from covstats.curves.emphasis import Emphasis
 from covstats.engine.blocks import Array
 from covstats.engine.conditioning import independent
 from covstats.engine.cox import PartialLikelihood
 from covstats.engine.kaplan_meier import LogRank, log_rank, score_test
+from covstats.engine.multiplicity import ADJUSTMENTS, adjusted
 from covstats.engine.risk_sets import RiskSets
-from covstats.errors import FitError
+from covstats.errors import FitError, OptionError, check_choice
+from covstats.formula.scores import Scores, level_scores, scores_in_words
 from covstats.prose import Passage, phrase
-from covstats.render import Column, Count, Number, Row, Style, Table
+from covstats.render import Column, Count, Number, PValue, Row, Style, Table
 from covstats.render.withholding import complemented
 from covstats.result import Record, Summary
+
+Recorder = Callable[[str], Record]  # from the words for a test, the record of an analysis by it
+
+MAX_PAIRED = 20
 
 
 def obstacle(groups: CurveGroups) -> str | None:
@@ -31,28 +40,129 @@ def obstacle(groups: CurveGroups) -> str | None:
     return None
 
 
-def name(groups: CurveGroups) -> str:
-    return f"the {'robust ' if groups.sampling.robust else ''}log-rank test{groups.within}"
+def name(groups: CurveGroups, emphasis: Emphasis | None = None, kind: str = "") -> str:
+    robust = "robust " if groups.sampling.robust else ""
+    weights = f" with {emphasis.name}" if emphasis and emphasis.name else ""
+    return f"the {robust}log-rank test{kind}{weights}{groups.within}"
 
 
-def logrank(groups: CurveGroups, record: Record) -> Summary:
+def logrank(groups: CurveGroups, emphasis: Emphasis, record: Recorder) -> Summary:
     if problem := obstacle(groups):
         raise FitError(problem)
+    test, words = _scores(groups, emphasis), name(groups, emphasis)
+    found = _significance(test, groups)
+    table = _table(f"Log-rank test for {groups.event}", groups, emphasis, test, words, found)
+    return Summary(pd.DataFrame([found]), table, record(words))
+
+
+def trend(
+    groups: CurveGroups, scores: Scores | None, emphasis: Emphasis, record: Recorder
+) -> Summary:
+    if problem := obstacle(groups):
+        raise FitError(problem)
+    factor, *others = groups.data.design.variables
+    if others:
+        raise OptionError("A trend is over the levels of one variable. Put the others in strata().")
+    numbers = level_scores(factor, groups.data.cohort, scores)
+    if not np.ptp(numbers):
+        raise OptionError("A trend needs scores that differ.")
+    test = _scores(groups, emphasis)
+    found = _significance(test, groups, (numbers - numbers.mean()) / np.ptp(numbers))
+    words = name(groups, emphasis, f" for trend (scores {scores_in_words(factor, numbers)})")
+    table = _table(
+        f"Log-rank test for trend in {groups.event}", groups, emphasis, test, words, found
+    )
+    return Summary(pd.DataFrame([found]), table, record(words))
+
+
+def pairwise(groups: CurveGroups, adjust: str, emphasis: Emphasis, record: Recorder) -> Summary:
+    check_choice("adjust", adjust, [*ADJUSTMENTS, "none"])
+    if problem := obstacle(groups):
+        raise FitError(problem)
+    if (count := len(groups.names)) > MAX_PAIRED:
+        raise FitError(f"Pairwise tests take up to {MAX_PAIRED} groups, not {count}. Pool some.")
+
+    def compared(own: CurveGroups) -> Significance:
+        if obstacle(own):
+            return chi_squared(np.nan, 0)
+        return _significance(_scores(own, emphasis), own)
+
+    pairs = list(itertools.combinations(range(count), 2))
+    numbers = pd.DataFrame([compared(groups.among(pair)) for pair in pairs])
+    numbers.insert(0, "group", [groups.names[second] for _, second in pairs])
+    numbers.insert(1, "versus", [groups.names[first] for first, _ in pairs])
+    numbers["p_adjusted"] = adjusted(numbers["p_value"].to_numpy(), adjust)
+
+    rows, fewest, is_adjusted = [], groups.fewest(), adjust in ADJUSTMENTS
+    for (first, second), x in zip(pairs, numbers.itertuples(), strict=True):
+        own = fewest[[first, second]].min()
+        # An adjusted P value may be a multiple of any other pair's.
+        last = [PValue(x.p_adjusted, fewest.min())] if is_adjusted else []
+        label = f"{groups.labels[second]} vs {groups.labels[first]}"
+        rows.append(Row([label, Number(x.statistic, fewest=own), PValue(x.p_value, own), *last]))
+    headers = [
+        groups.title,
+        "Chi-squared",
+        "P value",
+        *(["Adjusted P value"] if is_adjusted else []),
+    ]
+    how = f"adjusted by {ADJUSTMENTS[adjust]}" if is_adjusted else "not adjusted"
+    words = f"{name(groups, emphasis)}, two at a time, with P values {how}"
+    notes = [f"By {words}. Each test uses only the patients of its two groups.", *groups.notes()]
+    if numbers["p_value"].isna().any():
+        notes.insert(1, "A pair with too few events or clusters has no test, and is not counted.")
+    table = Table(
+        f"Pairwise log-rank tests for {groups.event}", [*map(Column, headers)], rows, notes
+    )
+    return Summary(numbers, table, record(words))
+
+
+def _scores(groups: CurveGroups, emphasis: Emphasis) -> LogRank:
     data, sampling, count = groups.data, groups.sampling, len(groups.names)
+    if sampling.robust and emphasis.gamma:
+        raise FitError(
+            "With weights or clusters, a test that stresses late events rejects too often. Use a "
+            "gamma of 0, or compare the curves by restricted_mean()."
+        )
     outcome, strata = data.outcome, data.strata.codes if data.design.strata else None
     rows = outcome.times, outcome.value, outcome.entry, strata, sampling.mass
-    test = log_rank(RiskSets(*rows), groups.codes, count, sampling.mass)
-    found = chi_squared(test.statistic, test.df)
-    if sampling.robust:
-        # The same scores, with the variance that a Cox model's residuals give them.
-        indicators = np.equal.outer(np.arange(count), groups.codes).T
-        scores = PartialLikelihood(indicators, *rows, efron=False).scores(np.zeros(count))
-        found = _robust_test(test, sampling.spread(scores), groups)
-    numbers = pd.DataFrame([found])
+    sets = RiskSets(*rows)
+    by_slot = emphasis.at_slots(sets, data.mass)
+    test = log_rank(sets, groups.codes, count, sampling.mass, by_slot)
+    if not sampling.robust:
+        return test
+    # The same scores, with the variance that a Cox model's residuals give them.
+    indicators = np.equal.outer(np.arange(count), groups.codes).T
+    cox = PartialLikelihood(indicators, *rows, efron=False, shared=sets)
+    residuals = cox.scores(np.zeros(count), 1 if by_slot is None else by_slot[sets.step_slot])
+    return replace(test, variance=sampling.spread(residuals))
 
-    weighted = sampling.weights is not None
+
+def _significance(test: LogRank, groups: CurveGroups, line: Array | None = None) -> Significance:
+    """Of any difference between the groups, or of one along a `line` of a number for each."""
+    along = np.eye(len(groups.names)) if line is None else line[None]
+    scores, variance = along @ test.scores, along @ test.variance @ along.T
+    if not groups.leverage:
+        return chi_squared(*score_test(scores, variance))
+    # A score is like the group's size times the distance of its mean from everyone's.
+    sizes = 1 / groups.leverage.forms[0].diagonal()
+    centred = np.diag(sizes) - np.outer(sizes, sizes) / sizes.sum()
+    leverage = replace(groups.leverage.combine(along @ centred), about_zero=True)
+    free = independent(variance, np.full(len(scores), max(variance.max(), 1e-3)))
+    return Parameters(scores, variance, leverage=leverage).take(free).test()
+
+
+def _table(
+    title: str,
+    groups: CurveGroups,
+    emphasis: Emphasis,
+    test: LogRank,
+    words: str,
+    found: Significance,
+) -> Table:
+    weighted = groups.sampling.weights is not None or emphasis.name
     headers = [groups.title, "Events", *(["Weighted events"] if weighted else []), "Expected"]
-    events, fewest = groups.count(outcome.value), complemented(groups.fewest())
+    events, fewest = groups.count(groups.data.outcome.value), complemented(groups.fewest())
     body = [
         Row(
             [
@@ -64,20 +174,6 @@ def logrank(groups: CurveGroups, record: Record) -> Summary:
         )
         for k, label in enumerate(groups.labels)
     ]
-    told = f"chi-squared {found.statistic:,.2f} on {found.df} df, {Style().p_text(found.p_value)}"
-    notes = [phrase("By {}: {}.", name(groups), Passage(told, fewest.min())), *groups.notes()]
-    table = Table(f"Log-rank test for {groups.event}", [Column(h) for h in headers], body, notes)
-    return Summary(numbers, table, record)
-
-
-def _robust_test(test: LogRank, variance: Array, groups: CurveGroups) -> Significance:
-    scores = test.observed - test.expected
-    if not groups.leverage:
-        return chi_squared(*score_test(scores, variance))
-    # A score is like the group's size times the distance of its mean from everyone's.
-    sizes = 1 / groups.leverage.forms[0].diagonal()
-    leverage = groups.leverage.combine(np.diag(sizes) - np.outer(sizes, sizes) / sizes.sum())
-    free = independent(variance, np.full(len(scores), max(variance.max(), 1e-3)))
-    return (
-        Parameters(scores, variance, leverage=replace(leverage, about_zero=True)).take(free).test()
-    )
+    said = f"chi-squared {found.statistic:,.2f} on {found.df} df, {Style().p_text(found.p_value)}"
+    notes = [phrase("By {}: {}.", words, Passage(said, fewest.min())), *groups.notes()]
+    return Table(title, [*map(Column, headers)], body, notes)

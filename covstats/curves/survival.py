@@ -14,6 +14,7 @@ from covstats.cohort.study import study_of
 from covstats.core.model import check_outcome
 from covstats.curves import logrank
 from covstats.curves.curve_groups import CurveGroups, Members
+from covstats.curves.emphasis import Emphasis, TimeWeights
 from covstats.curves.follow_up import NOT_REACHED
 from covstats.curves.group_curves import (
     Band,
@@ -26,6 +27,7 @@ from covstats.curves.group_curves import (
 from covstats.curves.restricted_mean import restricted_mean
 from covstats.engine.jackknife import HazardSum
 from covstats.engine.kaplan_meier import ProductLimit
+from covstats.formula.scores import Scores
 from covstats.prose import Passage, Text
 from covstats.render import Column, Estimate, Events, Row, Style, Table
 from covstats.result import Exhibit, Record, Summary
@@ -89,9 +91,23 @@ class SurvivalCurves(GroupCurves):
         """Mean event-free time up to `time`, with differences and ratios to the first group."""
         return restricted_mean(self, time)
 
-    def logrank(self) -> Summary:
-        """The log-rank test between the groups, within any `strata()`. R's `survdiff`."""
-        return logrank.logrank(self.groups, self.record())
+    def logrank(self, weighting: TimeWeights = None) -> Summary:
+        """The log-rank test between the groups, within any `strata()`. R's `survdiff`.
+
+        `weighting` is "gehan", "peto", or Fleming and Harrington's `(rho, gamma)`.
+        """
+        return logrank.logrank(self.groups, Emphasis.of(weighting), self._compared_by)
+
+    def pairwise(self, adjust: str = "holm", *, weighting: TimeWeights = None) -> Summary:
+        """A log-rank test for each pair of groups. `adjust` is as in `screen`."""
+        return logrank.pairwise(self.groups, adjust, Emphasis.of(weighting), self._compared_by)
+
+    def trend(self, scores: Scores | None = None, *, weighting: TimeWeights = None) -> Summary:
+        """The log-rank test for trend, with the groups scored 1, 2, 3, ... in their order.
+
+        `scores` lists the levels from lowest to highest, or gives each its number.
+        """
+        return logrank.trend(self.groups, scores, Emphasis.of(weighting), self._compared_by)
 
     def table(self, times: Sequence[float] = ()) -> Table:
         """Events and median survival by group, and survival at any `times`."""
@@ -148,11 +164,16 @@ class SurvivalCurves(GroupCurves):
         return self._plot(groups.labels, lines, counted, style, view, beneath, **text)
 
     def record(self) -> Record:
+        return self._compared_by(
+            None if logrank.obstacle(self.groups) else logrank.name(self.groups)
+        )
+
+    def _compared_by(self, test: str | None) -> Record:
         return self._record(
             "Kaplan-Meier analysis",
             "Survival was estimated by the Kaplan-Meier method",
             "the robust variance" if self.groups.sampling.robust else "Greenwood's variance",
-            None if logrank.obstacle(self.groups) else logrank.name(self.groups),
+            test,
         )
 
     def exhibits(self) -> list[Exhibit]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,14 +15,12 @@ from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
 from covstats.effects import scenarios
 from covstats.engine.blocks import Array
-from covstats.errors import DataError, OptionError, examples, suggestion
-from covstats.formula import DesignTerm, ModelData, Name, Values, level_name
-from covstats.formula.variable import ordered_levels
+from covstats.errors import OptionError, examples, suggestion
+from covstats.formula import DesignTerm, ModelData, Name, Values
+from covstats.formula.scores import Scores, level_scores, scores_in_words
 from covstats.prose import in_sentence, listing
 from covstats.render import Column, Estimate, Row, Style, Table
 from covstats.result import Method, Summary
-
-Scores = Mapping[Any, float] | Sequence[Any]
 
 
 def contrast(
@@ -46,18 +44,7 @@ def trend(model: RegressionModel, name: str, scores: Scores | None) -> Summary:
     variable = scenarios.variable_named(model, name)
     if not variable.levels:
         raise OptionError(f"{name} is a number, so its own coefficient is the test for trend.")
-    cohort = model.each[0].rows.cohort
-    order = ordered_levels(variable.expression, cohort) if scores is None else scores
-    if order is None:
-        raise DataError(
-            f"The levels of {name} have no stated order. Give it from lowest to highest, as in "
-            f"scores=[{examples(variable.levels)}]."
-        )
-    given = order if isinstance(order, Mapping) else {k: i for i, k in enumerate(order, 1)}
-    by_level = {level_name(level): score for level, score in given.items()}
-    numbers = pd.to_numeric([by_level.get(level) for level in variable.levels], errors="coerce")
-    if not np.isfinite(numbers).all():
-        raise OptionError(f"scores needs a number for each of {examples(variable.levels, 20)}.")
+    numbers = level_scores(variable, model.each[0].rows.cohort, scores)
     line = DesignTerm((replace(variable, levels=()),), (False,))
     terms = tuple(line if term.name == variable.name else term for term in model.design.terms)
 
@@ -67,10 +54,9 @@ def trend(model: RegressionModel, name: str, scores: Scores | None) -> Summary:
         design = replace(data.design, terms=terms)
         return replace(data, design=design, values={**data.values, variable.name: values})
 
-    used = sorted(zip(numbers.tolist(), variable.levels, strict=True))
     text = (
         f"Trend over {in_sentence(variable.label)} was tested by entering it as a score "
-        f"({', '.join(f'{level}: {score:g}' for score, level in used)})."
+        f"({scores_in_words(variable, numbers)})."
     )
     found = model.refitted(scored).numbers_of(variable.name)
     return _one_effect(

@@ -99,16 +99,31 @@ def survival_band(
     return np.clip(low, 0, 1) * defined, np.clip(high, 0, 1) * defined
 
 
+def pooled_survival(sets: RiskSets, at_risk: Array) -> Array:
+    """The product-limit estimate just before each slot's time, within its stratum."""
+    left = 1 - sets.step_weight / at_risk[sets.step_slot]
+    logs = np.log(left, out=np.full(len(left), -np.inf), where=left > 1e-12)
+    return np.exp(np.append(0, sets.segments.cumsum(sets.by_time(logs))[:-1]))
+
+
 @dataclass(frozen=True, eq=False)
 class LogRank:
     observed: Array
     expected: Array
-    statistic: float
-    df: int
+    variance: Array  # of the scores
+
+    @property
+    def scores(self) -> Array:
+        return self.observed - self.expected
 
 
-def log_rank(sets: RiskSets, groups: Array, count: int, weights: Array | None = None) -> LogRank:
-    """Compare `count` groups within the strata of `sets`. Weights stand for repeated rows."""
+def log_rank(
+    sets: RiskSets, groups: Array, count: int, weights: Array | None, emphasis: Array | None
+) -> LogRank:
+    """Compare `count` groups within the strata of `sets`, with any `emphasis` for each slot.
+
+    Weights stand for repeated rows.
+    """
     changes = np.bincount(sets.exit * count + groups, weights, sets.size * count)
     if sets.entry is not None:
         changes -= np.bincount(sets.entry * count + groups, weights, sets.size * count)
@@ -119,11 +134,14 @@ def log_rank(sets: RiskSets, groups: Array, count: int, weights: Array | None = 
         total = here.sum(axis=1)
         shares = here / total[:, None]
         spread = events * (total - events) / np.maximum(total - 1, 1)
+        if emphasis is not None:
+            own = emphasis[sets.step_slot[steps]]
+            events, spread = own * events, own**2 * spread
         return events @ shares, np.diag(spread @ shares) - (shares.T * spread) @ shares
 
     expected, variance = sum_blocks(block, len(sets.step_slot))
-    observed = np.bincount(groups, sets.events, count)
-    return LogRank(observed, expected, *score_test(observed - expected, variance))
+    events = sets.events if emphasis is None else sets.events * emphasis[sets.exit]
+    return LogRank(np.bincount(groups, events, count), expected, variance)
 
 
 def score_test(scores: Array, variance: Array) -> tuple[float, int]:

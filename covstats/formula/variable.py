@@ -242,7 +242,7 @@ def ordered_levels(node: Node, source: Source) -> tuple[str, ...] | None:
 
     None for plain text, whose alphabetical order would put "high" before "low".
     """
-    values = settled(evaluate(learn(node, source), source))
+    values = settled(source.specimen(learn(node, source)))
     stated = values.kind != "text" or values.ordered or is_call(node, "cut")
     if isinstance(node, Call) and node.function in _FACTORS and not stated:
         stated = len(node.children) > 1 or ordered_levels(node.children[0], source) is not None
