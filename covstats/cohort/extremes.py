@@ -13,6 +13,7 @@ from covstats.cohort.identifiers import GROUP
 from covstats.engine.blocks import Array
 from covstats.formula import evaluate, learn
 from covstats.formula.bases import inner_of
+from covstats.formula.expression import observed
 from covstats.formula.syntax import Call, Constant, Node, columns_in, is_call, walk
 
 _BY_RANK = ("ns", "bs", "rcs", "cut", "quantile", "min", "max", "range")
@@ -32,11 +33,19 @@ def holds_outlier(written: Node, cohort: BaseCohort) -> bool:
         lows, highs = np.sort(np.hstack(each))
         if len(lows) < GROUP:
             return True
-        low, high = lows[GROUP - 1], highs[-GROUP]
-        margin = _FAR * (high - low)
-        if any(not low - margin <= value <= high + margin for value in learnt):
+        ends = np.array([lows[GROUP - 1], highs[-GROUP]])
+        low, high = ends + _FAR * np.ptp(ends) * np.array([-1, 1])
+        if ends[0] > 0 and _is_skewed(x, cohort):  # then a long upper tail sets nobody apart
+            high = ends[1] * (ends[1] / ends[0]) ** _FAR
+        if any(not low <= value <= high for value in learnt):
             return True
     return False
+
+
+def _is_skewed(x: Node, cohort: BaseCohort) -> bool:
+    """Whether the bulk of the values is more nearly symmetric on the log scale."""
+    low, median, high = observed(x, cohort).tally().quantile([0.1, 0.5, 0.9])
+    return low > 0 and abs(median - np.sqrt(low * high)) < abs(median - (low + high) / 2)
 
 
 def _listed(node: Node) -> Iterator[float]:

@@ -42,7 +42,7 @@ def test_fits(cohort, model, formula):
 @pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
 def test_a_saved_model_predicts_one_patient_as_it_did_among_all(cohort, formula, tmp_path):
     fit = cs.logistic(formula).fit(cohort)
-    fit.save(tmp_path / "model.covstats", keep_rows=True)
+    fit.save(tmp_path / "model.covstats")
     alone = cs.load(tmp_path / "model.covstats").predict(cohort.frame.iloc[[7]])
     assert_allclose(alone, np.asarray(fit.predict(cohort))[7], rtol=1e-12)
 

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 import covstats as cs
 from covstats.saving.disclosure import disclosures
@@ -137,6 +138,14 @@ def test_a_limit_that_is_an_outliers_value(term, path):
     refused(cs.linear(f"y ~ {term.format('far')}").fit(ROWS), path, "far from the others")
     fit = cs.linear(f"y ~ {term.format('x')}").fit(ROWS)
     assert cs.load(fit.save(path)).predict(ROWS).equals(fit.predict(ROWS))
+
+
+def test_the_long_tail_of_a_skewed_column_is_no_outlier(path):
+    rows = ROWS.assign(marker=np.exp(special.ndtri(np.linspace(0.002, 0.998, len(ROWS)))))
+    spec = cs.linear("y ~ ns(marker, 3)")
+    assert cs.load(spec.fit(rows).save(path)).predict(rows).equals(spec.fit(rows).predict(rows))
+    rows.loc[7, "marker"] = OUTLIER
+    refused(spec.fit(rows), path.with_name("other"), "far from the others")
 
 
 def test_also_in_a_definition_or_with_several_rows_to_the_outlier(path):
