@@ -97,6 +97,7 @@ CASES = SHARED | {
     "separated": lambda: cs.logistic("death ~ ward + crp").fit(COHORT),
     "interaction": lambda: cs.linear("level ~ ward * risk").fit(COHORT),
     "yes_no": lambda: cs.linear(f"level ~ I(ward == '{ALONE}')").fit(COHORT),
+    "one_dose": lambda: cs.linear(f"level ~ I(ifelse(ward == '{ALONE}', 3, 2))").fit(COHORT),
     "reference": lambda: cs.linear("level ~ ward").fit(COHORT.reference(ward=ALONE)),
     "no_intercept": lambda: cs.linear("level ~ 0 + ward").fit(COHORT),
     "repeated": lambda: cs.linear("level ~ ward").fit(REPEATED),
@@ -201,7 +202,7 @@ FURTHER = {
     "linear": [lambda fit: fit.forest(crude=True)],
     "curves": [
         lambda curves: curves.table(times=[15, 40, 100]),
-        lambda curves: curves.plot(HIDING),
+        lambda curves: curves.plot(HIDING, incidence=True, beneath=["events", "censored"]),
         lambda curves: curves.plot(incidence=True, beneath=["events", "censored"]),
     ],
     "judged": [lambda found: found.forest("sensitivity")],

@@ -58,7 +58,9 @@ class Support:
     overall: float
     variables: tuple[Variable, ...] = ()
     levels: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)  # `patients_behind`
-    cells: Mapping[str, float] = field(default_factory=dict)  # by interaction, its smallest
+    cells: Mapping[str, float] = field(
+        default_factory=dict
+    )  # an interaction's smallest, and `_varying`
     categories: float = math.inf  # the rarest of the outcome's
     everyone: float = math.inf  # the patients
 
@@ -68,6 +70,7 @@ class Support:
         design, categories = frames[0].design, len(frames[0].outcome.levels)
         variables = (*design.variables, *design.strata)
         factors = {v.name: (v,) for v in variables if levels_of(v)}
+        numbers = [v.name for v in design.variables if not levels_of(v)]
         crossed = {t.name: tuple(filter(levels_of, t.variables)) for t in design.terms}
         crossed = {name: own for name, own in crossed.items() if len(own) > 1}
 
@@ -81,6 +84,8 @@ class Support:
                 codes = [data.values[v.name].data[data.rows].astype(np.intp) for v in own]
                 flat = np.ravel_multi_index(codes, shape) if own[1:] else codes[0]
                 found[name] = patients_behind(data, np.asarray(flat), size, kind)
+            for name in numbers:
+                found[name] = _varying(data, data.values[name].data[data.rows])
             if kind == "category":
                 found["~"] = patients_under(data, data.outcome.value, categories)
             return found
@@ -94,7 +99,7 @@ class Support:
                 name: dict(zip(levels_of(variable), found[name].T, strict=True))
                 for name, (variable,) in factors.items()
             },
-            {name: found[name].min() for name in crossed},
+            {name: found[name].min() for name in (*crossed, *numbers)},
             found["~"].min() if "~" in found else math.inf,
             found[""][0, 0],
         )
@@ -113,7 +118,7 @@ class Support:
         """For a number there is one."""
         known = self.levels.get(variable.name, {})
         found = [known[level].min() if level in known else 0 for level in levels_of(variable)]
-        return np.minimum(found or [math.inf], self.overall)
+        return np.minimum(found or [self.cells.get(variable.name, math.inf)], self.overall)
 
     def of_variable(self, variable: Variable) -> float:
         return self.by_level(variable).min()
@@ -157,6 +162,17 @@ class Support:
 
     def _of_cells(self, term: DesignTerm) -> float:
         return min(self.cells.get(term.name, math.inf), *map(self.of_variable, term.variables))
+
+
+def _varying(data: ModelData, x: Array) -> Array:
+    """The patients above a number's least value, and below its greatest.
+
+    If all but a few have the same dose, its coefficient describes those few.
+    """
+    sides = x > x.min(), x < x.max()
+    if data.sampling.patients is None and data.sampling.frequencies is None:
+        return np.array([*map(np.count_nonzero, sides)])
+    return np.array([patients_under(data, side, 2)[0, 1] for side in sides])
 
 
 def levels_of(variable: Variable) -> tuple[str, ...]:

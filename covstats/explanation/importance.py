@@ -131,7 +131,7 @@ class Importances(Result):
             [labels[variable] for variable in order[:top]],
             list(self.rankings),
             scaled.loc[order[:top]].to_numpy() / 100,
-            pd.DataFrame([one.fewest for one in self.rankings.values()])
+            pd.DataFrame([*map(_behind_scaled, self.rankings.values())])
             .T.loc[order[:top]]
             .to_numpy(),
             caption="Importance of the predictors across models",
@@ -171,6 +171,12 @@ def ranked(
     )
     order = ["importance", "estimate"]
     return numbers.sort_values(order, ascending=False, kind="stable", ignore_index=True)
+
+
+def _behind_scaled(one: Importance) -> dict[str, float]:
+    """A scaled importance is a share of the leading variable's, which it would give away."""
+    leading = [one.fewest[name] for name in one.numbers["variable"][:1]]
+    return {name: min([own, *leading]) for name, own in one.fewest.items()}
 
 
 def _cut_short(top: int | None, count: int) -> list[str]:
