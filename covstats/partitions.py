@@ -54,6 +54,10 @@ class Partitions(Generic[Item]):
             raise answer
         return answer
 
+    def kept(self) -> Partitions[Item]:
+        """For several passes. Only rows in memory can keep what the steps made."""
+        return self
+
     def each(self, summarise: Callable[[Item], Answer]) -> list[Answer]:
         """One pass, for summaries that are small enough to be listed."""
         return self.total(lambda item: [summarise(item)]) or []
@@ -75,6 +79,9 @@ class Whole(Partitions[Item]):
 
     def total(self, summarise: Callable[[Item], Any], merge: Callable[..., Any] = add) -> Any:
         return _made((*self.steps, summarise), self.sources[0])
+
+    def kept(self) -> Partitions[Item]:
+        return Whole([_made(self.steps, self.sources[0])])
 
 
 def refuse(what: str = NEEDS_ALL_ROWS) -> NoReturn:

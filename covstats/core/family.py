@@ -174,21 +174,15 @@ class Family(ABC):
                 information = np.ones(len(x)) if sampling.mass is None else sampling.mass
             if strata is not None:
                 x = within_strata(x, strata, information)
-            return StandIn(
-                x if self.has_intercept else x.with_columns(np.ones((len(x), 1))),
-                information,
-                sampling,
-            )
+            if not self.has_intercept:
+                x = x.with_columns(np.ones((len(x), 1)))
+            return StandIn(x, information, sampling)
 
-        if not (
-            found := leverage_of(likelihood.parts.map(stand_in), sampling, data.design.intercept)
-        ):
+        found = leverage_of(likelihood.parts.map(stand_in), sampling, data.design.intercept)
+        if not found:
             return None
-        categories = data.outcome.levels if self.kind == "category" else ()
-        equations, variances = (
-            len(self.equations(categories)),
-            maximum.inverse_information.diagonal(),
-        )
+        equations = len(self.equations(data.outcome.levels if self.kind == "category" else ()))
+        variances = maximum.inverse_information.diagonal()
         forms, span = np.zeros((3, len(beta), len(beta))), width * equations
         own, finite = found.forms[:, :width, :width], maximum.estimable[:width]
         finite &= own[0].diagonal() > 0

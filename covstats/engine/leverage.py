@@ -144,27 +144,28 @@ def leverage_of(
     parts: Partitions[StandIn], sampling: Sampling, intercept: bool = False
 ) -> Leverage | None:
     """Of the coefficients. There is none if every cluster has too little to matter."""
-    many = MANY if sampling.robust else MANY_PATIENTS
+    many, parts = MANY if sampling.robust else MANY_PATIENTS, parts.kept()
     information = parts.total(lambda rows: _gram(rows, rows.information))
     size = information.diagonal()
     inverse = Inverse(information, independent(information, size), size).matrix
-    found = parts.map(lambda rows: (rows, _hat_values(rows, inverse)))
+    found = parts.map(lambda rows: (rows, _hat_values(rows, inverse))).kept()
     if found.total(lambda own: _by_unit(*own).max(), max) * many < 1:
         return None
     hidden = found.total(lambda own: _hidden(*own, inverse))
     shown = inverse - inverse @ hidden @ inverse
 
-    def df(contrast: Array) -> tuple[float, float]:
-        variance = contrast @ inverse @ contrast
-        share = max(contrast @ shown @ contrast / variance, 1e-9)
-        squares = parts.total(functools.partial(_squared_shares, inverse @ contrast))
-        return share, max(share * variance**2 / squares, 1)
+    def df(direction: Array, variance: float, share: float) -> float:
+        squares = parts.total(functools.partial(_squared_shares, direction))
+        return max(share * variance**2 / squares, 1)
 
-    noise = (inverse - shown).diagonal().clip(0)  # the most that it can be, near enough
-    for j in np.flatnonzero(noise > inverse.diagonal() / (4 * many)):
-        noise[j] = inverse[j, j] / df(np.arange(len(noise)) == j)[1]
+    variances, seen = inverse.diagonal(), shown.diagonal()
+    noise = (variances - seen).clip(0)  # the most that it can be, which serves at either extreme
+    for j in np.flatnonzero((noise > variances / (4 * many)) & (seen > _LEAST_SHOWN * variances)):
+        noise[j] = variances[j] / df(inverse[j], variances[j], seen[j] / variances[j])
     totals, noise = parts.total(lambda rows: rows.information @ rows.x), np.diag(noise)
-    share, own = df(totals)
+    variance = totals @ inverse @ totals
+    share = max(totals @ shown @ totals / variance, 1e-9)
+    own = df(inverse @ totals, variance, share)
     if intercept:
         # Wherever the columns were centred, it is the mean less the slopes' part. One arm's mean
         # has twice the variance of everyone's, on half of the df.

@@ -85,3 +85,15 @@ def test_limits_are_met_before_a_step_does_its_work(spec, message):
     text = {"id": rows, "f": rows % 100, "g": rows % 61}
     with pytest.raises(cs.DataError, match=message):
         spec.fit(frame.assign(**{name: [f"p{v}" for v in own] for name, own in text.items()}))
+
+
+def test_a_variance_that_falls_on_the_way_to_infinity():
+    """Each set is ranked perfectly, and the last step happens to shrink the first variance."""
+    a = [100.24383561, 98.17756615, 100.08406107, 100.43965388, 99.99259963, 100.2301568]
+    a += [99.56860059, 102.23532018, 99.49046296, 99.98869698, 101.38163948, 101.28455539]
+    frame = pd.DataFrame({"a": [*a, 101.5145476], "sex": list("FMFFFFMMMFFFM")})
+    frame = frame.assign(y=frame.index.isin([4, 7, 12]), set=np.repeat([0, 1, 2], [5, 6, 2]))
+    with pytest.warns(cs.CovstatsWarning, match="separate"):
+        fit = cs.conditional_logistic("y ~ a * sex + strata(set)").fit(frame)
+    assert fit.tidy()["estimate"].isna().all()
+    assert fit.model.maximum.growth[0, 0] < 0

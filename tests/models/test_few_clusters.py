@@ -128,3 +128,13 @@ def test_curves_with_few_clusters():
     alone = cs.kaplan_meier("Surv(t, e) ~ I(site == 0)", cluster="site").fit(frame)
     assert alone.tidy([0.7])["conf_low"].isna().tolist() == [False, True]
     assert alone.logrank().tidy()["p_value"].isna().all()
+
+
+def test_rmse_has_the_degrees_of_freedom_of_its_largest_errors():
+    """Four of 100 errors make up nearly all the variance of the mean squared error."""
+    fit = cs.linear("y ~ 1").fit(pd.DataFrame({"y": [-1.0, 1.0]}))
+    errors = np.repeat([1.0, 5.0], [96, 4])
+    found = fit.evaluate(pd.DataFrame({"y": errors}), metrics="rmse").tidy().iloc[0]
+    parts = (errors**2 / np.mean(errors**2) - 1) ** 2
+    reach = stats.t.ppf(0.975, parts.sum() ** 2 / (parts @ parts)) * np.sqrt(parts.sum()) / 200
+    assert found["conf_high"] == approx(1.4 * np.exp(reach))
