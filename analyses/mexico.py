@@ -1,4 +1,4 @@
-"""Death among Mexican inpatients with confirmed COVID-19, from the published zip file.
+"""Diabetes and death among Mexican inpatients with confirmed COVID-19, from the published zip file.
 
 Data: Secretaría de Salud, open COVID-19 data, release of 2020-05-19 (licence Libre Uso MX).
 """
@@ -17,24 +17,32 @@ def inpatients(path):
 
 
 def analyse(cohort):
-    odds = cs.logistic(f"death ~ {PREDICTORS}").fit(cohort)
-    hazard = cs.cox(f"Surv(days, death) ~ {PREDICTORS} + strata(ENTIDAD_UM)").fit(cohort)
-    curves = cs.kaplan_meier("Surv(days, death) ~ sex").fit(cohort)
-    report = cs.Report(
-        "Death among Mexican inpatients with COVID-19", guideline="strobe", notice=files.MEXICO
-    ).add(
-        cohort.flow(),
-        cs.table_one(PREDICTORS, cohort, by="death"),
-        odds,
-        hazard,
-        hazard.concordance(),
-        hazard.proportional_hazards(),
-        curves,
-        curves.table(times=[7, 14, 30]),
-        curves.logrank(),
-        curves.follow_up(),
+    def cox(terms):
+        formula = f"Surv(days, death) ~ {terms} + strata(ENTIDAD_UM)"
+        return cs.cox(formula, exposure="DIABETES")
+
+    hazard = cox(PREDICTORS).fit(cohort)
+    adjustments = {
+        "Age and sex": cox("age + sex + DIABETES").fit(cohort),
+        "Main": hazard,
+        "Age as a curve": cox(PREDICTORS.replace("age", "rcs(age, 4)")).fit(cohort),
+        "Imputed": cox(PREDICTORS).impute_multiple(5).fit(cohort),
+    }
+    odds = cs.logistic(f"death ~ {PREDICTORS}", exposure="DIABETES").fit(cohort)
+    curves = cs.kaplan_meier("Surv(days, death) ~ DIABETES").fit(cohort)
+    title = "Diabetes and death among Mexican inpatients with COVID-19"
+    report = (
+        cs.Report(title, guideline="strobe", notice=files.MEXICO)
+        .add(cs.table_one(f"{PREDICTORS} - DIABETES", cohort, by="DIABETES"))
+        .add(curves.follow_up(), section="Supplement")
+        .add(hazard, curves)
+        .add(cs.side_by_side(adjustments), odds, section="Supplement")
+        .add(
+            hazard.subgroups("DIABETES", ["sex", "age >= 60"]), show="figure", section="Supplement"
+        )
+        .add(hazard.proportional_hazards(), section="Supplement")
     )
-    return odds, hazard, curves, report
+    return odds, hazard, report
 
 
 if __name__ == "__main__":

@@ -56,28 +56,28 @@ def analyse(hospital, endpoint, train, test, quick):
     ranking = cs.screen(f"{endpoint} ~ {terms(hospital.tests)}", train)
     strongest = ranking.top(10, p=0.05, missing=0.1)
     baseline = cs.table_one(terms(["age", "sex", *strongest]), train, by=endpoint)
-    report = report.add(baseline, ranking, section="Screening")
+    report = report.add(baseline).add(ranking, section="Supplement")
     if hospital.diagnoses:
         codes = cs.screen(f"{endpoint} ~ {terms(hospital.diagnoses)}", train, test="fisher")
-        report = report.add(codes, section="Screening")
+        report = report.add(codes, section="Supplement")
 
     winners = {}
     for coding, tests, age in [("values", hospital.tests, "age"), ("yes/no", flags, "older")]:
         plain, smote = contest(endpoint, tests, [age, *hospital.beside_age], coding, train, quick)
         winners[smote.best] = best = smote.best_specification.threshold("f1").fit(train)
-        report = report.add(plain, smote, best.table(), section=f"Development with {coding}")
+        report = report.add(plain, section="Development")
+        report = report.add(smote, best.named(smote.best), section="Supplement")
 
     # Step 6: the test set is used here, once.
     at_best_f1 = cs.compare(winners, test, metrics=METRICS)
     at_half = cs.compare(winners, test, metrics=METRICS[3:], threshold=0.5)
     numbers = [name for name in next(iter(winners.values())).columns if name in hospital.tests]
-    return report.add(
-        at_best_f1,  # with calibration in 10 bins of equal count
-        at_half.table(),
-        at_best_f1.roc(beside=numbers).plot(),
-        at_best_f1.calibration(5),
-        at_best_f1.calibration(10, "width").plot(),
-        section="Test set",
+    return (
+        report.add(at_best_f1, section="Test set")  # with calibration in 10 bins of equal count
+        .add(at_half.table(), caption="Classification at a risk of 0.5", section="Supplement")
+        .add(at_best_f1.roc(beside=numbers), show="figure", section="Supplement")
+        .add(at_best_f1.calibration(5), section="Supplement")
+        .add(at_best_f1.calibration(10, "width"), show="figure", section="Supplement")
     )
 
 

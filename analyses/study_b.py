@@ -30,10 +30,10 @@ def estimate(registry, cohort, predictors):
     """Steps 1 and 2, in everyone: the regressions by name, and all that the report shows."""
     formula = f"{registry.outcome} ~ {predictors}"
     coded = cohort.reference({registry.region: registry.reference}, sex="Female", age_band="60-79")
-    fits = {"Logistic": cs.logistic(formula).fit(coded)}
+    fits = {"Logistic": cs.logistic(formula).named("Unpenalised logistic").fit(coded)}
     shown = [cs.table_one(formula, cohort), cs.correlations(formula, cohort), fits["Logistic"]]
     if registry.outcome == "death":
-        fits["Cox"] = hazard = cs.cox(f"Surv(days, death) ~ {predictors}").fit(coded)
+        fits["Cox"] = hazard = cs.cox(f"Surv(days, death) ~ {predictors}").named("Cox").fit(coded)
         shown += [hazard, hazard.concordance(), hazard.proportional_hazards()]
         for group in ("age_band", "sex", registry.region):
             shown.append(cs.kaplan_meier(f"Surv(days, death) ~ {group}").fit(cohort))
@@ -73,7 +73,7 @@ def analyse(registry, quick):
     # Step 6. The design names its final model, so the test set chooses nothing.
     learners = cs.compare(fits, test, metrics=["auc", "brier", "calibration_slope"])
     balancing = cs.compare(remedied, test, metrics=METRICS)
-    final = remedied["XGBoost, class weights"]
+    final = remedied["XGBoost, class weights"].named("XGBoost, class weights")
     groups = final.evaluate(test, by=["sex", "age_band", region], metrics=METRICS)
 
     # Each site is left out in turn, from a model that was not tuned on any of them.
@@ -92,12 +92,16 @@ def analyse(registry, quick):
     return (
         cs.Report(title, guideline="tripod+ai", notice=registry.notice)
         .add(registry.about, MISSING, section="Methods")
-        .add(*associations, section="Associations")
+        .add(associations[0])
+        .add(*associations[1:], section="Supplement")
         .add(learners, section="Learners")
-        .add(balancing, balancing.confusion(), section="Remedies for imbalance")
-        .add(groups, groups.confusion(), *explained, section="XGBoost with class weights")
+        .add(balancing, show="table", section="Remedies for imbalance")
+        .add(balancing.confusion(), section="Supplement")
+        .add(groups, show="table", section="XGBoost with class weights")
+        .add(groups.confusion(), *explained, section="Supplement")
         .add(leaders.table(top=10), section="Leading predictors")
-        .add(sites, *by_site.sites().exhibits(), section="Held-out sites")
+        .add(sites, section="Held-out sites")
+        .add(by_site.sites(), section="Supplement")
     )
 
 

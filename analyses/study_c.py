@@ -43,8 +43,8 @@ def analyse(study, quick):
 
     # Step 3.
     formula, folds = f"death ~ {terms(study.features)}", 3 if quick else 10
-    lasso = imputed(cs.lasso(formula, folds=folds)).fit(train)
-    hazard = cs.cox(f"Surv(days, death) ~ {terms(lasso.selected)}").fit(train)
+    lasso = imputed(cs.lasso(formula, folds=folds)).named("LASSO").fit(train)
+    hazard = cs.cox(f"Surv(days, death) ~ {terms(lasso.selected)}").named("Cox").fit(train)
 
     # Steps 4 and 5.
     fits = {}
@@ -53,7 +53,7 @@ def analyse(study, quick):
         spec = spec.transform("box-cox", "centre", "scale").balance("weights")
         fits[name] = spec.tune(trials=1 if quick else 20, folds=folds).threshold("f1").fit(train)
     vote = cs.ensemble([fits[name].tuned for name in VOTE], weights=list(VOTE.values()))
-    fits["Ensemble"] = ensemble = vote.threshold("f1").fit(train)
+    fits["Ensemble"] = ensemble = vote.threshold("f1").named("Ensemble").fit(train)
 
     # Steps 6 and 7.
     performance = cs.compare(fits, cohorts, metrics=RISKS + CLASSES)
@@ -61,7 +61,7 @@ def analyse(study, quick):
 
     # Recalibration is learnt in one half of an external cohort, and judged in the other.
     first, second = halves(study.external[0], "Recalibration", "Recalibration test")
-    updated = ensemble.recalibrate(first, "slope")
+    updated = ensemble.recalibrate(first, "slope").named("Recalibrated")
     change = cs.compare({"Ensemble": ensemble, "Recalibrated": updated}, second, metrics=RISKS)
 
     # Step 8.
@@ -76,12 +76,12 @@ def analyse(study, quick):
     return (
         cs.Report(title, guideline="tripod+ai", notice=study.notice)
         .add(study.about, MISSING, section="Methods")
-        .add(*baseline.exhibits())  # without its record, as the stack is no cohort of the flow
-        .add(lasso, lasso.imputation(), hazard, section="Imputation and selection")
-        .add(ensemble.table(), performance, section="Performance")
-        .add(*groups, section="Risk groups")
-        .add(updated, change, section="Recalibration")
-        .add(heat_map, cs.importance(measured).plot(), boxes, section="The predictors")
+        .add(baseline, lasso)
+        .add(lasso.imputation(), hazard, section="Supplement")
+        .add(ensemble, performance, section="Performance")
+        .add(*groups, show="figure", section="Risk groups")
+        .add(change, section="Recalibration")
+        .add(updated, heat_map, cs.importance(measured).plot(), boxes, section="Supplement")
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from covstats.prose import Passage, counted, in_sentence, joined, listing, phrase
+from covstats.prose import Passage, counted, in_sentence, joined, listing, phrase, unit_of_time
 from covstats.result import Fact, Sentence
 
 
@@ -17,12 +17,19 @@ class OutcomeDefinition(Fact):
     late_entry: bool
 
     def sentences(self) -> Iterator[Sentence]:
-        if self.event:
-            yield "outcome", f"The event was defined as {self.event}."
+        label, clock = in_sentence(self.label), in_sentence(self.clock)
+        if not self.clock:
+            yield "outcome", f"The outcome was {label}."
+        elif unit_of_time(self.clock) and clock.startswith(unit_of_time(self.clock)):
+            yield "outcome", f"The outcome was the time to {label}, in {clock}."
+        elif unit := unit_of_time(self.clock):
+            yield "outcome", f"The outcome was the time to {label}, in {unit}s."
         else:
-            yield "outcome", f"The outcome was {in_sentence(self.label)}."
-        if self.clock:
-            yield "outcome", f"Time to the event or to censoring was {in_sentence(self.clock)}."
+            yield "outcome", f"The outcome was the time to {label}, measured as {clock}."
+        # That "Death = Yes" is the event goes without saying.
+        plain = {f"{self.label} = {yes}".lower() for yes in ("yes", "1", "true")}
+        if self.event not in ("", self.label) and self.event.lower() not in plain:
+            yield "outcome", f"The event was defined as {self.event}."
         if self.late_entry:
             yield "outcome", "Patients were at risk only after their time of entry."
 
@@ -36,24 +43,28 @@ class MissingValues(Fact):
     lacking: tuple[tuple[str, int], ...]  # by label, the rows that lack it
     imputed: bool = False  # the other gaps had been filled
 
-    @property
-    def note(self) -> str:
-        if not self.lacking:
-            return ""
+    def _loss(self, noun: str) -> str:
         lacked = [phrase("{} (n = {})", in_sentence(label), n) for label, n in self.lacking]
         if len(lacked) == 1:
             lacked = [in_sentence(self.lacking[0][0])]
-        return phrase(
-            "We left out {} that lacked {}.", counted(self.rows, "row"), listing(lacked, "or")
-        )
+        return phrase("{} that lacked {}", counted(self.rows, noun), listing(lacked, "or"))
+
+    @property
+    def loss(self) -> str:
+        """Who was left out, as in "12 records that lacked urea"."""
+        return self._loss("record")
+
+    @property
+    def note(self) -> str:
+        return phrase("We left out {}.", self._loss("row")) if self.lacking else ""
 
     def sentences(self) -> Iterator[Sentence]:
         if self.imputed and self.lacking:
-            yield "missing_data", self.note
+            yield "missing_data", phrase("We left out {}.", self.loss)
         elif self.lacking:
-            yield "missing_data", "Complete cases were analysed. " + self.note
+            yield "missing_data", phrase("We analysed complete cases, leaving out {}.", self.loss)
         elif not self.imputed:
-            yield "missing_data", f"No value was missing in the {self.analysis}."
+            yield "missing_data", "No value of the model's variables was missing."
 
 
 @dataclass(frozen=True)
@@ -84,4 +95,4 @@ class Weighting(Fact):
 
     def sentences(self) -> Iterator[Sentence]:
         if self.note:
-            yield "clusters" if self.clusters else "model", self.note
+            yield "clusters" if self.clusters else "weights", self.note

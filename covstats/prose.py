@@ -91,8 +91,8 @@ def in_sentence(label: str) -> str:
 
 
 def the_set(name: str) -> str:
-    """A cohort's name mid-sentence: the training set, or the Milan set."""
-    return f"the {in_sentence(name) if name.startswith(_ROLES) else name} set"
+    """A cohort's name mid-sentence: the training set, or the Milan cohort."""
+    return f"the {in_sentence(name)} set" if name.startswith(_ROLES) else f"the {name} cohort"
 
 
 def in_set(name: str) -> str:
@@ -120,7 +120,7 @@ _ROLES = ("Training", "Test", "Development", "Validation", "Internal", "External
 # Eponyms that often open a label or a model's name, and keep their capital.
 _NAMES = frozenset(
     "Alzheimer Apgar Barthel Charlson Cox Crohn Elixhauser Firth Framingham Glasgow Gleason "  # noqa: SIM905
-    "Karnofsky Killip Parkinson Poisson Rankin Weibull".split()
+    "Karnofsky Kendall Killip Parkinson Pearson Poisson Rankin Schoenfeld Spearman Weibull".split()
 )
 
 
@@ -148,3 +148,16 @@ def band_in_words(level: str) -> str:
     if high == "inf":
         return f"{'>' if open_below else '≥'}{low}"
     return f"{'>' if open_below else ''}{low} to {'<' if open_above else ''}{high}"
+
+
+def capitalised(text: str) -> str:
+    """To open a sentence. A word with capitals of its own, such as eGFR, stays as it is."""
+    first = text.partition(" ")[0]
+    return text[:1].upper() + text[1:] if first.islower() else text
+
+
+def uncapitalised(sentence: str) -> str:
+    """A sentence or title, to follow other words."""
+    first = sentence.partition(" ")[0].rstrip(",:")
+    is_ordinary = first.replace("-", "").isalpha() and first == first.capitalize()
+    return sentence[0].lower() + sentence[1:] if is_ordinary and first not in _NAMES else sentence

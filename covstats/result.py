@@ -13,14 +13,18 @@ from covstats.errors import OptionError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from covstats.render import Table
+    from covstats.render import Style, Table
     from covstats.render.figure import Figure
 
 # What a sentence of the methods is about, in the order in which a report tells it.
 MethodTopic = Literal[
     "source",
+    "setting",
     "eligibility",
+    "measurement",
     "preparation",
+    "missing_codes",
+    "exposure",
     "outcome",
     "predictors",
     "predictor_forms",
@@ -31,6 +35,7 @@ MethodTopic = Literal[
     "selection",
     "imbalance",
     "model",
+    "weights",
     "clusters",
     "tuning",
     "threshold",
@@ -44,6 +49,17 @@ MethodTopic = Literal[
     "updating",
     "explanation",
 ]
+
+# Those that are about the patients and their data, whichever model is then fitted.
+COHORT_TOPICS: set[MethodTopic] = {
+    "source",
+    "setting",
+    "eligibility",
+    "measurement",
+    "preparation",
+    "missing_codes",
+    "partition",
+}
 
 # What a table or figure gives the reader. Checklists are filled from these and nothing else.
 Finding = Literal[
@@ -80,6 +96,10 @@ class Fact(ABC):
     @abstractmethod
     def sentences(self) -> Iterable[Sentence]: ...
 
+    @property
+    def topics(self) -> set[MethodTopic]:
+        return {topic for topic, _ in self.sentences()}
+
 
 @dataclass(frozen=True)
 class Method(Fact):
@@ -87,6 +107,7 @@ class Method(Fact):
 
     topic: MethodTopic
     text: str
+    detail: str = field(default="", kw_only=True)  # its exact code or settings, for a supplement
 
     def sentences(self) -> Iterable[Sentence]:
         return [(self.topic, self.text)]
@@ -160,17 +181,12 @@ class Record:
 
     def of_model(self, name: str) -> Record:
         """The record of one model among several, so that a report can say whose each step was."""
-        cohorts = ("source", "eligibility", "preparation", "partition")
-        named = (f if _topics(f) <= {*cohorts} else replace(f, model=name) for f in self.facts)
+        named = (f if f.topics <= COHORT_TOPICS else replace(f, model=name) for f in self.facts)
         return replace(self, facts=tuple(named))
 
     def without(self, *topics: MethodTopic) -> Record:
         """The record less the facts that are only about these topics."""
-        return replace(self, facts=tuple(f for f in self.facts if not _topics(f) <= {*topics}))
-
-
-def _topics(fact: Fact) -> set[MethodTopic]:
-    return {topic for topic, _ in fact.sentences()}
+        return replace(self, facts=tuple(f for f in self.facts if not f.topics <= {*topics}))
 
 
 @dataclass(frozen=True)
@@ -229,6 +245,7 @@ class Summary(Result):
     history: Record
     shows: tuple[Finding, ...] = ()
     draw: Callable[[], Figure] | None = None
+    says: Callable[[Style], str] | None = None  # its finding, as a clause for a report's results
 
     def tidy(self) -> pd.DataFrame:
         return self.numbers.copy()
@@ -243,5 +260,7 @@ class Summary(Result):
         return self.draw().resting_on(self.history.fewest) if self.draw else super().plot()
 
     def exhibits(self) -> list[Exhibit]:
-        figures = [Exhibit(self.plot(), self.shows)] if self.draw else []
-        return [Exhibit(self.table(), self.shows), *figures]
+        if not self.draw:
+            return [Exhibit(self.table(), self.shows)]
+        figure = self.plot()
+        return [Exhibit(self.table(), self.shows), Exhibit(figure, self.shows, figure.prints_table)]

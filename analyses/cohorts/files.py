@@ -8,6 +8,7 @@ import covstats as cs
 
 # Each laboratory test's name in either hospital, and the factor from Stony Brook's units to SI.
 TESTS = pd.read_csv(Path(__file__).with_name("tests.csv"), index_col="test")
+CONVERTED = TESTS.dropna(subset="loinc").query("to_si != 1").index
 
 TONGJI = "Data: Tongji Hospital (Yan et al., Nat Mach Intell 2020), MIT licence."
 STONY_BROOK = "Data: Stony Brook (Saltz et al. 2021, doi:10.7937/TCIA.BBAG-2923), CC BY 4.0."
@@ -92,7 +93,7 @@ def stony_brook(folder, name=""):
     visits = cs.read(path, id="to_patient_id", name=name)
     by_loinc = {column.partition("_")[0]: column for column in visits.columns}
     return (
-        visits.include("visit_concept_name == 'Inpatient Visit'", "Admitted to hospital")
+        visits.include("visit_concept_name == 'Inpatient Visit'", "Admission to hospital")
         .rename({by_loinc[code]: test for test, code in known["loinc"].items()})
         .rename({"age.splits": "age"}, gender_concept_name="sex", length_of_stay="days")
         .rename(to_patient_id="patient", is_icu="icu", was_ventilated="ventilation")
@@ -114,7 +115,7 @@ def mexico(path):
     return (
         cs.read(path, missing=missing)
         .include("RESULTADO == 1", "Confirmed infection")
-        .include("TIPO_PACIENTE == 2", "Admitted to hospital")
+        .include("TIPO_PACIENTE == 2", "Admission to hospital")
         .rename(EDAD="age", SEXO="sex")
         .derive(
             death="!is.na(FECHA_DEF)",

@@ -45,9 +45,10 @@ def real(folder):
     patients, results = files.tongji(folder, "Tongji")
     tongji = (
         patients.window(results, time="time", start="admitted", hours=24, tests=tests)
-        .exclude("death & days < 1", "Died within 24 h")
+        .exclude("death & days < 1", "Death within 24 h")
         .exclude("is.na(sodium) & is.na(neutrophils) & is.na(urea)", "No blood tests within 24 h")
         .band("age", [60, 75], into="age")
+        .derive({test: test for test in files.CONVERTED if test in tests})  # already in SI units
     )
     return Hospitals(
         name="Stony Brook and Tongji",
@@ -55,7 +56,7 @@ def real(folder):
         about="The models were developed at Stony Brook and validated at Tongji, with the "
         f"features that both have, in SI units. {files.STONY_BROOK_LIMITS}",
         development=files.stony_brook(folder, "Stony Brook").exclude(
-            "death & days <= 1", "Died within a day"
+            "death & days <= 1", "Death within a day"
         ),
         external=[tongji],
         features=["age", *tests],

@@ -77,7 +77,8 @@ def derive(cohort: C, name: str, expression: str) -> C:
     step = judged(step, cohort, changed)
     if shown != expression:
         step = replace(step, expression=shown, learnt="", withheld=True)
-    return changed.having(step).noting(step)
+    changed = changed.having(step)
+    return changed if step.is_declaration else changed.noting(step.method)
 
 
 def _by_value(node: Node) -> Node:

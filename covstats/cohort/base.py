@@ -12,11 +12,12 @@ import pandas as pd
 
 from covstats.cohort import study
 from covstats.cohort.files.options import Options
-from covstats.cohort.history import Criterion, Entry, Verb, sentences
+from covstats.cohort.history import Criterion, Verb, facts_of
 from covstats.cohort.identifiers import without_ids
 from covstats.cohort.marks import Prepared
 from covstats.cohort.operations import (
     Banding,
+    Change,
     Definition,
     MissingCodes,
     Operation,
@@ -30,7 +31,7 @@ from covstats.errors import DataError, FormulaError, suggestion
 from covstats.formula import Node, Values, evaluate, learn
 from covstats.formula.variable import Rows
 from covstats.partitions import Partitions, Whole
-from covstats.result import Exclusion, Method, Record, Sample
+from covstats.result import Exclusion, Fact, Method, Record, Sample
 
 C = TypeVar("C", bound="BaseCohort")
 
@@ -44,7 +45,7 @@ class BaseCohort:
     loaded: int = 0
     exclusions: tuple[Exclusion, ...] = ()
     study: StudyDesign = field(default_factory=StudyDesign)
-    history: tuple[Entry, ...] = ()  # what the methods tell
+    history: tuple[Fact, ...] = ()  # what the methods tell
     preparation: Preparation = ()  # what new rows need repeated
     prepared: Mapping[str, Prepared] = field(default_factory=dict)  # columns changed in place
     retired: frozenset[str] = frozenset()  # the names of columns that were dropped or renamed
@@ -85,7 +86,11 @@ class BaseCohort:
 
     @property
     def methods(self) -> tuple[Method, ...]:
-        return sentences(self.history, self.labels)
+        return Record(self.facts).methods
+
+    @property
+    def facts(self) -> tuple[Fact, ...]:
+        return facts_of(self.history, self.preparation, self.labels)
 
     def __len__(self) -> int:
         return len(self._frame)
@@ -273,10 +278,13 @@ class BaseCohort:
         return replace(self.losing({reason: rows})[0], left=False)
 
     def record(self, *samples: Sample) -> Record:
-        return Record(self.methods, samples or (self.sample(),))
+        return Record(self.facts, samples or (self.sample(),))
 
-    def noting(self, *entries: Entry) -> Self:
-        return self.evolve(history=self.history + entries)
+    def noting(self, *facts: Fact) -> Self:
+        own = (
+            replace(f, cohort=f.cohort or self.name) if isinstance(f, Change) else f for f in facts
+        )
+        return self.evolve(history=(*self.history, *own))
 
     # New cohorts
 

@@ -242,7 +242,7 @@ class Cohort(BaseCohort):
 
     def flow(self) -> Flow:
         """Who was left out, and why, from the loaded file onward."""
-        return Flow((self.sample(),), self.methods)
+        return Flow((self.sample(),), self.facts)
 
     def collect(self) -> Cohort:
         """The cohort in memory. Only a partitioned one is not there already."""

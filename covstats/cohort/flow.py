@@ -11,7 +11,7 @@ import pandas as pd
 from covstats.prose import phrase
 from covstats.render import Column, Count, Row, Table
 from covstats.render.flow_box import FlowBox
-from covstats.result import Exclusion, Exhibit, Method, Record, Result, Sample
+from covstats.result import Exclusion, Exhibit, Fact, Record, Result, Sample
 
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
@@ -24,7 +24,7 @@ class Flow(Result):
     """Who was left out, why, and who remained for each analysis."""
 
     samples: tuple[Sample, ...]
-    methods: tuple[Method, ...] = ()  # how the cohort was read, chosen and prepared
+    facts: tuple[Fact, ...] = ()  # how the cohort was read, chosen and prepared
 
     def tidy(self) -> pd.DataFrame:
         """A row for each step: the `rows` it concerns, whether they `left`, and who remained.
@@ -58,7 +58,7 @@ class Flow(Result):
         return flow_diagram(sources, caption=_TITLE, notes=notes)
 
     def record(self) -> Record:
-        return Record(self.methods, self.samples)
+        return Record(self.facts, self.samples)
 
     def exhibits(self) -> list[Exhibit]:
         has_events = any(sample.events is not None for sample in self.samples)
@@ -104,7 +104,9 @@ class Flow(Result):
                     sources.append(FlowBox(first, loaded, then=then))
                 else:
                     label = samples[0].cohort or first
-                    sources.append(FlowBox(label, loaded, then=_analyses(samples)))
+                    sources.append(
+                        FlowBox(label, loaded, _events(samples, 0), then=_analyses(samples))
+                    )
         return sources
 
 
@@ -158,8 +160,15 @@ def _branches(samples: list[Sample], done: int, n: int) -> list[FlowBox]:
         stage = _stage(name or ("Study cohort" if arrived else "Eligible"), n, path[done:end])
         if is_split:  # nobody is lost: the other branches hold them
             stage = replace(stage, excluded=())
-        stages.append(replace(stage, then=_branches(group, end, stage.n)))
+        then = _branches(group, end, stage.n)
+        stages.append(replace(stage, events=_events(group, end), then=then))
     return stages
+
+
+def _events(samples: list[Sample], done: int) -> int | None:
+    """Those of a cohort that is analysed whole, by an analysis that has no box of its own."""
+    whole = (s for s in samples if len(s.exclusions) == done and not (s.analysis or s.lost))
+    return next((sample.events for sample in whole if sample.events is not None), None)
 
 
 def _analyses(samples: list[Sample]) -> list[FlowBox]:

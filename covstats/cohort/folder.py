@@ -73,7 +73,8 @@ def read_folder(folder: Path, options: Options, name: str) -> Cohort:
     lazy = LazyRows(load, tuple(names), lambda: rows, folder.resolve())
     cohort = PartitionedCohort(lazy, id=options.id, name=name)
     source = Method("source", f"The data were read from the Parquet files in {folder.name}.")
-    return cohort.evolve(faults=faults).noting(source).having(*missing_codes(names, options))
+    codes = missing_codes(names, options)
+    return cohort.evolve(faults=faults).noting(source, *(x.method for x in codes)).having(*codes)
 
 
 def _survey(folder: Path) -> tuple[pa.Schema, list[Piece], list[str]]:

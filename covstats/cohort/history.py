@@ -1,30 +1,31 @@
-"""What was done to a cohort, kept as data and told as a few sentences of the methods."""
+"""What was done to a cohort, as the facts that a report is written from."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
-from covstats.cohort.operations import Definition
+from covstats.cohort.operations import Change, Definition, Operation
+from covstats.cohort.wording import in_words
 from covstats.engine.blocks import Array
-from covstats.prose import in_sentence, in_set
-from covstats.result import Exclusion, Method
+from covstats.prose import in_set
+from covstats.result import Exclusion, Fact, Sentence
 
 Verb = Literal["included", "excluded"]
 
 
 @dataclass(frozen=True)
-class Criterion:
+class Criterion(Fact):
     verb: Verb
     condition: str
     label: str | None
     failed: int  # the rows that it removed
     unknown: int
     among: str = ""  # the cohort's name at the time
+    words: str = field(default="", compare=False)  # the condition, if it can be told without code
 
     @staticmethod
     def counts(verb: str, met: Array) -> tuple[int, int]:
@@ -45,33 +46,24 @@ class Criterion:
             unknown = Exclusion(f'Unknown whether "{name}"', self.unknown, left=False)
         return [failed, unknown] if self.unknown else [failed]
 
-    def __str__(self) -> str:
-        return f'"{self.label}" ({self.condition})' if self.label else self.condition
+    def sentences(self) -> Iterator[Sentence]:
+        rule = f'"{self.label}" ({self.condition})' if self.label else self.condition
+        yield "eligibility", f"Patients{in_set(self.among)} were {self.verb} if they met {rule}."
 
 
-Entry = Method | Criterion | Definition
+def facts_of(
+    history: Sequence[Fact], steps: Sequence[Operation], labels: Mapping[str, str]
+) -> tuple[Fact, ...]:
+    """The history, under the labels that the columns have come to have."""
+    expressions = {(s.column, s.sentence): s.expression for s in steps if isinstance(s, Definition)}
 
+    def labelled(fact: Fact) -> Fact:
+        if isinstance(fact, Criterion):
+            return replace(fact, words=fact.words or in_words(fact.condition, labels))
+        if isinstance(fact, Change) and not fact.label:
+            expression = expressions.get((fact.column, fact.text))
+            words = in_words(expression, labels) if expression else fact.words
+            return replace(fact, label=labels.get(fact.column, ""), words=words)
+        return fact
 
-def sentences(steps: Sequence[Entry], labels: Mapping[str, str]) -> tuple[Method, ...]:
-    """One sentence for the inclusions, one for the exclusions and one for the definitions."""
-    methods = []
-    rules = [step for step in steps if isinstance(step, Criterion)]
-    kinds = (("included", "all", "left out"), ("excluded", "any", "kept"))
-    for among, (verb, needed, fate) in product(dict.fromkeys(r.among for r in rules), kinds):
-        if criteria := [rule for rule in rules if (rule.among, rule.verb) == (among, verb)]:
-            which = "the criterion" if len(criteria) == 1 else f"{needed} of these criteria:"
-            text = f"Patients{in_set(among)} were {verb} if they met {which} "
-            text += f"{'; '.join(map(str, criteria))}."
-            if any(criterion.unknown for criterion in criteria):
-                text += f" Those for whom this was unknown were {fate}."
-            methods.append(Method("eligibility", text))
-    definitions = [
-        f"{in_sentence(labels.get(step.column, step.column))} as {step.expression}"
-        for step in steps
-        if isinstance(step, Definition) and not step.is_declaration
-    ]
-    if definitions:
-        methods.append(Method("preparation", f"We defined {'; '.join(definitions)}."))
-    others = [step for step in steps if isinstance(step, Method)]
-    sources = [method for method in others if method.topic == "source"]
-    return tuple(dict.fromkeys([*sources, *methods, *others]))
+    return tuple(dict.fromkeys(map(labelled, history)))

@@ -19,7 +19,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples, suggestion, warn
 from covstats.formula.syntax import Name
 from covstats.formula.values import Values, from_pandas, level_name
-from covstats.result import Method
+from covstats.result import Fact, Method
 
 MAX_CELLS = 500_000_000  # patients x new columns: 4 GB of numbers
 
@@ -194,6 +194,6 @@ def refuse_clashes(cohort: BaseCohort, names: Iterable[str], remedy: str) -> Non
         raise DataError(f"The cohort already has the columns {examples(clashes)}. {remedy}.")
 
 
-def sources(table: BaseCohort) -> list[Method]:
+def sources(table: BaseCohort) -> list[Fact]:
     """How a linked table was read and prepared. Its filters chose records, not patients."""
-    return [method for method in table.methods if method.topic in ("source", "preparation")]
+    return [fact for fact in table.facts if not fact.topics & {"eligibility", "partition"}]

@@ -21,6 +21,9 @@ class Change(Method):
 
     column: str
     source: str = ""
+    cohort: str = ""  # its name at the time
+    label: str = field(default="", compare=False)  # the column's
+    words: str = field(default="", compare=False)  # a definition, if it can be told without code
 
     @property
     def step(self) -> Described:
@@ -94,6 +97,10 @@ class MissingCodes(Operation):
     def sentence(self) -> str:
         return f"In {self.column}, {listing(self.codes)} stood for a missing value."
 
+    @property
+    def method(self) -> Change:
+        return replace(super().method, topic="missing_codes", detail=listing(self.codes))
+
 
 @dataclass(frozen=True)
 class Definition(Operation):
@@ -135,6 +142,10 @@ class Definition(Operation):
     @property
     def sentence(self) -> str:
         return f"We defined {self.column} as {self.expression}."
+
+    @property
+    def method(self) -> Change:
+        return replace(super().method, detail=f"{self.column} <- {self.expression}")
 
     @property
     def key(self) -> Hashable:

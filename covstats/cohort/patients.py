@@ -13,6 +13,7 @@ from covstats.errors import DataError, examples
 from covstats.formula.dates import date
 from covstats.formula.values import settled
 from covstats.formula.variable import Rows
+from covstats.prose import in_set
 from covstats.result import Method
 
 _FEWEST_ALONE, _MOST_ALONE = 10, 0.7  # patients who have a group to themselves, and their share
@@ -68,7 +69,7 @@ def one_per_patient(cohort: C, earliest: str | None) -> C:
     first[order[~pd.Index(cohort.patients()[order]).duplicated()]] = True
     which = f"row with the earliest {earliest}" if earliest else "first row"
     return first_rows(cohort, first).noting(
-        Method("eligibility", f"Each patient's {which} was used.")
+        Method("eligibility", f"Each patient's {which} was used{in_set(cohort.name)}.")
     )
 
 

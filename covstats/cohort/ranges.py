@@ -64,7 +64,7 @@ def flag(cohort: C, ranges: BaseCohort) -> C:
     which = f": {'; '.join(described)}" if len(described) <= _MOST_LISTED else ""
     sentence = f"Results were flagged against reference ranges{by}{which}."
     cohort = cohort.with_columns(flags).labelled(labels).having(*steps)
-    return cohort.noting(Method("preparation", sentence))
+    return cohort.noting(Method("measurement", sentence))
 
 
 def _range_of_each(

@@ -121,6 +121,7 @@ def read(
         conventions=Options(decimal=decimal, dates=dates, swapped=swapped),
         preparation=missing_codes(grid.names, options),
     )  # fmt: skip
+    cohort = cohort.noting(*(step.method for step in cohort.preparation))
     if options.id is None:
         return cohort
     cohort = cohort.identify(options.id)

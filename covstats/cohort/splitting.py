@@ -9,6 +9,7 @@ import numpy as np
 
 from covstats.cohort.base import BaseCohort, C
 from covstats.cohort.identifiers import without_ids
+from covstats.cohort.wording import in_words
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_seed, check_share
 from covstats.formula import columns_in, evaluate
@@ -22,11 +23,14 @@ def split(
     if isinstance(names, str) or len(names) != 2 or len(set(names)) != 2:
         raise OptionError(f"names must be two, as in ('Development', 'Validation'), not {names!r}.")
     first, second = map(the_set, names)
-    among = in_set(cohort.name)
+    among, exact = in_set(cohort.name), ""
     if isinstance(test, str):
         if stratify is not None:
             raise OptionError("stratify applies only to a random split, such as test=0.2.")
-        text = f"Patients{among} who met the criterion {without_ids(test, cohort)} formed {second}"
+        exact = without_ids(test, cohort)
+        words = in_words(exact, cohort.labels)
+        who = f"with {words}" if words else "who met a set condition"
+        text = f"Patients{among} {who} formed {second}"
     else:
         check_share("test", test)
         within = (
@@ -41,7 +45,9 @@ def split(
     if tested in (0, len(cohort)):
         side = "training" if tested else "test"
         raise DataError(f"test={test!r} leaves none of the {len(cohort):,} rows in the {side} set.")
-    method = Method("partition", f"{text}; the others formed {first}.")
+    method = Method(
+        "partition", f"{text}; the others formed {first}.", detail=exact and f"{names[1]}: {exact}"
+    )
 
     patients = cohort.sample().patients
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from covstats.cohort.columns import shared_steps
 from covstats.cohort.study import StudyDesign
 from covstats.errors import DataError, OptionError, examples
 from covstats.formula.values import Values, alphabetical, from_pandas
+from covstats.prose import listing, the_set
 from covstats.result import Exclusion, Method
 
 _KINDS = {"number": "numbers", "logical": "yes/no", "date": "dates", "text": "categories"}
@@ -52,17 +53,20 @@ def stack(
         for kind in ("labels", "references", "functions", "faults")
     }
     facts["faults"] = faults | facts["faults"]
-    methods = dict.fromkeys(method for part in parts.values() for method in part.methods)
-    combined = Method("source", f"The cohorts {', '.join(parts)} were combined.")
+    history = dict.fromkeys(fact for part in parts.values() for fact in part.facts)
     stacked = Cohort(pd.DataFrame(columns)).evolve(
         study=StudyDesign(next(iter(ids), None)),
-        history=(*methods, combined),
+        history=(*history, combining(parts)),
         **facts,
         **_flow(parts),
     )
     stacked = stacked.having(*shared_steps(list(parts.values())))
     files = pd.factorize(np.array([id(part.origin) for part in parts.values()]))[0]
     return stacked if shared_ids else with_own_ids(stacked, column, files[origin], shared_ids)
+
+
+def combining(names: Iterable[str]) -> Method:
+    return Method("setting", f"We combined {listing(map(the_set, names))}.")
 
 
 def _stacked(name: str, parts: Mapping[str, Cohort]) -> tuple[Any, str]:

@@ -268,7 +268,7 @@ def _method(cohort: BaseCohort, spec: Window, untimed: int) -> Method:
     )
     if untimed:
         text += phrase(" Results that could not be timed (n = {}) were not used.", untimed)
-    return Method("preparation", text)
+    return Method("measurement", text)
 
 
 def _count_ended(cohort: C, origin: Values, spec: Window) -> C:

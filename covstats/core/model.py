@@ -280,6 +280,15 @@ class Model(Result):
         return tuple(map(term_name, self.formula.terms))
 
     @property
+    def kept(self) -> tuple[str, ...]:
+        """The labels of its terms, if the data chose them from among more."""
+        chose = any("selection" in fact.topics for fact in self.history.facts)
+        design = self.linear.design if self.linear else self.estimator and self.estimator[1]
+        terms = design.terms if design else ()
+        kept = tuple(term.label for term in terms if term.name in self.selected)
+        return kept if chose or len(kept) < len(terms) else ()
+
+    @property
     def inputs(self) -> list[str]:
         """The columns that `output` reads."""
         return self.formula.columns

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +19,6 @@ from covstats.formula import (
     ModelData,
     PartitionedData,
     Variable,
-    is_call,
     learn,
     model_data,
     partitioned_data,
@@ -28,7 +27,7 @@ from covstats.formula import (
 from covstats.formula.bases import is_curve
 from covstats.formula.model_data import OutcomeReader
 from covstats.partitions import refuse
-from covstats.prose import in_sentence, listing
+from covstats.prose import band_in_words, capitalised, in_sentence, listing, uncapitalised
 from covstats.result import Exclusion, Fact, Sample, Sentence
 
 ModelFrame = ModelData | PartitionedData
@@ -156,30 +155,54 @@ class Predictors(Fact):
     terms: tuple[str, ...]  # their labels
     variables: tuple[Variable, ...]
     exposure: tuple[str, ...] = ()  # the names of the variables that hold it
+    matched: bool = False
+
+    @property
+    def exposure_labels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(v.label for v in self.variables if v.name in self.exposure))
+
+    @property
+    def adjustments(self) -> list[str]:
+        """The terms besides the exposure itself, as they read within a sentence."""
+        parts = (
+            [*map(in_sentence, t.split(" × "))] for t in self.terms if t not in self.exposure_labels
+        )
+        return [f"the interaction of {listing(own)}" if own[1:] else own[0] for own in parts]
 
     def sentences(self) -> Iterator[Sentence]:
-        terms = listing(map(in_sentence, self.terms)) or "no predictor"
-        yield "predictors", f"The {self.analysis} included {terms}."
-        if linear := [v.label for v in self.variables if not (v.levels or v.binary or v.quartiles)]:
-            yield "predictor_forms", f"The model was linear in {listing(map(in_sentence, linear))}."
-        for variable in self.variables:
+        if not self.exposure:
+            yield "predictors", f"The model included {listing(self.adjustments) or 'no predictor'}."
+        else:
+            yield "exposure", f"The exposure was {listing(map(in_sentence, self.exposure_labels))}."
+            adjusted = self.adjustments and f"adjusted for {listing(self.adjustments)}"
+            yield "predictors", f"The model {adjusted or 'had no adjustments'}."
+        yield from (("predictor_forms", text) for text in self.forms(self.variables))
+
+    @staticmethod
+    def forms(variables: Sequence[Variable]) -> Iterator[str]:
+        if linear := [v.label for v in variables if not (v.levels or v.binary or v.quartiles)]:
+            names = listing(in_sentence(label.partition(", ")[0]) for label in linear)
+            yield capitalised(
+                f"{names} entered as {'linear terms' if linear[1:] else 'a linear term'}."
+            )
+        for variable in variables:
+            name = capitalised(in_sentence(variable.label))
             if variable.quartiles:
-                yield "predictor_forms", curve_note(variable)
-            elif variable.levels and not variable.yes_no:
-                yield "predictor_forms", _levels_note(variable)
+                yield f"{name} was modelled as {uncapitalised(variable.form)}."
+            elif variable.levels[2:]:
+                levels = [*map(band_in_words, variable.levels)]
+                named = f" ({listing(levels)})" if len(levels) <= 8 else ""
+                reference = f"with {levels[0]} as the reference"
+                yield f"{name} had {len(levels):,} categories{named}, {reference}."
+        pairs = [v for v in variables if len(v.levels) == 2 and not v.yes_no]
+        if told := listing(
+            f"“{band_in_words(v.levels[0])}” for {in_sentence(v.label)}" for v in pairs
+        ):
+            yield f"The reference category was {told}."
 
 
 def curve_note(variable: Variable) -> str:
     return f"{variable.form} was used for {in_sentence(variable.label)}."
-
-
-def _levels_note(variable: Variable) -> str:
-    levels, kind = variable.levels, "bands" if is_call(variable.expression, "cut") else "levels"
-    named = f" ({', '.join(levels)})" if len(levels) <= 8 else ""
-    return (
-        f"For {in_sentence(variable.label)}, {len(levels):,} {kind}{named} were compared, with "
-        f"{levels[0]} as the reference."
-    )
 
 
 def _patients(data: ModelData) -> Array | None:

@@ -220,7 +220,13 @@ def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> Sing
     correction = correction_note(maximum.leverage)
     facts = (
         *facts_of(title, data, is_event=family.kind not in ("category", "count", "number")),
-        Predictors(f"{title} of {in_sentence(outcome.label)}", terms, design.variables, exposure),
+        Predictors(
+            f"{title} of {in_sentence(outcome.label)}",
+            terms,
+            design.variables,
+            exposure,
+            family.kind == "matched",
+        ),
         Method("model", _described(family, data)),
         weighting,
         Method("inference", _inference(family)),
@@ -298,6 +304,6 @@ def _inference(family: Family) -> str:
     if family.firth and family.profiled:
         tests = "penalised likelihood-ratio"
     return (
-        f"{family.measure.name}s are given with {percent(family.confidence)} "
-        f"{family.interval_kind} confidence intervals and two-sided {tests} P values."
+        f"Estimates are given with {percent(family.confidence)} {family.interval_kind} "
+        f"confidence intervals and two-sided {tests} P values."
     )

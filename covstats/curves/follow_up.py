@@ -6,7 +6,8 @@ import pandas as pd
 from covstats.core.model_frame import refuse_nameless_episodes
 from covstats.engine.kaplan_meier import product_limit
 from covstats.formula import ModelData
-from covstats.render import Column, Estimate, Number, Row, Table
+from covstats.prose import duration
+from covstats.render import Column, Estimate, Number, Row, Style, Table
 from covstats.result import Method, Record, Summary
 
 NOT_REACHED = "not reached"
@@ -32,9 +33,18 @@ def follow_up(data: ModelData, record: Record) -> Summary:
         Row(["Median (IQR)", Estimate(median, lower, upper, 1, missing=NOT_REACHED)]),
         Row(["Total over all patients", Number(total, 1)]),
     ]
+
+    def says(style: Style) -> str:
+        if np.isnan([median, lower, upper]).any() or style.hides(int(lost.sum())):
+            return ""
+        value, low, high = (style.number(x, 0 if x % 1 == 0 else 1) for x in (median, lower, upper))
+        length = duration(value, outcome.time_label)
+        return f"median follow-up was {length} (IQR {style.limits(low, high)})"
+
     return Summary(
         pd.DataFrame([[median, lower, upper, total]], columns=columns),
         Table("Length of follow-up", [Column("Measure"), Column(outcome.time_label)], rows, [text]),
         record + Record((Method("description", text),)),
         ("follow_up",),
+        says=says,
     )

@@ -28,7 +28,7 @@ from covstats.curves.restricted_mean import restricted_mean
 from covstats.engine.jackknife import HazardSum
 from covstats.engine.kaplan_meier import ProductLimit
 from covstats.formula.scores import Scores
-from covstats.prose import Passage, Text
+from covstats.prose import Passage, Text, duration
 from covstats.render import Column, Estimate, Events, Row, Style, Table
 from covstats.result import Exhibit, Record, Summary
 
@@ -177,9 +177,10 @@ class SurvivalCurves(GroupCurves):
         )
 
     def exhibits(self) -> list[Exhibit]:
+        title = f"Events and median time to {self.groups.event}{self.groups.by}"
         return [
             Exhibit(self.plot(), ("events", "absolute_risk")),
-            Exhibit(self.table(), ("events",)),
+            Exhibit(replace(self.table(), title=title), ("events",), supplementary=True),
         ]
 
     @functools.cached_property
@@ -191,7 +192,8 @@ class SurvivalCurves(GroupCurves):
     def _table(self, medians: pd.DataFrame, times: Sequence[float]) -> Table:
         groups, at, interval = self.groups, table_times(times), self.specification.interval
         columns = [Column(groups.title), Column("Events/n"), Column(f"Median {interval}")]
-        columns += [Column(f"At {time:g}", f"Survival {interval}") for time in at]
+        horizons = (duration(f"{time:g}", groups.data.outcome.time_label) for time in at)
+        columns += [Column(f"At {horizon}", f"Survival {interval}") for horizon in horizons]
         rows, fewest = [], groups.fewest()
         by_time = self._fewest_at(at, groups.data.outcome.value != 0)
         for k, (line, m) in enumerate(zip(self._lines, medians.itertuples(), strict=True)):

@@ -94,4 +94,4 @@ def breast_cancer() -> Cohort:
     frame = pd.read_csv(io.StringIO("\n".join(rows)), names=list(_TRIAL_COLUMNS), quotechar="'")
     frame["tamoxifen"] = frame["tamoxifen"] == "yes"
     frame["menopause"] = pd.Categorical(frame["menopause"], ["Pre", "Post"])
-    return Cohort(frame).label(_TRIAL_COLUMNS).noting(Method("source", _TRIAL_CREDIT))
+    return Cohort(frame).label(_TRIAL_COLUMNS).noting(Method("setting", _TRIAL_CREDIT))

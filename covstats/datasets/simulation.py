@@ -65,13 +65,10 @@ class Simulation:
 
     def cohort(self, columns: Mapping[str, Any], labels: Mapping[str, str]) -> Cohort:
         """The columns as a cohort that says, in every report, that it is simulated."""
-        source = (
-            f"The data are simulated (covstats.datasets, seed {self.seed}) and describe no real "
-            "person."
-        )
+        source = f"The data are simulated (seed {self.seed}) and describe no real person."
         cohort = Cohort(pd.DataFrame(columns), id="patient")
         plain = {name: name.replace("_", " ").capitalize() for name in columns}
-        return cohort.label({**plain, **labels}).noting(Method("source", source))
+        return cohort.label({**plain, **labels}).noting(Method("setting", source))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from covstats.cohort.cohort import Cohort
+from covstats.cohort.stacking import combining
 from covstats.cohort.study import StudyDesign
 from covstats.describe.choices import Choices, Names, Percent, Tests
 from covstats.describe.grouping import OVERALL, Grouping, group_columns
@@ -32,7 +33,7 @@ from covstats.engine.blocks import share_out
 from covstats.errors import OptionError
 from covstats.formula import read_variable
 from covstats.partitions import refuse
-from covstats.prose import in_sentence, listing
+from covstats.prose import band_in_words, in_sentence, listing
 from covstats.render import Cell, Column, Count, Number, PValue, Row, Table
 from covstats.result import Exhibit, Finding, Method, Record, Result
 
@@ -126,7 +127,7 @@ def tabulated(cohort: Cohort, chosen: Variables, strata: Strata, choices: Choice
         tuple(panels),
         (grouping.sizes[0], *(size for panel in panels for size in panel.sizes[1:])),
         (*notes, *loss_notes(grouping.lost), *chosen.notes),
-        grouping.name == "cohort",
+        grouping.name == "cohort" or combining(grouping.groups) in cohort.history,
         cohort.record(sample) + Record((Method("description", text),)),
     )
 
@@ -153,14 +154,14 @@ class _Panel(NamedTuple):
 class TableOne(Result):
     """Characteristics overall and by group, with tests and standardised differences."""
 
-    _summaries: tuple[VariableSummary, ...]  # everyone, then the groups of each panel
+    summaries: tuple[VariableSummary, ...]  # everyone, then the groups of each panel
     by: str  # the label of the grouping variable
     groups: tuple[str, ...]
     _within: str  # the label of the strata, if there are two grouping variables
     _panels: tuple[_Panel, ...]
-    _sizes: tuple[int, ...]  # in the order of the summaries
+    sizes: tuple[int, ...]  # in the order of the summaries
     _notes: tuple[str, ...]
-    _of_cohorts: bool
+    of_cohorts: bool
     _record: Record
 
     def tidy(self) -> pd.DataFrame:
@@ -168,11 +169,11 @@ class TableOne(Result):
         columns = [(OVERALL, None if self._within else self._panels[0])]
         columns += [(group, panel) for panel in self._panels for group in self.groups]
         rows = []
-        for index, summary in enumerate(self._summaries):
+        for index, summary in enumerate(self.summaries):
             for column, (group, panel) in enumerate(columns):
                 n = summary.observed[column]
                 row = {"variable": summary.name, "label": summary.label, "group": group}
-                row |= {"n": n, "missing": self._sizes[column] - n, "test": ""}
+                row |= {"n": n, "missing": self.sizes[column] - n, "test": ""}
                 if self._within:
                     row["stratum"] = panel.stratum if panel else OVERALL
                 if panel:
@@ -203,13 +204,13 @@ class TableOne(Result):
 
         heads = [self._within and f"{self._within}: {panel.stratum}" for panel in self._panels]
         names = [f"{self.by}: {group}" if self._within else group for group in self.groups]
-        headers = group_columns("", (), self._sizes[:1])
+        headers = group_columns("", (), self.sizes[:1])
         for head, panel in zip(heads, self._panels, strict=True):
             headers += group_columns(head or self.by, names, panel.sizes)[1:]
         last = [ending(Column("SMD", head), Column("P value", head)) for head in heads]
         columns = [Column("Characteristic"), *laid_out(headers, last)]
         rows: list[Row] = []
-        for index, summary in enumerate(self._summaries):
+        for index, summary in enumerate(self.summaries):
             endings = [
                 ending(Number(x.difference, fewest=x.fewest), PValue(x.test.p_value, x.fewest))
                 for x in (panel.summaries[index] for panel in self._panels)
@@ -233,9 +234,15 @@ class TableOne(Result):
     def record(self) -> Record:
         return self._record
 
+    def records(self) -> list[Record]:
+        """Cohorts that were stacked only to stand side by side are no population of their own."""
+        if (stacked := combining(self.groups)) not in self._record.facts:
+            return [self._record]
+        return [Record(tuple(fact for fact in self._record.facts if fact != stacked))]
+
     def exhibits(self) -> list[Exhibit]:
         shows: tuple[Finding, ...] = ("characteristics", "missingness")
-        if self._of_cohorts:
+        if self.of_cohorts:
             shows += ("characteristics_by_cohort",)
         return [Exhibit(self.table(), shows)]
 
@@ -249,16 +256,16 @@ class TableOne(Result):
         alone = isinstance(summary, NumberSummary) or summary.yes_no
         yield (
             f"{summary.label}, {summary.shown_as}",
-            lines.pop("") if alone else [""] * len(self._sizes),
+            lines.pop("") if alone else [""] * len(self.sizes),
         )
-        yield from lines.items()
-        if (missing := self._sizes - summary.observed[: len(self._sizes)]).any():
+        yield from ((band_in_words(level), cells) for level, cells in lines.items())
+        if (missing := self.sizes - summary.observed[: len(self.sizes)]).any():
             yield "Missing", [*map(Count, missing)]
 
     def _test_notes(self) -> list[str]:
         """Each test with its variables; the commonest stands for all others of its kind."""
         labels: dict[bool, dict[str, list[str]]] = {True: {}, False: {}}
-        for k, summary in enumerate(self._summaries):
+        for k, summary in enumerate(self.summaries):
             tests = labels[isinstance(summary, NumberSummary)]
             used = {panel.stratum: panel.summaries[k].test.name for panel in self._panels}
             used = {stratum: name for stratum, name in used.items() if name}

@@ -107,10 +107,12 @@ class CategorySummary(_Variable):
     def lines(self) -> Iterator[tuple[str, list[Cell]]]:
         for index, level in enumerate(self.levels):
             if index or not self.yes_no:
-                cells = [self._cell(index, column) for column in range(len(self.observed))]
+                cells: list[Cell] = [
+                    self.cell(index, column) for column in range(len(self.observed))
+                ]
                 yield "" if self.yes_no else level, cells
 
-    def _cell(self, level: int, column: int) -> Cell:
+    def cell(self, level: int, column: int) -> Count:
         count = self.counts[level, column]
         if self.weighted:
             return Count(count, share=self.shares[level, column], fewest=self.fewest)

@@ -21,8 +21,8 @@ from covstats.engine.kaplan_meier import product_limit
 from covstats.engine.risk_sets import RiskSets
 from covstats.errors import DataError, OptionError, check_choice
 from covstats.formula import ModelData
-from covstats.prose import percent
-from covstats.render import Column, Estimate, Row, Table
+from covstats.prose import Passage, Text, in_sentence, listing, percent
+from covstats.render import Column, Estimate, Row, Style, Table
 from covstats.result import Method, Summary
 
 if TYPE_CHECKING:
@@ -67,8 +67,8 @@ def proportional_hazards(model: RegressionModel, transform: TimeScale) -> Summar
     tests = [drifts.take(columns).test() for columns in tested]
     kind = "robust score" if model.robust else "score"
     text = (
-        f"Proportional hazards were checked by {kind} tests for a linear change of each effect "
-        f"with time, on the {_SCALES[transform]} scale"
+        f"Proportional hazards were checked by {kind} tests on the Schoenfeld residuals, for a "
+        f"linear change of each effect with time on the {_SCALES[transform]} scale"
     )
     text += ", pooled over the imputations." if model.each[1:] else "."
     terms = model.support.of_terms(model.design)
@@ -82,12 +82,21 @@ def proportional_hazards(model: RegressionModel, transform: TimeScale) -> Summar
         drifts.uses_f,
     )
     p_values = {j: test.p_value for own, test in zip(tested[:-1], tests, strict=False) for j in own}
+
+    def says(style: Style) -> str:
+        own = [(labels[n], t) for n, t in zip(groups, tests, strict=False) if n in model.exposure]
+        parts = [f"{style.p_text(t.p_value)} for {in_sentence(label)}" for label, t in own]
+        parts.append(f"{style.p_text(tests[-1].p_value)} for all terms together")
+        text = f"the test of proportional hazards gave {listing(parts)}"
+        return Text(Passage(text, model.events or 0, ""))
+
     return Summary(
         tidy_tests([*groups, "GLOBAL"], tests),
         table,
         model.telling(Method("diagnostics", text)),
         ("diagnostics",),
         lambda: _schoenfeld_plot(model, transform, p_values),
+        says,
     )
 
 

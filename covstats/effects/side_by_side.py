@@ -82,7 +82,7 @@ class SideBySide(Result):
         records = []
         for name, fit in self.fits.items():
             sample = replace(fit.sample, analysis=f"{fit.sample.analysis} ({name})")
-            records.append(replace(fit.record(), samples=(sample,)))
+            records.append(replace(fit.record(), samples=(sample,)).of_model(name))
         return records
 
     def exhibits(self) -> list[Exhibit]:

@@ -31,7 +31,7 @@ from covstats.formula import (
     term_name,
 )
 from covstats.prose import in_sentence, listing
-from covstats.render import Cell, Column, PValue, Row, Table
+from covstats.render import Cell, Column, PValue, Row, Style, Table
 from covstats.result import Method, Summary
 
 MAX_SUBGROUPS = 50
@@ -95,7 +95,7 @@ def subgroups(model: RegressionModel, name: str, by: str | Sequence[str]) -> Sum
     ]
     label = in_sentence(exposure.label)
     text = (
-        f"The effect of {label} was estimated within subgroups of "
+        f"The association with {label} was estimated within subgroups of "
         f"{listing(in_sentence(group.label) for group in groups[1:])}, by adding each in turn to "
         "the model with its interaction, which was assessed by a Wald test. P values were not "
         "adjusted for multiplicity."
@@ -109,12 +109,22 @@ def subgroups(model: RegressionModel, name: str, by: str | Sequence[str]) -> Sum
     table = Table(
         f"{measure.name}s for {model.outcome} with {label}, by subgroup", columns, rows, notes
     )
+
+    def says(style: Style) -> str:
+        tested = [group for group in groups[1:] if not np.isnan(group.p_value)]
+        told = (f"{style.p_text(group.p_value)} for {in_sentence(group.label)}" for group in tested)
+        if not tested or style.suppress_below:  # the table knows which tests rest on small counts
+            return ""
+        tests = "tests" if tested[1:] else "the test"
+        return f"{tests} of interaction with {in_sentence(exposure.label)} gave {listing(told)}"
+
     return Summary(
         pd.concat(parts, ignore_index=True),
         table,
         model.telling(Method("subgroups", text)),
         ("subgroup_estimates",),
         lambda: forest(table, [measure]),
+        says,
     )
 
 

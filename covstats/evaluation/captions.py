@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,8 +11,8 @@ from covstats.evaluation.calibration import ERROR_BINS
 from covstats.evaluation.metrics import METRICS
 from covstats.evaluation.performance_content import PerformanceContent
 from covstats.evaluation.predictions import NEAREST_CERTAINTY, Predictions
-from covstats.evaluation.scored_cohort import Part, ScoredCohort
-from covstats.prose import counted, in_sentence, in_set, listing, phrase
+from covstats.evaluation.scored_cohort import UNNAMED, Part, ScoredCohort
+from covstats.prose import counted, duration, in_sentence, in_set, listing, phrase, unit_of_time
 from covstats.result import Method, Record
 
 _ABBREVIATIONS = {
@@ -55,8 +54,12 @@ def target(p: Predictions) -> str:
     event = in_sentence(p.outcome.label)
     if p.horizon is None:
         return event
-    unit = re.search(r"(hour|day|week|month|year)s", p.outcome.time_label.lower())
-    return f"{event} by {p.horizon:g} {unit[0]}" if unit else f"{event} by time {p.horizon:g}"
+    clock = p.outcome.time_label
+    return f"{event} by {'' if unit_of_time(clock) else 'time '}{duration(f'{p.horizon:g}', clock)}"
+
+
+def horizon(p: Predictions) -> str:
+    return "" if p.horizon is None else f"Predictions were evaluated for {target(p)}."
 
 
 def title(performance: PerformanceContent, subject: str) -> str:
@@ -67,6 +70,12 @@ def title(performance: PerformanceContent, subject: str) -> str:
     elif all(scored.seen for scored in scored_cohorts):
         subject = f"Partly apparent {in_sentence(subject)}"
     title = f"{subject} for {target(scored_cohorts[0].predictions)}"
+    if (
+        not performance.varies("model")
+        and scored_cohorts[0].model != UNNAMED
+        and scored_cohorts[0].fitted_to
+    ):
+        title += f" ({scored_cohorts[0].model})"
     if not performance.varies("cohort") and scored_cohorts[0].cohort.name:
         title += f": {scored_cohorts[0].cohort.name}"
     if all(scored.related and not scored.seen for scored in scored_cohorts):
@@ -179,13 +188,13 @@ def record(performance: PerformanceContent) -> Record:
     p = scored_cohorts[0].predictions
     names = shown(performance.metrics, [scored.predictions for scored in scored_cohorts])
     texts = [*measures(p, names), _intervals(performance, names), *outcome_notes(p, names)]
-    methods = [Method("performance", text) for text in texts if text]
+    methods = [Method("performance", text) for text in (horizon(p), *texts) if text]
     for scored in scored_cohorts:
         where = in_set(scored.cohort.name)
         if text := optimism(scored):
             methods.append(Method("performance", text))
         elif scored.fitted_to:
-            text = f"Performance{where} was measured on rows that played no part in the fit."
+            text = f"Performance{where} was measured in patients who played no part in the fit."
             methods.append(Method("validation", text))
         methods += [Method("performance", note) for note in scored.notes]
         if text := scored.loss():

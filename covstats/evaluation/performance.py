@@ -111,11 +111,26 @@ class Performance(PerformanceContent, Result):
     def record(self) -> Record:
         return captions.record(self)
 
+    def records(self) -> list[Record]:
+        return [self.reported.record()]
+
+    @property
+    def reported(self) -> Performance:
+        """What a paper gives: classification only at a threshold that its author chose."""
+        if self.asked:
+            return self
+        is_chosen = any(scored.chosen_threshold for scored in self.scored_cohorts)
+        names = [name for name in self.metrics if is_chosen or not captions.at_threshold([name])]
+        if not self.varies("model"):
+            return replace(self, metrics=tuple(names))
+        main = {*performance_tables.MAIN, "calibration_intercept"}
+        return replace(self, metrics=tuple(name for name in names if name in main), asked=True)
+
     def exhibits(self) -> list[Exhibit]:
-        wholes = self.of_parts(self.drawn)
+        wholes = self.reported.of_parts(self.drawn)
         shown = [Exhibit(wholes.table(), ("performance", "events"))]
         if any(part.variable for part in self.parts):
-            subgroups = Exhibit(self.table(), ("subgroup_performance",))
+            subgroups = Exhibit(self.reported.table(), ("subgroup_performance",))
             shown = [*shown, subgroups] if wholes.parts != self.parts else [subgroups]
         if self.has_curves:
             shown.append(Exhibit(self.plot(), ("performance",)))

@@ -33,6 +33,7 @@ class ScoredCohort:
     fitted_to: tuple[Cohort, ...] = ()
     columns: tuple[str, ...] = ()  # those that the model reads
     own_threshold: bool = False  # it is the model's own, which the model's record states
+    chosen_threshold: bool = True  # by the analyst, rather than the usual 0.5
     held_out: bool = False  # the predictions are those of a cross-validation
     notes: tuple[str, ...] = ()
 

@@ -154,18 +154,38 @@ class Validation(Result):
         return Summary(numbers, table, self.record(), ("diagnostics",), draw)
 
     def record(self) -> Record:
+        return self._record(self.shown)
+
+    def records(self) -> list[Record]:
+        return [self._record(self.reported)]
+
+    @property
+    def reported(self) -> list[str]:
+        """The metrics for a paper: classification only at a threshold that its author chose."""
+        is_chosen = self.final.chosen_threshold
+        return [name for name in self.shown if is_chosen or not captions.at_threshold([name])]
+
+    def _record(self, names: Sequence[str]) -> Record:
         text = f"The model was validated by {self.scheme}, repeating every step of its development."
         p = self.final.predictions
-        measures = [*captions.measures(p, self.shown), *captions.outcome_notes(p, self.shown)]
+        measures = [
+            captions.horizon(p),
+            *captions.measures(p, names),
+            *captions.outcome_notes(p, names),
+        ]
         methods = [
             Method("validation", joined(" ", [text, self.method, *self.cautions])),
-            *(Method("performance", sentence) for sentence in measures),
+            *(Method("performance", sentence) for sentence in measures if sentence),
         ]
         return self.origin + Record(tuple(methods))
 
     def exhibits(self) -> list[Exhibit]:
         varied = len({attempt.selected for attempt in self.runs.answers}) > 1
-        shown = [Exhibit(self.table(), ("performance",)), Exhibit(self.plot(), ("performance",))]
+        table, figure = self._table(self.reported), self.plot()
+        shown = [
+            Exhibit(table, ("performance",)),
+            Exhibit(figure, ("performance",), figure.prints_table),
+        ]
         return shown + (self.selection().exhibits() if varied else [])
 
     # The rest is for the kinds of validation, and for comparisons.

@@ -138,7 +138,7 @@ def equation(model: Model, times: Sequence[float] | float | None) -> Equation:
         pd.DataFrame(baseline, columns=["stratum", "time", "survival"]),
         model.outcome,
         tuple(notes),
-        model.telling(Method("prediction", "The model's full equation is given.")),
+        model.telling(Method("prediction", "The model is given in full, as an equation.")),
         fewest,
     )
 

@@ -141,7 +141,7 @@ class Learning(Analysis):
     def _methods(self, data: ModelData, fitted: Learner, curves: Curves | None) -> tuple[Fact, ...]:
         learner, label = self.learner, in_sentence(data.outcome.label)
         given = "; ".join(f"{name} {shown(value)}" for name, value in self.parameters.items())
-        text = f"The risk of {label} was predicted by {learner.title}{given and f' ({given})'}"
+        text = f"The model predicted the risk of {label} by {learner.title}"
         text += ", on centred and scaled predictors." if learner.scaled else "."
         if learner.chooses_rounds:
             text += f" {rounds_in_words(fitted)}"
@@ -154,8 +154,8 @@ class Learning(Analysis):
         terms = listing(in_sentence(term.label) for term in data.design.terms)
         return (
             *facts_of("risk model", data),
-            Method("predictors", f"The risk model of {label} included {terms}."),
-            Method("model", text),
+            Method("predictors", f"The predictors entered were {terms}."),
+            Method("model", text, detail=given and f"Set to: {given}."),
             *([self.searched, _HELD] if self.searched else []),
         )
 

@@ -28,6 +28,7 @@ Rows = Array | slice
 _TRENDS = {1: ".L", 2: ".Q", 3: ".C"}
 _RESCALINGS = ("log", "log2", "log10", "log1p", "sqrt", "scale")
 _SCALES = {"log(x)": "log scale", "sqrt(x)": "square-root scale"}
+_SIGNS = {">=": "≥", "<=": "≤", ">": ">", "<": "<"}
 _FACTORS = ("factor", "as.factor")
 
 
@@ -267,6 +268,11 @@ def label_of(node: Node, source: Source) -> str:
         case Call("/", (Name(name), Constant(float(step)))) if name in source.labels and step > 0:
             quantity, _, unit = source.labels[name].partition(", ")
             return f"{quantity}, per {step:,.15g} {unit or 'units'}"
+        case Call(sign, (Name(name), Constant(float(limit)))) if (
+            sign in _SIGNS and name in source.labels
+        ):
+            quantity, _, unit = source.labels[name].partition(", ")
+            return f"{quantity} {_SIGNS[sign]}{limit:.15g} {unit}".strip()
     labels = (label_of(arg, source) for arg in node.args)
     if not node.function[0].isalpha():  # beside an operator, "Age, years > 70" would misread
         labels = (unit_in_brackets(label) for label in labels)

@@ -99,7 +99,7 @@ class Search:
             for name, v in (self.space or {}).items()
         )
         text = (
-            f"The parameters of {learner.title} ({ranges}) were tuned by "
+            f"Hyperparameters were tuned by "
             f"{several(self.trials, 'trial')} of Bayesian optimisation (tree-structured Parzen "
             f"estimator, seed {self.seed}) for the mean {metric} in stratified {self.folds}-fold "
             f"cross-validation of {scope}."
@@ -111,7 +111,7 @@ class Search:
             )
         if learner.rounds:
             text += " The number of boosting rounds was the folds' mean under early stopping."
-        return Method("tuning", text)
+        return Method("tuning", text, detail=f"Searched for {learner.title}: {ranges}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,7 +132,9 @@ class Tuning(Result):
         rows = [Row([name, shown(value)]) for name, value in self.parameters.items()]
         rows.append(Row([f"{self.metric} in the search (optimistic)", Number(self.score, 3)]))
         columns = [Column("Parameter"), Column("Best value")]
-        return Table("Tuned parameters", columns, rows, [self.method.text])
+        return Table(
+            "Tuned parameters", columns, rows, [f"{self.method.text} {self.method.detail}".strip()]
+        )
 
     def record(self) -> Record:
         return Record((self.method,), libraries=("optuna",))

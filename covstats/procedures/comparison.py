@@ -29,6 +29,8 @@ from covstats.result import Exhibit, Method, Record, Result
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
 
+_COMPARED = "The models were compared on the same resamples."
+
 
 def compare_fits(
     models: Mapping[str, Model],
@@ -154,7 +156,7 @@ class Contest(Result):
 
     def record(self) -> Record:
         records = (own.record().of_model(name) for name, own in self.validations.items())
-        verdicts = tuple(Method("validation", text) for text in self._verdicts)
+        verdicts = (Method("validation", _COMPARED),) if self._verdicts else ()
         return sum(records, Record()) + Record(verdicts)
 
     def exhibits(self) -> list[Exhibit]:

@@ -104,10 +104,14 @@ class Ensemble(Analysis):
         model = vote(voters, cohort, shares)
         parts = listing(f"{voter.title} ({share:.2f})" for voter, share in model.votes)
         text = f"The predicted risk was a mean, {how}, of the risks from {parts}."
-        history = sum((voter.history for voter in voters), Record()).without(
-            "inference", "threshold"
+        history = sum((voter.history for voter in voters), Record())
+        # A member's own sentence would read as if it were about the whole.
+        members = (f for f in history.facts if isinstance(f, Method) and f.topic == "model")
+        detail = " ".join(f"Member: {fact.text} {fact.detail}".strip() for fact in members)
+        history = replace(
+            history.without("inference", "threshold", "model"), samples=(model.sample,)
         )
-        history = replace(history, samples=(model.sample,)) + Record((Method("model", text),))
+        history += Record((Method("model", text, detail=detail),))
         return replace(model, analysis=self, history=history)
 
     def _fit_members(self, formula: Formula, cohort: Cohort) -> list[Model]:

@@ -21,7 +21,7 @@ from covstats.families.cox import Cox
 from covstats.families.glm import Logistic
 from covstats.formula import Formula, Name
 from covstats.partitions import refuse
-from covstats.prose import counted, phrase
+from covstats.prose import counted, phrase, the_set
 from covstats.render import Column, Estimate, Row, Table
 from covstats.result import Exhibit, Method, Record
 from covstats.steps.calibration import LogisticCalibration
@@ -60,7 +60,7 @@ def recalibrate(model: Model, data: Any, method: str) -> Recalibrated:
     what = "baseline hazard" if model.is_timed else "intercept"
     if sloped:
         what += " and calibration slope"
-    used = counted(update.n, "row") + (cohort.name and f" of {cohort.name}")
+    used = counted(update.n, "row") + (cohort.name and f" of {the_set(cohort.name)}")
     text = phrase("The model was recalibrated by estimating its {} again in {}.", what, used)
     sample = replace(update.sample, analysis=f"Recalibration for {update.outcome}")
     return Recalibrated(

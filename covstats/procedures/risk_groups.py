@@ -132,9 +132,13 @@ class RiskGroups(Result):
         return figure
 
     def record(self) -> Record:
-        text = "Risk groups were compared by a hazard ratio from Cox regression."
+        text = (
+            "Survival in the risk groups was estimated by the Kaplan-Meier method, and compared by "
+            "the log-rank test and a hazard ratio from Cox regression."
+        )
         methods = (Method("performance", sentence) for sentence in (text, *self.notes))
-        return self.history + self.curves.record() + Record(tuple(methods))
+        cohort = self.hazard.training.record(*self.curves.record().samples)
+        return self.history + cohort + Record(tuple(methods))
 
     def exhibits(self) -> list[Exhibit]:
         return [Exhibit(self.plot(), ("performance",)), Exhibit(self.table(), ("performance",))]

@@ -38,6 +38,7 @@ def scored_cohort(
         found,
         fitted_to=tuple(old.repeated() for old in seen),
         columns=(*model.formula.columns, *columns_in(outcome_of(model.formula))),
+        chosen_threshold=(threshold, model.threshold) != (None, None),
         own_threshold=model.threshold is not None and found.threshold == model.threshold,
     )
 

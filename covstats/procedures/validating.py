@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -106,6 +106,7 @@ def run(
     final = ScoredCohort.of(
         name, cohort, everyone, fitted_to=(cohort,), own_threshold=bool(cut) and fixed
     )
+    final = replace(final, chosen_threshold=bool(cut) or names is not None)
     chosen = metrics.chosen(names, [final.predictions])
     refit: Refit = functools.partial(
         _refit, analysis, formula, resampling.with_fixed_levels(cohort, formula), time

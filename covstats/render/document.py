@@ -63,7 +63,7 @@ class Document(DocumentContent):
         for block in self.blocks:
             if isinstance(block, Captioned) and not isinstance(block.content, TableContent):
                 pages = enumerate(block.content.pages(), 1)
-                blocks += [Captioned(figure, block.label, page) for page, figure in pages]
+                blocks += [replace(block, content=figure, page=page) for page, figure in pages]
             else:
                 blocks.append(block)
         return replace(self, blocks=blocks)

@@ -23,6 +23,8 @@ class Heading:
 class Paragraph:
     text: str
     lead: str = ""  # a few words in bold that open it
+    linked: bool = False  # its "Table 2" and "Figure 1" are those of this document
+    citations: tuple[tuple[int, str], ...] = ()  # the BibTeX key of each "[1]" in it
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,15 @@ class Captioned:
     content: TableContent | Figure
     label: str = ""
     page: int = 1  # of a figure that takes several
+    name: str = ""  # in place of a figure's own caption
 
     @property
     def title(self) -> str:
         content = self.content
         if isinstance(content, TableContent):
             return content.style.prose(content.title)
-        return f"{content.caption} (continued)" if self.page > 1 else content.caption
+        name = self.name or content.caption
+        return f"{name} (continued)" if self.page > 1 else name
 
     @property
     def caption(self) -> str:

@@ -124,6 +124,7 @@ class Figure(matplotlib.figure.Figure):
     notes: Sequence[str] = ()
     redraw: Callable[[Style], Figure] | None = None  # set by figures that print numbers
     split: Callable[[], list[Figure]] | None = None  # set by figures too tall for one page
+    prints_table: bool = False  # it holds all that the table which it was drawn from does
     fewest: float = math.inf  # the smallest count that it rests on: 1 with a mark for each patient
     _suppressed_below = 0
     _unstyled: Mapping[str, str] = {}  # by a caption or note as it reads, the one with its counts

@@ -34,6 +34,7 @@ def forest_plot(
     forest = _Forest(table, axis_label, log, null)
     figure = forest.draw(np.arange(len(table.rows)))
     figure.caption = table.title  # with its counts
+    figure.prints_table = True
     figure.redraw = lambda style: forest_plot(
         table.styled(style), axis_label=axis_label, log=log, null=null
     )

@@ -1,24 +1,63 @@
-"""Laying a report out: its sections in order, its tables and figures numbered."""
+"""Laying a report out: its sections in order, its tables and figures numbered and cited."""
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from covstats.cohort.flow import Flow
+from covstats.errors import OptionError
+from covstats.prose import listing, uncapitalised
 from covstats.render import Style, Table
 from covstats.render.document_content import Block, Captioned, Heading, Paragraph
 from covstats.render.withholding import TOO_FEW
-from covstats.report.attribution import attributed
 from covstats.report.checklist import Checklist, Contents
+from covstats.report.findings import findings
 from covstats.report.guideline import MINIMAR, Guideline
-from covstats.report.methods import for_prediction, methods_section
+from covstats.report.methods import Design, Methods, settings, software
+from covstats.report.models import Described, Models
+from covstats.report.participants import Participants
+from covstats.report.references import Bibliography
+from covstats.report.voice import Voice
 from covstats.result import Exhibit, Record, Result
 
 Part = Result | Exhibit | str
-SECTIONS = ("Abstract", "Introduction", "Methods", "Results", "Discussion", "Other information")
+Show = Literal["table", "figure", "both"]
+MAIN = ("Abstract", "Introduction", "Methods", "Results", "Discussion", "Other information")
+SUPPLEMENT = "Supplement"
+SECTIONS = (*MAIN, SUPPLEMENT)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One part of a report, with the author's choices for it."""
+
+    part: Part
+    section: str = "Results"
+    caption: str = ""
+    show: Show | None = None
+    text: str | None = None  # in place of the sentences that would be written
+
+    def exhibits(self) -> list[Exhibit]:
+        if isinstance(self.part, str):
+            return []
+        held = [self.part] if isinstance(self.part, Exhibit) else self.part.exhibits()
+        if self.show is None:
+            return [one for one in held if not one.repeats] or held
+        chosen = [
+            one
+            for one in held
+            if self.show in ("both", "table" if isinstance(one.content, Table) else "figure")
+        ]
+        if not chosen:
+            raise OptionError(f"show={self.show!r} cannot be met: this result has no {self.show}.")
+        if all(one.supplementary for one in chosen):  # but now it is what the author wants seen
+            return [replace(one, supplementary=False) for one in chosen]
+        return chosen + [one for one in held if one.supplementary and one not in chosen]
 
 
 class Assembly:
@@ -26,40 +65,49 @@ class Assembly:
 
     def __init__(
         self,
-        parts: Sequence[tuple[str, Part]],
+        entries: Sequence[Entry],
         statements: Mapping[str, str],
         guidelines: Sequence[Guideline],
         style: Style,
+        design: Design | None,
     ) -> None:
-        results = [part for _, part in parts if isinstance(part, Result)]
-        records = [(result, record) for result in results for record in result.records()]
-        self._samples = sum((record for _, record in records), Record()).samples
-        self._parts, self._style = parts, style
-        self._first_shown: dict[int, str] = {}  # by the result's id
+        self._records = {e: e.part.records() for e in entries if isinstance(e.part, Result)}
+        records = [record for own in self._records.values() for record in own]
+        # The main text's first model is the main one, whatever the supplement holds.
+        ranked = sorted(self._records, key=lambda entry: entry.section == SUPPLEMENT)
+        leading = [record for entry in ranked for record in self._records[entry]]
+        self._entries, self._style, self._models = entries, style, Models(records, leading)
+        self._participants = Participants([*map(self._with_names, leading)])
         self._numbers: Counter[str] = Counter()
         self._findings: dict[str, list[str]] = defaultdict(list)
+        self._seen: list[tuple[object, str]] = []  # what each label stands for
+        self._supplement: list[Block] = []
+        self._labels: dict[str, str] = {}
+        design = design or self._implied_design(guidelines)
+        self._voice = Voice.of(style, design, self._models)
 
-        self.sections: dict[str, list[Block]] = {}
-        for name in SECTIONS:
-            stated = [
-                paragraph
-                for guideline in guidelines
-                for item in guideline.items
-                if item.section == name and item.item in statements
-                for paragraph in _paragraphs(statements[item.item], f"{item.topic}.")
-            ]
-            self.sections[name] = [*stated, *self._section(name)]
-
-        # The methods come last, because they refer to the tables by number.
-        places = [self._first_shown.get(id(result), "") for result, _ in records]
-        record = sum(attributed([record for _, record in records], places), Record())
-        record = for_prediction(record) if MINIMAR in guidelines else record
-        self.sections["Methods"] += methods_section(record, style)
+        own = {"definitions": self._participants.definitions(), "settings": settings(self._models)}
+        for name, table in own.items():
+            if table:
+                self._labels[name] = self._place(Exhibit(table), self._supplement, True)
+        self.sections = {
+            name: [*_stated(name, statements, guidelines), *self._section(name)] for name in MAIN
+        }
+        methods = Methods(self._participants, self._models, design, style, self._labels)
+        self.bibliography = Bibliography()
+        self.sections["Methods"] += [
+            self.bibliography.citing(replace(block, linked=True))
+            if isinstance(block, Paragraph)
+            else block
+            for block in methods.blocks()
+        ]
         if style.suppress_below:
             note = Paragraph(style.suppression_note())
             self.sections["Methods"] += [Heading("Small counts", 2), note]
+        self.sections["References"] = [*self.bibliography.paragraphs()]
+        self.sections[SUPPLEMENT] = self._supplement + self._provenance(records)
 
-        contents = Contents(record, self._findings, statements, style)
+        contents = Contents(methods, self._findings, statements)
         self.checklists = [Checklist(guideline, contents) for guideline in guidelines]
         self.sections["Checklists"] = [
             block
@@ -67,44 +115,193 @@ class Assembly:
             for block in (Heading(table.title, 2), Captioned(replace(table, title="")))
         ]
 
+    def _implied_design(self, guidelines: Sequence[Guideline]) -> Design:
+        if MINIMAR in guidelines:
+            return "prediction"
+        predictors = self._models.all[0].predictors if self._models.all else None
+        return "case-control" if predictors and predictors.matched else "cohort"
+
+    def _with_names(self, record: Record) -> Record:
+        """The record, with the sample of a lone model under what the report calls that model."""
+        models = self._models.of(record)
+        if len(models) != 1 or len(record.samples) != 1:
+            named = (
+                replace(s, analysis=s.analysis and f"The {uncapitalised(s.analysis)}")
+                for s in record.samples
+            )
+            return replace(record, samples=tuple(named))
+        called = models[0].called
+        return replace(record, samples=(replace(record.samples[0], analysis=f"T{called[1:]}"),))
+
+    def _provenance(self, records: Sequence[Record]) -> list[Block]:
+        if not records:
+            return []
+        libraries = software(name for record in records for name in record.libraries)
+        text = " ".join([*map(self._style.prose, self._participants.provenance()), libraries])
+        return [Heading("Data and software", 2), Paragraph(text)]
+
     def _section(self, name: str) -> Iterator[Block]:
-        if name == "Results" and self._samples:
-            (diagram,) = Flow(self._samples).exhibits()
-            yield from self._numbered(diagram)
-        yield from self._added(name)
-        if name == "Results":
-            for own in dict.fromkeys(section for section, _ in self._parts):
-                if own not in SECTIONS:
-                    yield Heading(own, 2)
-                    yield from self._added(own)
-
-    def _added(self, name: str) -> Iterator[Block]:
-        for part in (part for section, part in self._parts if section == name):
-            if isinstance(part, str):
-                yield from _paragraphs(part)
-            elif isinstance(part, Exhibit):
-                yield from self._numbered(part)
-            else:
-                # One diagram, which ends in every analysis, stands for all flows.
-                for exhibit in part.exhibits():
-                    if "flow" not in exhibit.shows or not self._samples:
-                        yield from self._numbered(exhibit, part)
-
-    def _numbered(self, exhibit: Exhibit, result: Result | None = None) -> Iterator[Block]:
-        content, style = exhibit.content, self._style
-        if not isinstance(content, Table) and style.hides(content.fewest):
-            caption = style.prose(content.caption)
-            yield Paragraph(f"{caption}. {TOO_FEW}", lead="Figure withheld:")
+        if name != "Results":
+            yield from self._blocks([entry for entry in self._entries if entry.section == name])
             return
-        kind = "Table" if isinstance(content, Table) else "Figure"
+        yield from self._flow()
+        # What goes to the supplement is cited where the results had got to when it was added.
+        subsections: dict[str, list[Entry]] = {"Results": []}
+        current = "Results"
+        for entry in self._entries:
+            if entry.section == "Results" or entry.section not in SECTIONS:
+                current = entry.section
+            if entry.section in (current, SUPPLEMENT):
+                subsections.setdefault(current, []).append(entry)
+        for heading, entries in subsections.items():
+            yield from [] if heading == "Results" else [Heading(heading, 2)]
+            yield from self._blocks(entries)
+
+    def _flow(self) -> list[Block]:
+        """One diagram stands for all flows. The author's choices for any of them apply to it."""
+        if not self._participants.samples:
+            return []
+        flow = self._participants.flow()
+        chosen = next((e for e in self._entries if isinstance(e.part, Flow)), Entry(flow))
+        blocks: list[Block] = []
+        self._labels["flow"] = label = self._placed(replace(chosen, part=flow), blocks)[0][0]
+        text = self._participants.sizes(label) if chosen.text is None else chosen.text
+        return [*_paragraphs(self._style.prose(text), linked=True), *blocks]
+
+    def _blocks(self, entries: Sequence[Entry]) -> list[Block]:
+        """Sentences run on in one paragraph until a table or figure stands between them."""
+        blocks: list[Block] = []
+        waiting: list[Block] = []
+        sentences: list[str] = []
+
+        def close() -> None:
+            blocks.extend([*_paragraphs(" ".join(sentences), linked=True), *waiting])
+            sentences.clear()
+            waiting.clear()
+
+        for entry in entries:
+            if isinstance(entry.part, str):
+                close()
+                (self._supplement if entry.section == SUPPLEMENT else blocks).extend(
+                    _paragraphs(entry.part)
+                )
+            elif not (isinstance(entry.part, Flow) and self._participants.samples):
+                own: list[Block] = []
+                placed = self._placed(entry, own)
+                if waiting and (own or self._models_of(entry)):
+                    close()
+                waiting += own
+                sentences += filter(None, [self._sentences(entry, placed)])
+        close()
+        return blocks
+
+    def _sentences(self, entry: Entry, placed: Sequence[tuple[str, str]]) -> str:
+        """What the result found, and then what each of its other exhibits shows."""
+        if entry.text is not None:
+            return entry.text
+        if not placed or entry.section in set(MAIN) - {"Results"}:
+            return ""
+        said = ""
+        if isinstance(entry.part, Result) and self._may_be_told(entry.part):
+            voice = replace(self._voice, where=placed[0][0], models=self._models_of(entry))
+            said = findings(entry.part, voice)
+        if said:  # which has named the model
+            placed = [
+                (label, title.removesuffix(self._suffix(entry))) for label, title in placed[1:]
+            ]
+        alike: dict[str, list[str]] = {}
+        for label, title in placed:
+            alike.setdefault(_described(title), []).append(label)
+        rest = (
+            f"{listing(own)} show{'' if own[1:] else 's'} {text}." for text, own in alike.items()
+        )
+        return " ".join(filter(None, [said, *rest]))
+
+    def _may_be_told(self, result: Result) -> bool:
+        """Once, and never with a number that its own table withholds."""
+        if not self._voice.is_new(result):
+            return False
+        if not self._style.suppress_below:
+            return True
+        tables = (one.content for one in result.exhibits() if isinstance(one.content, Table))
+        return not any(map(self._voice.withholds, itertools.islice(tables, 1)))
+
+    def _models_of(self, entry: Entry) -> tuple[Described, ...]:
+        records = self._records.get(entry, [])
+        return tuple(dict.fromkeys(m for record in records for m in self._models.of(record)))
+
+    def _placed(self, entry: Entry, blocks: list[Block]) -> list[tuple[str, str]]:
+        """Put its new exhibits in `blocks` or the supplement. Gives their labels and titles."""
+        placed, suffix = [], self._suffix(entry)
+        for k, exhibit in enumerate(entry.exhibits()):
+            content = exhibit.content
+            # Tables are known by their contents, and figures by the result that drew them.
+            title = content.title if isinstance(content, Table) else content.caption
+            key = (
+                (title, content.texts(), [*content.notes])
+                if isinstance(content, Table)
+                else (id(entry.part), title, [*content.notes])
+            )
+            if label := next((label for seen, label in self._seen if seen == key), ""):
+                self._credit(exhibit, label)
+                continue
+            if entry.caption and not k:
+                title = entry.caption
+            elif suffix not in title:
+                title += suffix
+            apart = exhibit.supplementary or entry.section == SUPPLEMENT
+            into = self._supplement if apart else blocks
+            if not isinstance(content, Table) and self._style.hides(content.fewest):
+                text = f"{self._style.prose(title)}. {TOO_FEW}"
+                into.append(Paragraph(text, lead="Figure withheld:"))
+                continue
+            label = self._place(exhibit, into, apart, title)
+            self._seen.append((key, label))
+            placed.append((label, self._style.prose(title)))
+        return placed
+
+    def _suffix(self, entry: Entry) -> str:
+        """Among several models, a caption says whose it is, unless that is the main one."""
+        models = self._models_of(entry)
+        if len(models) != 1 or replace(self._voice, models=models).is_main:
+            return ""
+        (model,) = models
+        return f" ({model.heading if model.name else model.called.removeprefix('the ')})"
+
+    def _place(self, exhibit: Exhibit, blocks: list[Block], apart: bool, title: str = "") -> str:
+        content, style = exhibit.content, self._style
+        kind = f"{'Table' if isinstance(content, Table) else 'Figure'} {'S' if apart else ''}"
         self._numbers[kind] += 1
-        label = f"{kind} {self._numbers[kind]}"
-        self._first_shown.setdefault(id(result), label)
+        label = f"{kind}{self._numbers[kind]}"
+        self._credit(exhibit, label)
+        if isinstance(content, Table) and title:
+            content = replace(content, title=title)
+        content = content if style == Style() else content.styled(style)
+        blocks.append(Captioned(content, label, name=style.prose(title)))
+        return label
+
+    def _credit(self, exhibit: Exhibit, label: str) -> None:
         for finding in exhibit.shows:
             self._findings[finding].append(label)
-        yield Captioned(content if style == Style() else content.styled(style), label)
 
 
-def _paragraphs(text: str, lead: str = "") -> list[Paragraph]:
-    texts = [" ".join(part.split()) for part in re.split(r"\n\s*\n", text) if part.strip()]
-    return [Paragraph(part, "" if index else lead) for index, part in enumerate(texts)]
+def _described(title: str) -> str:
+    subject, colon, which = uncapitalised(title.rstrip(".")).partition(": ")
+    text = f"{subject} ({which.replace(' (', '; ').removesuffix(')')})" if colon else subject
+    return text if text.startswith(("the ", "a ", "an ", "how ")) else f"the {text}"
+
+
+def _stated(
+    section: str, statements: Mapping[str, str], guidelines: Sequence[Guideline]
+) -> Iterator[Paragraph]:
+    for item in (item for guideline in guidelines for item in guideline.items):
+        if item.section == section and item.item in statements:
+            yield from _paragraphs(statements[item.item], f"{item.topic}.")
+
+
+def _paragraphs(text: str, lead: str = "", linked: bool = False) -> list[Paragraph]:
+    # A style's narrow spaces, as in 12 345, are not among those that are squeezed.
+    texts = [re.sub(r"[ \t\r\n]+", " ", part).strip() for part in re.split(r"\n\s*\n", text)]
+    return [
+        Paragraph(part, "" if k else lead, linked) for k, part in enumerate(filter(None, texts))
+    ]

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 
 import pandas as pd
 
-from covstats.render import Column, Row, Style, Table
+from covstats.render import Column, Row, Table
 from covstats.report.guideline import MINIMAR, Guideline, Item
-from covstats.report.methods import NO_IMBALANCE_METHOD, sentences, subsections
+from covstats.report.methods import NO_IMBALANCE_METHOD, Methods
 from covstats.result import Record, Result
 
 FILLED, NEEDS_AUTHOR, NOT_DONE = "filled", "needs the author", "not done"
@@ -25,10 +25,9 @@ _KEY = (
 class Contents:
     """What a report holds."""
 
-    record: Record
+    methods: Methods
     findings: Mapping[str, list[str]]  # the tables and figures that show each finding
     statements: Mapping[str, str]  # the author's, by item
-    style: Style
 
 
 @dataclass(frozen=True)
@@ -73,13 +72,15 @@ class Checklist(Result):
 
 
 def _mark(item: Item, contents: Contents) -> Mark:
-    record = contents.record
-    headings = subsections(record)
+    methods = contents.methods
+    headings = methods.places()
     needs = [_places(need, headings) for need in item.methods.split()]
     needs += [_places(need, contents.findings) for need in item.findings.split()]
     places = [place for need in needs for place in need]
     # To have done nothing about imbalance needs no reasons.
-    plain_fact = item.methods == "imbalance" and NO_IMBALANCE_METHOD in record.methods
+    plain_fact = (
+        item.methods == "imbalance" and methods.sentences(["imbalance"]) == NO_IMBALANCE_METHOD.text
+    )
 
     statement = contents.statements.get(item.item, "")
     if statement:
@@ -89,7 +90,7 @@ def _mark(item: Item, contents: Contents) -> Mark:
     else:
         status = NEEDS_AUTHOR
     topics = item.methods.replace("|", " ").split() if places else []
-    summary = f"{statement} {sentences(record, topics, contents.style)}".strip()
+    summary = f"{statement} {methods.sentences(topics)}".strip()
     return Mark(item.item, item.topic, status, "; ".join(dict.fromkeys(places)), summary)
 
 

@@ -1,123 +1,324 @@
-"""The methods section, written from the record of each result."""
+"""The methods section: one paragraph for the main model, and the others by how they differ."""
+
+from __future__ import annotations
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import metadata
-from itertools import groupby
+from typing import Literal, NamedTuple
 
 import covstats
-from covstats.prose import joined, listing
-from covstats.render import Style
+from covstats.cohort.history import Criterion
+from covstats.core.model_frame import Predictors
+from covstats.facts import MissingValues, OutcomeDefinition
+from covstats.prose import capitalised, in_sentence, listing, phrase, uncapitalised
+from covstats.render import Column, Row, Style, Table
 from covstats.render.document_content import Heading, Paragraph
-from covstats.result import Method, MethodTopic, Record
+from covstats.report.models import Described, Models
+from covstats.report.participants import Participants
+from covstats.result import Fact, Method, MethodTopic, Sentence
+
+Design = Literal["cohort", "case-control", "prediction"]
+Outline = Mapping[str, Sequence[Sequence[MethodTopic]]]
 
 # Each subsection's paragraphs, and the topics that each paragraph tells, in order.
-_OUTLINE: dict[str, list[list[MethodTopic]]] = {
-    "Data and participants": [["source", "eligibility", "preparation", "sample_size"]],
-    "Variables": [["outcome", "predictors", "predictor_forms"]],
-    "Missing data": [["missing_data"]],
+_WHO: list[MethodTopic] = ["setting", "eligibility", "measurement"]
+_FORMS: list[MethodTopic] = ["predictor_forms", "selection", "imbalance"]
+_FITTING: list[MethodTopic] = ["weights", "clusters", "tuning", "threshold", "prediction"]
+_FURTHER: list[MethodTopic] = ["subgroups", "sensitivity", "diagnostics"]
+_EVALUATION: list[MethodTopic] = ["validation", "performance", "updating", "explanation"]
+_ASSOCIATION: Outline = {
+    "Participants and variables": [[*_WHO, "exposure", "outcome", "missing_codes", "preparation"]],
     "Statistical analysis": [
-        ["description"],
-        ["partition", "selection", "imbalance", "model", "clusters", "tuning"],
-        ["threshold", "prediction", "inference"],
-        ["subgroups", "sensitivity", "diagnostics"],
+        ["sample_size", "partition", "description"],
+        ["model", "predictors", *_FORMS, *_FITTING, "missing_data", "inference"],
+        _FURTHER,
+        _EVALUATION,
     ],
-    "Model evaluation": [["validation", "performance", "updating", "explanation"]],
 }
-SUBSECTION = {
-    topic: heading
-    for heading, paragraphs in _OUTLINE.items()
-    for topics in paragraphs
-    for topic in topics
+_PREDICTION: Outline = {
+    "Participants": [[*_WHO, "partition", "sample_size"]],
+    "Outcome and predictors": [
+        ["outcome", "exposure", "predictors", "missing_codes", "preparation", "description"]
+    ],
+    "Missing data": [["missing_data"]],
+    "Model development": [["model", *_FORMS, *_FITTING, "inference"]],
+    "Model evaluation": [_EVALUATION, _FURTHER],
 }
-_MODELS = "The models"
+# What another model did without, if only the main one has anything on the topic.
+_LACKS: dict[MethodTopic, str] = {
+    "weights": "weights",
+    "clusters": "allowance for clusters",
+    "selection": "selection of variables",
+    "imbalance": "correction for imbalance",
+    "tuning": "tuning",
+    "threshold": "threshold",
+}
+_LONGEST_PARAGRAPH = 500
 NO_IMBALANCE_METHOD = Method("imbalance", "No method was used to correct for class imbalance.")
 
 
-def for_prediction(record: Record) -> Record:
-    """Readers of a prediction study are also told what was not done."""
-    topics = {method.topic for method in record.methods}
-    if "model" in topics and "imbalance" not in topics:
-        return record + Record((NO_IMBALANCE_METHOD,))
-    return record
+class Line(NamedTuple):
+    topic: MethodTopic
+    text: str
+    of: tuple[Described, ...] = ()  # the models that it is about, unless it is about them all
 
 
-def sentences(record: Record, topics: Iterable[str], style: Style) -> str:
-    """All that was said on these topics, with the numbers of the models that differ."""
-    passages = ((names, _prose(own, topics, style)) for names, own in _by_models(record).items())
-    return " ".join(f"{names}: {text}" if names else text for names, text in passages if text)
+class Methods:
+    """`exhibits` gives the labels of the "flow", "definitions" and "settings", where they exist."""
+
+    def __init__(
+        self,
+        participants: Participants,
+        models: Models,
+        design: Design,
+        style: Style,
+        exhibits: Mapping[str, str],
+    ) -> None:
+        self._participants, self._models, self._design = participants, models, design
+        self._style, self._exhibits = style, exhibits
+        self._outline = _PREDICTION if design == "prediction" else _ASSOCIATION
+        of_models = self._by_group() if design == "prediction" else self._by_difference()
+        lines = list(of_models)
+        own = {line.text for line in lines if line.of}
+        general = (line for line in self._general() if line.text not in own)
+        self._lines = list(dict.fromkeys([*general, *lines]))
+
+    def blocks(self) -> list[Heading | Paragraph]:
+        blocks: list[Heading | Paragraph] = []
+        for heading, paragraphs in self._outline.items():
+            if own := [block for topics in paragraphs for block in self._paragraphs(topics)]:
+                blocks += [Heading(heading, 2), *own]
+        if blocks:
+            python = platform.python_version()
+            blocks.append(
+                Paragraph(f"Analyses used covstats {covstats.__version__} on Python {python}.")
+            )
+        return blocks
+
+    def places(self) -> dict[str, list[str]]:
+        """Where each topic is told."""
+        told = {line.topic for line in self._lines}
+        found: dict[str, list[str]] = {
+            topic: [f"Methods ({heading.lower()})"]
+            for heading, paragraphs in self._outline.items()
+            for topics in paragraphs
+            for topic in topics
+            if topic in told
+        }
+        if self._participants.provenance():
+            found["source"] = ["Supplement (data and software)"]
+        return (
+            found
+            | {"source": [*found.get("setting", []), *found.get("source", [])]}
+            | {"preparation": [*found.get("measurement", []), *found.get("preparation", [])]}
+        )
+
+    def sentences(self, topics: Sequence[str]) -> str:
+        """All that was said on these topics."""
+        paragraphs = self._paragraphs([*topics, *(["setting"] if "source" in topics else [])])
+        return " ".join(f"{one.lead} {one.text}".strip() for one in paragraphs)
+
+    def _paragraphs(self, topics: Sequence[str]) -> list[Paragraph]:
+        groups: dict[tuple[Described, ...], list[str]] = {(): []}
+        for line in (line for topic in topics for line in self._lines if line.topic == topic):
+            groups.setdefault(line.of, []).append(line.text)
+        shared = groups.pop(())
+        place = {model: k for k, model in enumerate(self._models.all)}
+        ranked = sorted(groups, key=lambda models: (-len(models), place[models[0]]))
+        own = [_about(models, groups[models], self._models.all) for models in ranked]
+        # Short accounts of the other models share a paragraph.
+        is_short = sum(map(len, own)) <= _LONGEST_PARAGRAPH
+        texts = [" ".join(shared), *([" ".join(own)] if is_short else own)]
+        return [Paragraph(text) for text in texts if text]
+
+    def _general(self) -> Iterator[Line]:
+        """The cohort, and the analyses that are no model."""
+        rules = list(self._participants.eligibility())
+        if rules and (flow := self._exhibits.get("flow")):
+            rules[0] = f"{rules[0].removesuffix('.')} ({flow})."
+        yield from (Line("eligibility", text) for text in rules)
+        outcomes = {
+            f.label for m in self._models.all for f in m.facts if isinstance(f, OutcomeDefinition)
+        }
+        # An analysis is named before its losses are.
+        for fact in sorted(self._models.general, key=lambda fact: isinstance(fact, MissingValues)):
+            is_told = isinstance(fact, Criterion) or fact.topics <= _IN_SUPPLEMENT
+            if isinstance(fact, MissingValues):
+                if fact.lacking:
+                    loss = self._style.prose(fact.loss)
+                    yield Line("description", f"The {fact.analysis} left out {loss}.")
+            elif not (is_told or (isinstance(fact, OutcomeDefinition) and fact.label in outcomes)):
+                for topic, text in self._said([fact]):
+                    yield Line("description" if topic in _OF_A_MODEL and outcomes else topic, text)
+        if any(change.topic == "missing_codes" for change in self._participants.changes):
+            yield Line("missing_codes", "Codes for an unknown value were treated as missing.")
+        if table := self._exhibits.get("definitions"):
+            yield Line("preparation", f"{table} gives the exact definitions.")
+
+    def _by_difference(self) -> Iterator[Line]:
+        if not self._models.all:
+            return
+        main, *others = self._models.all
+        told = self._said(main.facts)
+        name = f"(“{main.name}”) " if main.name.lower() not in ("", "main") else ""
+        subject = f"The {'main ' if others else ''}model {name}"
+        for topic, text in told:
+            yield Line(topic, _with_subject(subject, text) if topic == "predictors" else text)
+        yield from self._settings()
+        for model in others:
+            own = self._said(_against(model, main))
+            has = {topic for topic, _ in self._said(model.facts)}
+            lacks = [noun for topic, noun in _LACKS.items() if topic in dict(told).keys() - has]
+            new = [(topic, text) for topic, text in own if (topic, text) not in told]
+            if lacks:
+                new.append(("model", f"The model had no {listing(lacks, 'or')}."))
+            for topic, text in new:
+                # A model's other outcome or exposure belongs with the rest of its differences.
+                yield Line(
+                    "predictors" if topic in ("outcome", "exposure") else topic, text, (model,)
+                )
+
+    def _by_group(self) -> Iterator[Line]:
+        """Of models that compete, none is the main one: each fact is told of all that share it."""
+        models = self._models.all
+        if models[1:]:
+            names = (f"“{m.name}”" if m.name and not m.rank else m.called for m in models)
+            yield Line("model", f"We developed {_spelt(len(models))} models: {listing(names)}.")
+        owners: dict[Sentence, list[Described]] = {}
+        for model in models:
+            for sentence in self._said(model.facts):
+                owners.setdefault(sentence, []).append(model)
+        for (topic, text), own in owners.items():
+            if len(own) < len(models) and topic != "performance":  # tables say whose that is
+                yield Line(topic, text, tuple(own))
+            else:
+                yield Line(topic, _with_subject("Each model ", text) if models[1:] else text)
+        if models and all(topic != "imbalance" for topic, _ in owners):
+            yield Line("imbalance", NO_IMBALANCE_METHOD.text)
+        yield from self._settings()
+
+    def _settings(self) -> Iterator[Line]:
+        if table := self._exhibits.get("settings"):
+            yield Line("prediction", f"{table} gives the learners' settings.")
+
+    def _said(self, facts: Iterable[Fact]) -> list[Sentence]:
+        found: list[Sentence] = []
+        for fact in facts:
+            said = list(fact.sentences())
+            if isinstance(fact, OutcomeDefinition):
+                label = in_sentence(fact.label)
+                if self._design == "case-control":
+                    said = [("outcome", f"Cases were the patients with {label}.")]
+                said += [("outcome", text) for text in self._meanings([fact.label])]
+            elif isinstance(fact, Predictors):
+                said += [("exposure", text) for text in self._meanings(fact.exposure_labels)]
+            found += said
+        return list(dict.fromkeys((topic, self._style.prose(text)) for topic, text in found))
+
+    def _meanings(self, labels: Iterable[str]) -> Iterator[str]:
+        for label in labels:
+            if meaning := self._participants.meaning(label):
+                yield f"{capitalised(in_sentence(label))} was defined as {meaning}."
 
 
-def subsections(record: Record) -> dict[str, list[str]]:
-    """Where each topic is told."""
-    found: dict[str, list[str]] = {}
-    for models, methods in _by_models(record).items():
-        for method in methods:
-            heading = _MODELS if models else SUBSECTION[method.topic]
-            found.setdefault(method.topic, []).append(f"Methods ({heading.lower()})")
-    return found
+_IN_SUPPLEMENT: set[MethodTopic] = {"source", "preparation", "missing_codes"}
+_OF_A_MODEL: set[MethodTopic] = {"model", "weights", "clusters", "inference"}
 
 
-def methods_section(record: Record, style: Style) -> list[Heading | Paragraph]:
-    blocks: list[Heading | Paragraph] = []
-    particular = _by_models(record)
-    shared = particular.pop("", [])
-    if any(method.topic == "missing_data" for own in particular.values() for method in own):
-        shared.append(Method("missing_data", "Each model's missing values are described below."))
-    for heading, paragraphs in _OUTLINE.items():
-        if texts := [text for topics in paragraphs if (text := _prose(shared, topics, style))]:
-            blocks += [Heading(heading, 2), *map(Paragraph, texts)]
-    if particular:
-        models = "; ".join(f"({number}) {name}" for name, number in _numbers(record).items())
-        blocks += [Heading(_MODELS, 2), Paragraph(f"The models were: {models}.")]
-        blocks += [
-            Paragraph(_prose(own, SUBSECTION, style), f"{k}.") for k, own in particular.items()
-        ]
-    return [*blocks, Heading("Software", 2), Paragraph(_software(record))] if blocks else []
-
-
-def _prose(methods: list[Method], topics: Iterable[str], style: Style) -> str:
-    found = [method.text for topic in topics for method in methods if method.topic == topic]
-    return style.prose(joined(" ", dict.fromkeys(found)))
-
-
-def _by_models(record: Record) -> dict[str, list[Method]]:
-    """Each sentence once, under the models that share it, or under "" if it holds for all."""
-    numbers = _numbers(record)
-    owners: dict[Method, set[int]] = {}
-    for method in record.methods:
-        own = owners.setdefault(replace(method, model=""), set())
-        own.update([numbers[method.model]] if method.model else [])
-    groups: dict[str, list[Method]] = {
-        "": [m for m in owners if len(owners[m]) in (0, len(numbers))]
-    }
-    for method, own in sorted(owners.items(), key=lambda item: (-len(item[1]), sorted(item[1]))):
-        if 0 < len(own) < len(numbers):
-            lead = f"{'Models' if len(own) > 1 else 'Model'} {_spans(sorted(own))}"
-            groups.setdefault(lead, []).append(method)
-    return groups
-
-
-def _spans(numbers: list[int]) -> str:
-    """Such as 1 to 4, 6 and 7."""
-    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
-    spans = ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run) for run in runs)
-    return listing(word for span in spans for word in span)
-
-
-def _numbers(record: Record) -> dict[str, int]:
-    names = dict.fromkeys(method.model for method in record.methods if method.model)
-    return {name: number for number, name in enumerate(names, 1)}
-
-
-def _software(record: Record) -> str:
-    names = {name.lower(): name for name in ("numpy", "pandas", "scipy", *record.libraries)}
-    libraries = listing(f"{name} {_version(name)}".strip() for name in names.values())
-    return (
-        f"Analyses used covstats {covstats.__version__} on Python {platform.python_version()}, "
-        f"with {libraries}."
+def _against(model: Described, main: Described) -> list[Fact]:
+    """Its facts, with its terms told as a change to those of the main model."""
+    ours, theirs = model.predictors, main.predictors
+    if not (ours and theirs):
+        return model.facts
+    new = tuple(variable for variable in ours.variables if variable not in theirs.variables)
+    changed: list[Fact] = [Method(*s) for s in ours.sentences() if s[0] != "predictor_forms"]
+    if ours.exposure == theirs.exposure or not ours.exposure:
+        changed = [*_changed_terms(replace(ours, exposure=theirs.exposure), theirs)]
+    changed += [Method("predictor_forms", text) for text in ours.forms(new)]
+    complete_cases = any(
+        isinstance(f, MissingValues) and f.lacking and not f.imputed for f in main.facts
     )
+    for fact in (fact for fact in model.facts if fact != ours):
+        if not (complete_cases and isinstance(fact, MissingValues) and fact.lacking):
+            changed.append(fact)
+        elif all(
+            replace(fact, analysis=f.analysis) != f
+            for f in main.facts
+            if isinstance(f, MissingValues)
+        ):
+            changed.append(Method("missing_data", phrase("The model left out {}.", fact.loss)))
+    return changed
+
+
+def _changed_terms(ours: Predictors, theirs: Predictors) -> Iterator[Method]:
+    added = [term for term in ours.adjustments if term not in theirs.adjustments]
+    dropped = [term for term in theirs.adjustments if term not in ours.adjustments]
+    has_exposure = ours.exposure and set(ours.exposure) <= {v.name for v in ours.variables}
+    verb = "adjusted for" if has_exposure else "included"
+    if ours.exposure and not has_exposure:
+        ours = replace(ours, exposure=())
+    elif added and not dropped:
+        yield Method("predictors", f"The model also {verb} {listing(added)}.")
+        return
+    elif dropped and not added and ours.adjustments:
+        shorter = len(dropped) < len(ours.adjustments)
+        text = (
+            f"left out {listing(dropped)}"
+            if shorter
+            else f"{verb} {listing(ours.adjustments)} only"
+        )
+        yield Method("predictors", f"The model {text}.")
+        return
+    if set(ours.terms) != set(theirs.terms):
+        yield from (Method(*said) for said in ours.sentences() if said[0] == "predictors")
+
+
+def _spelt(count: int) -> str:
+    words = ("two", "three", "four", "five", "six", "seven", "eight", "nine")
+    return words[count - 2] if count < 10 else str(count)
+
+
+def _with_subject(subject: str, text: str) -> str:
+    return subject + text.removeprefix("The model ") if text.startswith("The model ") else text
+
+
+def _names(models: Sequence[Described]) -> str:
+    if models[1:] and all(model.name and not model.rank for model in models):
+        return f"the {listing(f'“{model.name}”' for model in models)} models"
+    return listing(model.called for model in models)
+
+
+def _about(models: Sequence[Described], texts: Sequence[str], everyone: Sequence[Described]) -> str:
+    """Sentences that hold for only these models, which the first of them names."""
+    others = [model for model in everyone if model not in models]
+    is_most = len(models) > max(3, len(others))
+    names = f"the models other than {_names(others)}" if is_most else _names(models)
+    first, *rest = texts
+    opening = _with_subject(f"{'each of ' if models[1:] else ''}{names} ", first)
+    if opening == first and not models[1:] and names.removeprefix("the ") in first:
+        names = "a further analysis"  # whose sentence names it
+    opening = f"In {names}, {uncapitalised(first)}" if opening == first else capitalised(opening)
+    pronoun = "Each " if models[1:] else "It "
+    return " ".join([opening, *(_with_subject(pronoun, text) for text in rest)])
+
+
+def settings(models: Models) -> Table | None:
+    """The learners' parameters and the ranges searched, which are code."""
+    rows = []
+    for model in models.all:
+        details = (fact.detail for fact in model.facts if isinstance(fact, Method))
+        if text := " ".join(dict.fromkeys(filter(None, details))):
+            rows.append(Row([model.heading, text]))
+    columns = [Column("Model"), Column("Settings")]
+    return Table("Settings of the learners", columns, rows) if rows else None
+
+
+def software(libraries: Iterable[str]) -> str:
+    names = {name.lower(): name for name in ("numpy", "pandas", "scipy", *libraries)}
+    used = listing(f"{name} {_version(name)}".strip() for name in names.values())
+    return f"The libraries were {used}."
 
 
 def _version(name: str) -> str:

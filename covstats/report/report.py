@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from covstats import atomic
 from covstats.errors import OptionError, check_choice, examples
 from covstats.render import Style, Table
 from covstats.render.document import Document
-from covstats.render.document_content import Block, Heading
-from covstats.report.assembly import SECTIONS, Assembly, Part
+from covstats.render.document_content import Block, Heading, Paragraph
+from covstats.report.assembly import MAIN, SECTIONS, Assembly, Entry, Part, Show
 from covstats.report.checklist import Checklist
 from covstats.report.guideline import guidelines
+from covstats.report.methods import Design
 from covstats.result import Exhibit, Result
 
 if TYPE_CHECKING:
@@ -27,6 +29,8 @@ class Report:
 
     `guideline` is "strobe", "tripod+ai", "strobe+minimar" or None. `style` is a `Style`, "lancet",
     "jama" or "nejm". `notice` is printed on every page. `suppress_below=5` hides counts under 5.
+    `design` sets the voice of the text: "cohort", "case-control" or "prediction". By default it
+    follows from the guideline and the main model.
     """
 
     title: str
@@ -35,7 +39,8 @@ class Report:
     style: Style | str | None = None
     notice: str = ""
     suppress_below: int = 0
-    _parts: tuple[tuple[str, Part], ...] = ()
+    design: Design | None = None
+    _entries: tuple[Entry, ...] = ()
     _statements: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -43,18 +48,38 @@ class Report:
         if self.notice != "":
             _check_text("The notice", self.notice)
         guidelines(self.guideline)
+        check_choice("design", self.design or "cohort", get_args(Design))
         Style.of(self.style)
         Style(suppress_below=self.suppress_below)
 
-    def add(self, *parts: Part | Table | Figure, section: str = "Results") -> Report:
+    def add(
+        self,
+        *parts: Part | Table | Figure,
+        section: str = "Results",
+        caption: str | None = None,
+        show: Show | None = None,
+        text: str | None = None,
+    ) -> Report:
         """Add results, tables, figures and plain text, in order.
 
-        `section` is Abstract, Introduction, Methods, Results, Discussion or Other information.
-        Any other name makes a subsection of the results.
+        `section` is Abstract, Introduction, Methods, Results, Discussion, Other information or
+        Supplement. Any other name makes a subsection of the results. `show` chooses a result's
+        "table", its "figure" or "both". For one result, `caption` replaces its first exhibit's,
+        and `text` the sentences that would be written of it.
         """
         _check_text("section", section)
         section = {name.lower(): name for name in SECTIONS}.get(section.lower(), section)
-        return replace(self, _parts=self._parts + tuple((section, _part(x)) for x in parts))
+        check_choice("show", show or "both", get_args(Show))
+        if caption is not None:
+            _check_text("caption", caption)
+        if text is not None and text != "":
+            _check_text("text", text)
+        if (caption or text) and (len(parts) != 1 or isinstance(parts[0], str)):
+            raise OptionError(
+                "caption= and text= are for one result, table or figure. Add it alone."
+            )
+        entries = (Entry(_part(part), section, caption or "", show, text) for part in parts)
+        return replace(self, _entries=(*self._entries, *entries))
 
     def state(self, statements: Mapping[Any, str]) -> Report:
         """Answer checklist items in your own words: `.state({"22": "There was no funding."})`."""
@@ -75,6 +100,10 @@ class Report:
         """The methods section. It displays and saves itself, and `str` gives its text."""
         return Document("", self._assembly.sections["Methods"])
 
+    def results(self) -> Document:
+        """The results section, with its tables and figures."""
+        return Document("", self._assembly.sections["Results"])
+
     def checklist(self) -> Checklist:
         """The guideline's items, each marked as filled, needing the author, or not done."""
         if not self.guideline:
@@ -87,24 +116,42 @@ class Report:
             raise OptionError("MINIMAR is for prediction studies. Use guideline='tripod+ai'.")
         return self._assembly.checklists[1]
 
-    def save(self, path: str | Path) -> Path:
-        """Write the report as .html, .docx, .md, .tex, .xlsx (its tables) or .txt."""
-        return self._document().save(path)
+    def save(self, path: str | Path, part: Literal["main", "supplement"] | None = None) -> Path:
+        """Write the report as .html, .docx, .md, .tex, .xlsx (its tables) or .txt.
 
-    def to_quarto(self, section: str) -> str:
-        """A section, or "Checklists", to print in a Quarto cell that has `output: asis`."""
+        `part` writes only the "main" text, or only the "supplement" with the checklists. A .bib
+        file holds the references.
+        """
+        check_choice("part", part or "main", ("main", "supplement"))
+        if Path(path).suffix.lower() == ".bib":
+            return atomic.write(Path(path), self._assembly.bibliography.bibtex().encode())
+        return self._document(part).save(path)
+
+    def to_quarto(self, section: str, *, bibtex: bool = False) -> str:
+        """A section, "References" or "Checklists", to print in a Quarto cell with `output: asis`.
+
+        With `bibtex`, citations are the keys of the report's .bib file, for Quarto to number.
+        """
         check_choice("section", section, self._assembly.sections)
-        return Document("", self._assembly.sections[section]).fragment("quarto")
+        blocks = [
+            replace(block, citations=()) if isinstance(block, Paragraph) and not bibtex else block
+            for block in self._assembly.sections[section]
+        ]
+        return Document("", blocks).fragment("quarto")
 
     @cached_property
     def _assembly(self) -> Assembly:
-        style = Style.of(self.style).hiding(self.suppress_below)
-        return Assembly(self._parts, self._statements, guidelines(self.guideline), style)
+        style, guides = Style.of(self.style).hiding(self.suppress_below), guidelines(self.guideline)
+        return Assembly(self._entries, self._statements, guides, style, self.design)
 
-    def _document(self) -> Document:
+    def _document(self, part: str | None = None) -> Document:
         blocks: list[Block] = []
         for name, section in self._assembly.sections.items():
-            blocks += [Heading(name), *section] if section else []
+            if section and part in (
+                None,
+                "main" if name in (*MAIN, "References") else "supplement",
+            ):
+                blocks += [Heading(name), *section]
         return Document(self.title, blocks, self.notice)
 
     def __repr__(self) -> str:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from covstats.cohort import Cohort, preparation
-from covstats.cohort.history import Criterion, sentences
-from covstats.cohort.operations import Change, Definition
+from covstats.cohort.history import Criterion
+from covstats.cohort.operations import Change
 from covstats.cohort.study import node_of
 from covstats.core.baseline import BaselineHazard
 from covstats.core.model import Analysis, Model
@@ -27,7 +27,7 @@ from covstats.learners import reading
 from covstats.learners.learner import Learner
 from covstats.procedures.imputed import ChainedImputation
 from covstats.procedures.pooling import PooledRegression
-from covstats.result import Method, Record
+from covstats.result import Fact, Record
 from covstats.saving import learner_privacy
 from covstats.saving.disclosure import disclosures
 from covstats.steps.imputation import Imputer
@@ -49,9 +49,7 @@ class Censor:
         self.needed = set(model.columns)
         self.learners_rows = {one.trained: rows for one, rows in learner_privacy.learners_in(model)}
         self.used = self._used_columns()
-        self.retold: dict[Any, Any] = dict(
-            pair for cohort in self.cohorts for pair in self._retold(cohort)
-        )
+        self.unused = {change for cohort in self.cohorts for change in self._unused(cohort)}
 
     def __call__(self, value: Any) -> Any:
         match value:
@@ -88,8 +86,8 @@ class Censor:
                     parse(spelt)  # it may now be too long
                     return replace(value, formula=spelt)
             case Record():
-                facts = (self.retold.get(fact, fact) for fact in value.facts)
-                return replace(value, facts=tuple(filter(None, facts)))
+                facts = itertools.filterfalse(self._is_unused, value.facts)
+                return replace(value, facts=tuple(facts))
             case Model():
                 if isinstance(value, LearnerModel):
                     value = self._learner(value)
@@ -123,17 +121,16 @@ class Censor:
             used.update(analysis.apart(cohort))
         return used if self.cohorts else {step.column for step in self.model.preparation}
 
-    def _retold(self, cohort: Cohort) -> Iterator[tuple[Method, Method | None]]:
-        """The sentences on columns that the analysis never met, each with what is left of it."""
+    def _unused(self, cohort: Cohort) -> set[tuple[str, str]]:
+        """The changes to columns that the analysis never met, by their columns and sentences."""
         criteria = [step.condition for step in cohort.history if isinstance(step, Criterion)]
         used = self.used | set(columns_in(*(node_of(text, cohort.columns) for text in criteria)))
         behind = preparation.behind(cohort.preparation, used)
-        kept = {step.method for step in behind}
-        changes = (step for step in cohort.history if isinstance(step, Change))
-        yield from ((change, None) for change in changes if change not in kept)
-        definitions = [step for step in cohort.history if isinstance(step, Definition)]
-        rest = sentences([step for step in definitions if step in behind], cohort.labels)
-        yield from itertools.zip_longest(sentences(definitions, cohort.labels), rest)
+        changes = {(fact.column, fact.text) for fact in cohort.history if isinstance(fact, Change)}
+        return changes - {(step.column, step.sentence) for step in behind}
+
+    def _is_unused(self, fact: Fact) -> bool:
+        return isinstance(fact, Change) and (fact.column, fact.text) in self.unused
 
 
 def _with_mean_covariance(model: PooledRegression) -> tuple[SingleRegression, ...]:

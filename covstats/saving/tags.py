@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 
 from covstats.cohort import operations
+from covstats.cohort.history import Criterion
 from covstats.cohort.study import StudyDesign
 from covstats.core.baseline import BaselineHazard, Headcount
 from covstats.core.model import Analysis, Model
@@ -158,13 +159,14 @@ KINDS: dict[str, tuple[type, str]] = {
     "described step": (operations.Described, "text reads topic"),
     # The record
     "record": (Record, "facts samples libraries"),
-    "method": (Method, "topic text"),
+    "method": (Method, "topic text detail"),
     "passage": (Passage, "text fewest instead"),
-    "change": (operations.Change, "column source"),
+    "change": (operations.Change, "column source cohort label words"),
+    "criterion": (Criterion, "verb condition label failed unknown among words"),
     "outcome": (OutcomeDefinition, "label event clock late_entry"),
     "missing values": (MissingValues, "analysis rows lacking imputed"),
     "weighting": (Weighting, "weights frequencies cluster clusters robust"),
-    "predictors": (Predictors, "analysis terms variables exposure"),
+    "predictors": (Predictors, "analysis terms variables exposure matched"),
     "chained imputation": (
         ChainedImputation,
         "values rows imputations iterations auxiliary survival",

@@ -133,5 +133,5 @@ class Transformer(Learnt):
         present = set(cohort.columns)
         curves = {c.column.name: c for c in self.curves if c.column.name in present}
         columns = {name: curve.of(curve.column.read(cohort)) for name, curve in curves.items()}
-        cohort = cohort.evolve(history=cohort.methods)  # definitions are of the original columns
+        cohort = cohort.evolve(history=cohort.facts)  # definitions are of the original columns
         return cohort.with_columns(columns).label({k: curve.label for k, curve in curves.items()})

@@ -2,6 +2,8 @@
 
 from pytest import approx
 
+import covstats as cs
+
 LOGISTIC = [
     (0.03132096, 0.00123675),
     (0.28020388, 0.03597461),
@@ -23,7 +25,7 @@ COX = [
 def test_from_the_zip_file_to_the_report(script, real_data, tmp_path):
     mexico = script("mexico")
     cohort = mexico.inpatients(real_data / "mexico" / "datos_abiertos_covid19.zip")
-    odds, hazard, curves, report = mexico.analyse(cohort)
+    odds, hazard, report = mexico.analyse(cohort)
 
     assert list(cohort.flow().tidy()["remaining"]) == [185_775, 54_346, 20_720, 20_717]
     for fit, expected in ((odds, LOGISTIC), (hazard, COX)):
@@ -33,6 +35,7 @@ def test_from_the_zip_file_to_the_report(script, real_data, tmp_path):
     assert hazard.concordance().tidy()["estimate"].item() == approx(0.629925, abs=1e-6)
     overall = hazard.proportional_hazards().tidy().iloc[-1]
     assert (overall["statistic"], overall["df"]) == (approx(31.96105, abs=1e-5), 6)
+    curves = cs.kaplan_meier("Surv(days, death) ~ sex").fit(cohort)
     day_30 = curves.tidy(times=[30])
     assert list(day_30["survival"]) == approx([0.739826, 0.702962], abs=1e-6)
     assert list(day_30["at_risk"]) == [1_288, 2_155]

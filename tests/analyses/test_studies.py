@@ -15,6 +15,7 @@ STEPS = {
                 "EasyEnsemble of AdaBoost", "True positives", "SHAP", "United Kingdom", "left out"],
     "study_c": ["Transferred", "missForest", "LASSO", "Box-Cox", "Linear SVM", "Kappa",
                 "High risk", "Recalibrated", "Spearman", "External B"],
+    "admission_risk": ["LASSO", "XGBoost", "calibration slope of", "full equation", "TRIPOD+AI"],
 }  # fmt: skip
 
 

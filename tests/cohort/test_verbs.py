@@ -41,15 +41,15 @@ def test_an_unknown_condition_stays_under_exclude(cohort, listed):
     assert steps(adults) == [[1, True, 4], [1, False, 4]]
 
 
-def test_methods_tell_each_kind_of_step_once(cohort):
+def test_methods_tell_each_step(cohort):
     cohort = cohort.derive(old="age > 60", man="sex == 'Male'").include("age > 0", "Born")
     cohort = cohort.exclude("code == 9").include("id < 5").label(old="old age")
     assert [method.text for method in cohort.methods] == [
-        'Patients were included if they met all of these criteria: "Born" (age > 0); '
-        'id < "not shown". '
-        "Those for whom this was unknown were left out.",
-        "Patients were excluded if they met the criterion code == 9.",
-        "We defined old age as age > 60; man as sex == 'Male'.",
+        "We defined old as age > 60.",
+        "We defined man as sex == 'Male'.",
+        'Patients were included if they met "Born" (age > 0).',
+        "Patients were excluded if they met code == 9.",
+        'Patients were included if they met id < "not shown".',
     ]
 
 
@@ -213,8 +213,8 @@ def test_a_stratified_split(traps):
 def test_the_sides_of_a_split_can_be_named(traps):
     first, second = cs.Cohort(traps, name="Milan").split(0.5, names=("Early", "Late"))
     assert (first.name, second.name) == ("Early", "Late")
-    assert "patients in the Milan set formed the Late set" in first.methods[-1].text
-    assert "Patients in the Late set were excluded" in second.exclude("age > 70").methods[0].text
+    assert "patients in the Milan cohort formed the Late cohort" in first.methods[-1].text
+    assert "in the Late cohort were excluded" in second.exclude("age > 70").methods[-1].text
     with pytest.raises(cs.OptionError, match="names must be two"):
         first.split(names="Late")
 

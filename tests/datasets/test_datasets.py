@@ -28,7 +28,7 @@ def test_inpatients_are_labelled_as_simulated_and_repeatable():
     cohort = datasets.inpatients()
     assert (len(cohort), cohort.id) == (600, "patient")
     assert set(cohort.labels) == set(cohort.columns)
-    assert [m.topic for m in cohort.methods if "simulated" in m.text] == ["source"]
+    assert [m.topic for m in cohort.methods if "simulated" in m.text] == ["setting"]
     assert cohort.frame.equals(datasets.inpatients().frame)
     assert not cohort.frame.equals(datasets.inpatients(seed=2).frame)
 

@@ -33,7 +33,7 @@ def test_tuned_parameters_are_reused_without_a_search(crossed):
     fit = cs.model("y ~ a + b", "knn").tune(3).fit(crossed)
     again = fit.tuned.fit(crossed)
     assert again.tuning is None and again.predict(crossed).equals(fit.predict(crossed))
-    assert fit.tuning.method in again.record().methods  # the methods still say where they are from
+    assert fit.tuning.method in again.record().facts  # the methods still say where they are from
     assert fit.specification.fit(crossed).tuning is not None
 
 

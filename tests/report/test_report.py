@@ -10,7 +10,6 @@ import covstats as cs
 from covstats.cohort.flow import Flow
 from covstats.render import Column, Count, Row, Table
 from covstats.report.guideline import MINIMAR, STROBE, TRIPOD
-from covstats.report.methods import SUBSECTION
 from covstats.result import Finding, MethodTopic
 
 AWKWARD = '<b>&"A" 50% $x$ _y_ </style>'
@@ -28,7 +27,11 @@ def odds(cohort):
 
 @pytest.fixture(scope="module")
 def report(cohort, odds):
-    return cs.Report(AWKWARD, guideline="strobe", notice=AWKWARD).add(cohort.flow(), odds)
+    return (
+        cs.Report(AWKWARD, guideline="strobe", notice=AWKWARD)
+        .add(cohort.flow(), odds)
+        .add(odds, show="figure")
+    )
 
 
 def marks(report):
@@ -40,7 +43,7 @@ def test_methods_change_with_the_analysis(cohort, report):
         return str(report.add(cs.cox("Surv(days, death) ~ age", **options).fit(cohort)).methods())
 
     told = " ".join(str(report.methods()).split())
-    assert all(x in told for x in ("Aged 30 or more", "logistic", f"covstats {cs.__version__}"))
+    assert all(x in told for x in ("aged 30 or more", "logistic", f"covstats {cs.__version__}"))
     assert "Efron" not in told
     assert "Efron" in methods()
     assert "Breslow" in methods(ties="breslow")
@@ -62,38 +65,6 @@ def test_the_checklist_changes_with_the_analysis(cohort, report):
         "filled",
         "Figure 3",
     ]
-
-
-def test_the_methods_say_which_model_had_which_step(cohort):
-    plain = cs.logistic("death ~ age + sex")
-    specs = {"Plain": plain, "Cut": plain.threshold(0.3), "Small": cs.logistic("death ~ age")}
-    compared = cs.compare({name: spec.fit(cohort) for name, spec in specs.items()}, cohort)
-    report = cs.Report("Three models", "strobe+minimar").add(compared)
-    shared, particular = " ".join(str(report.methods()).split()).split("The models were")
-    assert "by logistic regression" in shared and "included age" not in shared
-    assert "(1) Plain; (2) Cut; (3) Small." in particular
-    assert "Models 1 and 2. The logistic regression of death included age (years) and" in particular
-    assert "Model 2. Patients were flagged from a predicted risk of 0.3" in particular
-    assert "Model 3: The logistic" in " ".join(report.minimar().tidy()["summary"])
-
-
-def test_the_methods_tell_separate_models_apart(cohort):
-    spec = cs.logistic("death ~ rcs(age, 3) + crp")
-    complete, imputed = spec.fit(cohort), spec.impute_multiple(2).fit(cohort)
-    alone = cs.Report("One").add(complete, complete.dose_response("age"), complete.evaluate(cohort))
-    assert "The models were" not in str(alone.methods())
-
-    both = cs.side_by_side({"Imputed": imputed, "Complete": complete})
-    report = cs.Report("Two").add(complete, both, imputed.imputation())
-    shared, particular = " ".join(str(report.methods()).split()).split("The models were")
-    assert "included age" in shared and "Complete cases" not in shared
-    assert particular.startswith(
-        ": (1) Logistic regression of death, in Table 1; "
-        "(2) Logistic regression of death (Imputed), in Table 2."
-    )
-    assert "Model 1. Complete cases were analysed. We left out" in particular
-    assert "Model 2. Missing values of" in particular
-    assert " ".join(both.table().notes).count("OR, odds ratio") == 1
 
 
 def test_a_whole_file_and_its_two_sides_share_one_flow():
@@ -125,9 +96,8 @@ def test_guidelines_have_the_official_numbering_and_known_evidence():
         numbers = {int(item.item.rstrip("abcdefg")) for item in guideline.items}
         assert numbers == set(range(1, count + 1))
     assert len(TRIPOD.items) == 52
-    assert set(SUBSECTION) == set(typing.get_args(MethodTopic))
     for item in (*STROBE.items, *TRIPOD.items, *MINIMAR.items):
-        assert set(re.findall(r"\w+", item.methods)) <= set(SUBSECTION)
+        assert set(re.findall(r"\w+", item.methods)) <= set(typing.get_args(MethodTopic))
         assert set(re.findall(r"\w+", item.findings)) <= set(typing.get_args(Finding))
         assert item.who == "author" or item.methods or item.findings
 
@@ -143,19 +113,19 @@ def test_html_stands_alone(report, odds, tmp_path):
     page = lxml.html.fromstring(text)
     assert page.xpath("//h1/text() | //p[@class='notice']/text()") == [AWKWARD] * 2
     assert all(source.startswith("data:") for source in page.xpath("//@src | //@href"))
-    assert page.xpath("//*[@id]/@id") == ["figure-1", "table-1", "figure-2"]
+    assert page.xpath("//*[@id]/@id") == ["figure-1", "table-1", "figure-2", "table-s1"]
     assert text.count("</style>") == 1
 
 
 def test_word_has_the_notice_on_every_page(report, tmp_path):
     word = docx.Document(report.save(tmp_path / "report.docx"))
     assert {section.header.paragraphs[0].text for section in word.sections} == {AWKWARD}
-    assert (len(word.tables), len(word.inline_shapes)) == (2, 2)
+    assert (len(word.tables), len(word.inline_shapes)) == (3, 2)
 
 
 def test_excel_has_a_sheet_for_each_table(report, tmp_path):
     book = openpyxl.load_workbook(report.save(tmp_path / "report.xlsx"))
-    assert book.sheetnames == ["Table 1", "STROBE checklist"]
+    assert book.sheetnames == ["Table 1", "Table S1", "STROBE checklist"]
 
 
 @pytest.mark.parametrize("suffix", ["md", "tex"])
@@ -177,7 +147,7 @@ def test_quarto_numbers_the_exhibits_and_the_checklist_follows(report):
 
 def test_one_style_serves_tables_figures_and_methods(cohort, odds):
     rare = Table("Rare", [Column("Level"), Column("n")], [Row(["Rare", Count(3, of=203)])])
-    report = cs.Report("Title", style="lancet", suppress_below=5).add(odds, rare)
+    report = cs.Report("Title", style="lancet", suppress_below=5).add(odds, show="both").add(rare)
     figures = [
         block.content
         for block in report._document().blocks

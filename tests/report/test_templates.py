@@ -36,8 +36,9 @@ def test_the_strobe_manuscript_renders_to_word(tmp_path):
     render("strobe", "docx", tmp_path)
     word = docx.Document(tmp_path / "strobe.docx")
     text = "".join(word.element.xpath("//w:t/text()")).replace("\N{NO-BREAK SPACE}", " ")
-    assert re.search(r"OR \d\.\d\d \(95% CI", text)
-    assert "Table 2: Odds ratios" in text
+    assert re.search(r"HR \d\.\d\d \(95% CI", text)
+    assert "Table 2: Hazard ratios" in text and "Table S1." in text
+    assert "Regression models and life-tables" in text
     assert "Flow diagram" in word.tables[-1]._tbl.xml
     assert word.sections[0].header.paragraphs[0].text == "Simulated data"
 

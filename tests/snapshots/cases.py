@@ -463,7 +463,7 @@ def loaded(name):
 
 def methods(result):
     """The sentences that a report gives a result, short of the versions of the software."""
-    text = str(cs.Report("Study").add(result).methods()).split("Software")[0]
+    text = str(cs.Report("Study").add(result).methods()).split("Analyses used")[0]
     return " ".join(re.sub(r"\n-+\n", ". ", text).split()).replace(". ", ".\n")
 
 

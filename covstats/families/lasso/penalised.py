@@ -206,9 +206,10 @@ class LassoModel(Model):
         return displays.cross_validation(self.search, self.design, self.record(), self.kind, folds)
 
     def exhibits(self) -> list[Exhibit]:
-        figures = [self.plot()] if self.selected else []
-        figures += [self.path().plot(), self.cross_validation().plot()] if self.search else []
-        return [Exhibit(self.table(), ("adjusted_estimates",)), *map(Exhibit, figures)]
+        bars = [Exhibit(self.plot(), repeats=True)] if self.selected else []
+        search = [self.path().plot(), self.cross_validation().plot()] if self.search else []
+        traces = [Exhibit(figure, supplementary=True) for figure in search]
+        return [Exhibit(self.table(), ("adjusted_estimates",)), *bars, *traces]
 
     @functools.cached_property
     def _whole_path(self) -> PenaltyPath:

@@ -175,7 +175,7 @@ class LassoProblem:
             spec.alpha, f"the elastic-net penalty (alpha = {spec.alpha:g})"
         )
         outcome = in_sentence(data.outcome.label)
-        model = f"A {in_sentence(self.family.title)} of {outcome} was fitted with {penalty}"
+        model = f"The model was a {in_sentence(self.family.title)} of {outcome} with {penalty}"
         model += " on standardised predictors"
         if self.kind == "survival":
             model += f" and {spec.ties.title()}'s method for tied times"
@@ -185,7 +185,7 @@ class LassoProblem:
         offered = listing(labels.values()) if len(labels) <= 60 else several(len(labels), "term")
         facts = (
             *facts_of(in_sentence(self.title), data, self.family.has_events),
-            Method("predictors", f"The candidate predictors of {outcome} were {offered}."),
+            Method("predictors", f"The predictors entered were {offered}."),
             Method("model", f"{model}. {self.weighting.note}".strip()),
         )
         return self.cohort.record(self.sample) + Record(facts)

@@ -1,9 +1,12 @@
-"""Quarto's Markdown, in which "Table 2" of a report is `@tbl-2` and "Figure 1" is `@fig-1`."""
+"""Quarto's Markdown, in which "Table 2" of a report is `@tbl-2` and "Figure 1" is `@fig-1`.
+
+Quarto has one series of numbers for each, so the supplement's "Table S1" stays plain text.
+"""
 
 import re
 from dataclasses import replace
 
-from covstats.render.document_content import Block, Captioned, DocumentContent, Heading
+from covstats.render.document_content import Block, Captioned, DocumentContent, Heading, Paragraph
 from covstats.render.formats import html, markdown
 from covstats.render.formats.typesetting import Layout, printed_width
 from covstats.render.table_content import TableContent
@@ -19,8 +22,11 @@ def fragment(document: DocumentContent) -> str:
 def _block(part: Block) -> str:
     if isinstance(part, Heading):
         return markdown.block(replace(part, level=part.level - 1))  # the title is in the header
-    if not isinstance(part, Captioned):
-        return markdown.block(part)
+    if isinstance(part, Paragraph):
+        text = markdown.block(part)
+        for number, key in part.citations:
+            text = text.replace(markdown.escape(f"[{number}]"), f"[@{key}]")
+        return _LABEL.sub(lambda found: f"@{_name(found[0])}", text) if part.linked else text
     content = part.content
     if not isinstance(content, TableContent):
         first, *others = (
@@ -28,7 +34,8 @@ def _block(part: Block) -> str:
             for page in content.pages()
         )
         caption = " ".join([part.title.rstrip(".") + ".", *content.notes])
-        continued = [f"{picture}\\\n@{_name(part.label)} (continued)" for picture in others]
+        name = f"@{_name(part.label)}" if _LABEL.fullmatch(part.label) else part.label
+        continued = [f"{picture}\\\n{name} (continued)" for picture in others]
         return "\n\n".join([_float(part, first, caption), *continued])
     panels = Layout.of(content).panels(_WIDEST)
     tables = "\n\n".join(_table(panel, linked=not content.title) for panel in panels)
@@ -44,6 +51,8 @@ def _table(layout: Layout, linked: bool) -> str:
 
 
 def _float(part: Captioned, body: str, caption: str) -> str:
+    if not _LABEL.fullmatch(part.label):
+        return "\n\n".join([markdown.block(Paragraph(caption, f"{part.label}.")), body])
     opening = f"::: {{#{_name(part.label)} tbl-align=left}}"
     return "\n\n".join([opening, body, markdown.escape(caption), ":::"])
 

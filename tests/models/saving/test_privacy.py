@@ -80,7 +80,7 @@ def test_unused_columns_stay_out(patients, path):
     fit = cs.logistic("death ~ . - hiv - secret - smoking - age - decades").impute().fit(cohort)
     text = fit.save(path).read_text()
     assert not any(word in text for word in ("hiv", "secret", "Serostatus", "smoking", "infected"))
-    assert "We defined decades as age / 10; old as decades > 6." in text
+    assert "We defined decades as age / 10." in text and "We defined old as decades > 6." in text
 
 
 def test_the_methods_keep_what_made_the_models_columns(patients, path):

@@ -1,0 +1,37 @@
+"""A short TRIPOD+AI paper: two models of death, developed in one hospital and tested in another."""
+
+from cohorts.validation import hospitals
+from running import model, options, save, terms
+
+import covstats as cs
+
+
+def analyse(study, quick):
+    development, formula = study.development, f"death ~ {terms(study.features)}"
+    external = {cohort.name: cohort for cohort in study.external}
+    specs = {"LASSO": cs.lasso(formula), "XGBoost": model(formula, "xgboost", quick)}
+    specs = {name: spec.drop_missing(0.25).impute().named(name) for name, spec in specs.items()}
+    internal = cs.compare(specs, development, folds=3 if quick else 10, metrics="auc")
+    lasso = internal.fits["LASSO"]
+    performance = cs.compare(internal.fits, external)
+
+    everyone = cs.stack({development.name: development, **external})
+    baseline = cs.table_one(terms([*lasso.selected, "death"]), everyone, by="cohort")
+    title = f"Predicting death from findings at admission ({study.name})"
+    return (
+        cs.Report(title, guideline="tripod+ai", notice=study.notice)
+        .add(study.about, section="Methods")
+        .add(baseline, lasso)
+        .add(lasso.equation(), internal, section="Supplement")
+        .add(performance)
+    )
+
+
+def main(arguments=None):
+    run = options(__doc__, arguments)
+    study = hospitals(run)
+    save(analyse(study, run.quick), run, f"admission-risk-{study.name}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,241 @@
+"""An exposure's association with the outcome, in sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from covstats.core.exposure import Focus, Group, levels_of
+from covstats.effects.side_by_side import SideBySide
+from covstats.formula import Variable
+from covstats.prose import band_in_words, capitalised, in_sentence, listing, unit_of_time
+from covstats.render import Count, Estimate
+from covstats.report.voice import Voice
+
+# What is higher or lower, by the measure. Any other measure is given without a direction.
+_QUANTITIES = {
+    "Odds ratio": "{} odds of",
+    "Hazard ratio": "a {} rate of",
+    "Rate ratio": "a {} rate of",
+    "Risk ratio": "a {} risk of",
+    "Subdistribution hazard ratio": "a {} cumulative incidence of",
+    "Mean difference": "a {} mean",
+}
+_MOST_GROUPS = 5
+
+
+def exposure(focus: Focus, voice: Voice) -> str:
+    if not _can_be_told(focus, voice):
+        return ""
+    model, (variable,) = focus.model, focus.variables
+    voice.is_new(id(model))  # so that a table of several models does not give it again
+    if not voice.is_new((model.outcome, variable.label)):
+        return _again(focus, voice)
+    sentences = [_counts(focus, voice)] if model.has_rows else []
+    if estimates := _estimates(focus, voice):
+        lead = "After adjustment, " if focus.others else ""
+        lead = lead if voice.is_main else f"In {voice.model}, "
+        sentences.append(voice.cited(capitalised(lead + (_direction(focus, voice) or estimates))))
+        if focus.others and model.has_rows and len(crude := _contrasts(focus.crude)) == 1:
+            name, value = model.headings[0].lower(), voice.estimate(crude[0][1], model.confidence)
+            sentences.append(f"The {name} {model.family.measure.name.lower()} was {value}.")
+        return " ".join(filter(None, sentences))
+    return ""
+
+
+def side_by_side(result: SideBySide, voice: Voice) -> str:
+    """The models that the text has not yet given, by their estimates alone."""
+    foci, parts = result.foci(), []
+    if not all(_can_be_told(focus, voice) for focus in foci.values()):
+        return ""
+    for name, focus in foci.items():
+        if len(found := _contrasts(focus)) != 1:
+            return ""
+        if voice.is_new(id(focus.model)):
+            value = voice.estimate(found[0][1], focus.model.confidence)
+            parts.append(f"{value} in the “{name}” model")
+    subjects = {_comparison(focus, _contrasts(focus)[0][0]) for focus in foci.values()}
+    if len(subjects) != 1 or not parts:
+        return ""
+    return voice.cited(f"{capitalised(subjects.pop())} was {listing(parts)}")
+
+
+def _can_be_told(focus: Focus, voice: Voice) -> bool:
+    model = focus.model
+    if len(focus.variables) != 1 or len(model.equations) > 1:
+        return False
+    if not voice.style.suppress_below:
+        return True
+    if not model.has_rows or focus.design.terms[1:]:  # the groups behind it are not known
+        return False
+    groups = focus.groups(focus.variables[0])
+    counts = [group.patients for group in groups]
+    if model.family.has_events or focus.is_rate:
+        counts += [n for group in groups for n in (group.events, group.patients - group.events)]
+    return not voice.hides(*counts)
+
+
+def _again(focus: Focus, voice: Voice) -> str:
+    text = _estimates(focus, voice)
+    return text and voice.cited(f"In {voice.model}, {text}")
+
+
+def _counts(focus: Focus, voice: Voice) -> str:
+    model, (variable,), style = focus.model, focus.variables, voice.style
+    groups = focus.groups(variable)
+    if not (model.family.has_events or focus.is_rate) or len(groups) > _MOST_GROUPS:
+        return ""
+    events = sum(group.events for group in groups)
+    if voice.design == "case-control":
+        return _among_cases(variable, groups, voice)
+    if focus.clock:
+        unit = unit_of_time(focus.clock)
+        time = style.number(sum(group.time for group in groups), 0)
+        lead = f"Over {time} {f'person-{unit}s' if unit else 'units of person-time'}, "
+    else:
+        lead = ""
+    # Events can outnumber patients if they are counted, or recur.
+    are_patients = model.family.has_events and model.each[0].frame.sampling.patients is None
+    if are_patients:
+        text = f"{model.outcome} occurred in {style.count(events)} patients"
+    else:
+        text = f"there were {style.count(events)} events"
+    if groups[1:]:
+        parts = []
+        for k, group in _exposed_first(variable, groups):
+            size = Count(group.events, of=group.patients if are_patients else None).text(style)
+            link = "of" if are_patients else "among"
+            parts.append(f"{size} {link} the {style.count(group.patients)} {_who(variable, k)}")
+        text += f": {listing(parts)}"
+    return f"{capitalised(lead + text)}."
+
+
+def _among_cases(variable: Variable, groups: Sequence[Group], voice: Voice) -> str:
+    cases, style = sum(group.events for group in groups), voice.style
+    controls = sum(group.patients for group in groups) - cases
+    if not variable.yes_no:
+        return f"There were {style.count(cases)} cases and {style.count(controls)} controls."
+    exposed = groups[1]
+    return (
+        f"{capitalised(in_sentence(variable.label))} was recorded in "
+        f"{Count(exposed.events, of=cases).text(style)} of the {style.count(cases)} cases and "
+        f"{Count(exposed.patients - exposed.events, of=controls).text(style)} of the "
+        f"{style.count(controls)} controls."
+    )
+
+
+def _exposed_first(variable: Variable, groups: Sequence[Group]) -> list[tuple[int, Group]]:
+    numbered = list(enumerate(groups))
+    return numbered[::-1] if variable.yes_no else numbered
+
+
+def _who(variable: Variable, code: int) -> str:
+    if variable.yes_no:
+        return f"{'with' if code else 'without'} {in_sentence(variable.label)}"
+    return f"with {_level(variable, code)}"
+
+
+def _level(variable: Variable, code: int) -> str:
+    """Such as "female sex", or "age 60-74 years"."""
+    quantity, _, unit = variable.label.partition(", ")
+    level = band_in_words(levels_of(variable)[code])
+    if level.lower() in ("female", "male"):
+        return f"{level.lower()} {in_sentence(quantity)}"
+    is_band = any(map(str.isdigit, level))
+    return f"{in_sentence(quantity)} {f'{level} {unit}'.strip() if is_band else f'“{level}”'}"
+
+
+def _subject(focus: Focus) -> str:
+    return f"the {focus.model.family.measure.name.lower()} for {focus.model.outcome} "
+
+
+def _comparison(focus: Focus, words: str) -> str:
+    versus = _versus(focus.variables[0])
+    return f"{_subject(focus)}{words}{versus and versus + ','}"
+
+
+def _estimates(focus: Focus, voice: Voice) -> str:
+    """Such as "the odds ratio for death with diabetes was 1.24 (95% CI 1.10 to 1.40)"."""
+    found = [(words, voice.estimate(e, focus.model.confidence)) for words, e in _contrasts(focus)]
+    versus = _versus(focus.variables[0])
+    if len(found) == 1:
+        return f"{_comparison(focus, found[0][0])} was {found[0][1]}"
+    if not found or len(found) > _MOST_GROUPS:
+        return ""
+    return f"{_subject(focus)}was {listing(f'{value} {words}' for words, value in found)}{versus}"
+
+
+def _direction(focus: Focus, voice: Voice) -> str:
+    """Only an interval that excludes the null is told as an association."""
+    model, (variable,), found = focus.model, focus.variables, _contrasts(focus)
+    measure = model.family.measure
+    if not variable.yes_no or len(found) != 1 or model.categories:
+        return ""
+    estimate, null = found[0][1], float(measure.is_ratio)
+    if measure.name not in _QUANTITIES or not (estimate.low > null or estimate.high < null):
+        return ""
+    quantity = _QUANTITIES[measure.name].format("higher" if estimate.value > null else "lower")
+    value, limits = voice.limits(estimate, model.confidence)
+    return (
+        f"{in_sentence(variable.label)} was associated with {quantity} {model.outcome} "
+        f"({measure.name.lower()} {value}, {limits})"
+    )
+
+
+def _contrasts(focus: Focus) -> list[tuple[str, Estimate]]:
+    """Each comparison in words, with its estimate. Empty unless all can be put so."""
+    (variable,) = focus.variables
+    if focus.design.terms[1:]:
+        found = list(_by_modifier(focus))
+    else:
+        lines = [line for line in focus.blocks(counted=False)[0].lines if line.estimate != ""]
+        found = list(
+            zip(_compared(variable), (x.estimate for x in lines[len(lines) > 1 :]), strict=False)
+        )
+        if (focus.design.terms[0].every_level[0] and variable.levels) or len(
+            focus.design.variables
+        ) > 1:
+            return []
+    estimates = [(words, cell) for words, cell in found if isinstance(cell, Estimate)]
+    return estimates if len(estimates) == len(found) else []
+
+
+def _compared(variable: Variable) -> list[str]:
+    quantity, _, unit = variable.label.partition(", ")
+    name = in_sentence(quantity)
+    if variable.yes_no:
+        return [f"with {in_sentence(variable.label)}"]
+    if variable.levels:
+        return [f"with {_level(variable, k)}" for k in range(1, len(variable.levels))]
+    if variable.quartiles:
+        return [f"at {name} {value:,.15g} {unit}".strip() for value in variable.shown_at[1:]]
+    step = unit.removeprefix("per ") if unit.startswith("per ") else f"1 {unit or 'unit'}"
+    return [f"per {step.replace('1 years', 'year').replace('1 days', 'day')} of {name}"]
+
+
+def _versus(variable: Variable) -> str:
+    if variable.quartiles:
+        unit = variable.label.partition(", ")[2]
+        return f", compared with {variable.shown_at[0]:,.15g} {unit}".rstrip()
+    return (
+        f", compared with {_level(variable, 0)}" if variable.levels and not variable.yes_no else ""
+    )
+
+
+def _by_modifier(focus: Focus) -> Iterator[tuple[str, object]]:
+    """The exposure's one effect at each level of the one factor that modifies it."""
+    model, (variable,), (own, *joint) = focus.model, focus.variables, focus.design.terms
+    modifier, *more = [v for v in focus.design.variables if v != variable] or [variable]
+    levels = levels_of(modifier)
+    if more or joint[1:] or own.variables != (variable,) or own.width != 1 or modifier.polynomial:
+        return
+    if joint[0].width != len(levels) - 1 or variable.quartiles:
+        return
+    weights = np.zeros((len(levels), model.design.width))
+    weights[:, model.design.spans[own.name]] = 1
+    weights[1:, model.design.spans[joint[0].name]] = np.eye(len(levels) - 1)
+    effects = model.coefficients("An effect").combine(weights).wald(model.confidence)
+    compared = _compared(variable)[0]
+    for k, (estimate, _) in enumerate(model.family.measure.cells(effects, np.inf)):
+        yield f"{compared} in patients {_who(modifier, k)}", estimate

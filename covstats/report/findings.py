@@ -1,0 +1,147 @@
+"""The results in sentences. Every number is one that a result holds, and none is read as causal."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from covstats.api.fluent import Fit
+from covstats.core.model import Model
+from covstats.core.regression_model import RegressionModel
+from covstats.curves.survival import SurvivalCurves
+from covstats.describe.characteristics import TableOne
+from covstats.describe.summaries import CategorySummary, NumberSummary
+from covstats.effects.side_by_side import SideBySide
+from covstats.evaluation.performance import Performance
+from covstats.evaluation.validation import Validation
+from covstats.procedures.comparison import Contest
+from covstats.prose import band_in_words, capitalised, duration, in_sentence, listing, several
+from covstats.render import Count, Estimate
+from covstats.report import associations, predictions
+from covstats.report.voice import Voice
+from covstats.result import Result, Summary
+
+_MOST_LISTED = 12
+
+
+@functools.singledispatch
+def findings(result: Result, voice: Voice) -> str:
+    """What the result shows, citing `voice.where`. Empty if its exhibits must speak for it."""
+    return ""
+
+
+findings.register(SideBySide, associations.side_by_side)
+findings.register(Performance, predictions.performance)
+findings.register(Validation, predictions.validation)
+findings.register(Contest, predictions.contest)
+
+
+@findings.register
+def _summary(result: Summary, voice: Voice) -> str:
+    if not (text := result.says and voice.style.prose(result.says(voice.style))):
+        return ""
+    if voice.models and not voice.is_main:
+        return voice.cited(f"In {voice.model}, {text}")
+    return voice.cited(capitalised(text))
+
+
+@findings.register
+def _fit(result: Fit, voice: Voice) -> str:
+    model = result.model
+    if isinstance(model, RegressionModel) and (focus := model.focus()):
+        return associations.exposure(focus, voice)
+    return _developed(model, voice)
+
+
+def _developed(model: Model, voice: Voice) -> str:
+    if model.fitted_to[1:]:  # it was updated in another cohort
+        return ""
+    text = f"{capitalised(voice.model)} was fitted to {voice.style.count(model.n)} patients"
+    if model.events is not None:
+        text += f", with {voice.style.count(model.events)} events"
+    if kept := model.kept:
+        named = f": {listing(map(in_sentence, kept))}" if len(kept) <= _MOST_LISTED else ""
+        return f"{voice.cited(text)} It kept {several(len(kept), 'predictor')}{named}."
+    return voice.cited(text)
+
+
+@findings.register
+def _characteristics(result: TableOne, voice: Voice) -> str:
+    """The first measurement, which is usually age; sex; and the exposure."""
+    if result.of_cohorts:
+        return f"{voice.where} compares the characteristics of the cohorts."
+    style, clauses = voice.style, []
+    numbers = [one for one in result.summaries if isinstance(one, NumberSummary)]
+    if numbers and numbers[0].observed[0] and not voice.hides(numbers[0].observed[0]):
+        clauses.append(_typical(numbers[0], voice))
+    for one in (one for one in result.summaries if isinstance(one, CategorySummary)):
+        if len(one.levels) != 2 or voice.hides(*one.counts[:, 0]):
+            continue
+        share = one.cell(1, 0).text(style)
+        if sorted(map(str.lower, one.levels)) == ["female", "male"]:
+            clauses.append(f"{share} were {one.levels[1].lower()}")
+        elif one.yes_no and one.label in voice.exposure and voice.design != "case-control":
+            clauses.append(f"{in_sentence(one.label)} was recorded in {share}")
+    exposed = Count(result.sizes[-1], of=result.sizes[0])
+    is_by_exposure = (
+        result.by in voice.exposure and result.groups == ("No", "Yes") and len(result.sizes) == 3
+    )
+    if (
+        is_by_exposure
+        and not voice.hides(*result.sizes)
+        and sum(result.sizes) == 2 * result.sizes[0]
+    ):
+        clauses.append(f"{in_sentence(result.by)} was recorded in {exposed.text(style)}")
+    if not clauses:
+        return ""
+    *first, last = dict.fromkeys(clauses)
+    text = f"{', '.join(first)}, and {last}" if first else last
+    if result.by and (sample := result.record().samples[0]).lost and sample.patients is None:
+        known = f"the {style.count(sample.n)} patients for whom {in_sentence(result.by)} was known"
+        text = f"among {known}, {text}"
+    return voice.cited(f"Of the patients, {text}" if not text[0].isalpha() else capitalised(text))
+
+
+def _typical(summary: NumberSummary, voice: Voice) -> str:
+    quantity, _, unit = summary.label.partition(", ")
+    number = functools.partial(voice.style.number, decimals=summary.decimals)
+    if summary.by_mean:
+        kind, value, spread = "mean", summary.mean[0], f"SD {number(summary.sd[0])}"
+    else:
+        low, value, high = summary.five_numbers[1:4, 0]
+        kind, spread = "median", f"IQR {voice.style.limits(number(low), number(high))}"
+    return f"the {kind} {in_sentence(quantity)} was {f'{number(value)} {unit}'.strip()} ({spread})"
+
+
+@findings.register
+def _survival(result: SurvivalCurves, voice: Voice) -> str:
+    """Survival at a round time, up to which a tenth of every group is still followed."""
+    groups, style = result.groups, voice.style
+    medians = result.medians().tidy()
+    if len(medians) > 3 or voice.hides(*medians["events"], *(medians["n"] - medians["events"])):
+        return ""
+    ends = [
+        c.time[c.at_risk_at(c.time) >= 0.1 * c.at_risk_at(c.time).max()].max()
+        for c in result.curves
+    ]
+    if (end := min(ends)) <= 0:
+        return ""
+    power = 10 ** math.floor(math.log10(end))
+    time = max(step * power for step in (1, 2, 3, 5) if step * power <= end)
+    found, clock = result.tidy([time]), groups.data.outcome.time_label
+    if voice.withholds(result.table([time])):
+        return ""
+    parts = []
+    for k, row in enumerate(found.itertuples()):
+        estimate = Estimate(row.survival, row.conf_low, row.conf_high, percent=True)
+        parts.append(voice.estimate(estimate, result.specification.confidence))
+        if len(found) > 1:
+            variable, *others = groups.data.design.variables
+            parts[k] += (
+                f" for {band_in_words(groups.labels[k])}"
+                if others or not variable.yes_no
+                else f" {'with' if k else 'without'} {in_sentence(variable.label)}"
+            )
+    when = duration(style.tick(time), clock)
+    when = when if when != style.tick(time) else f"time {when}"
+    return voice.cited(f"The Kaplan-Meier estimate of survival at {when} was {listing(parts)}")

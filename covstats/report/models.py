@@ -1,0 +1,103 @@
+"""The models in a report: which results are of the same one, and what each is called."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+from covstats.core.model_frame import Predictors
+from covstats.facts import OutcomeDefinition, Weighting
+from covstats.prose import capitalised, in_sentence
+from covstats.result import COHORT_TOPICS, Fact, MethodTopic, Record
+
+# What makes a model. Its checks, effects and evaluations add facts on other topics.
+_CORE: set[MethodTopic] = {"exposure", "outcome", "predictors", "model"}
+_STEPS: set[MethodTopic] = {"predictor_forms", "selection", "imbalance", "tuning", "updating"}
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth")
+
+
+@dataclass(eq=False)
+class Described:
+    """One model, with all that the report's results say of it."""
+
+    name: str  # the author's, if it has one
+    analysis: str  # such as "Cox regression of death"
+    identity: Hashable
+    core: Hashable
+    facts: list[Fact] = field(default_factory=list)
+    rank: int = 0  # from 1, among models that would be called alike
+
+    @property
+    def predictors(self) -> Predictors | None:
+        return next((fact for fact in self.facts if isinstance(fact, Predictors)), None)
+
+    @property
+    def called(self) -> str:
+        """Within a sentence: the “Full” model, or the second Cox regression of death."""
+        words = f"“{self.name}” model" if self.name else in_sentence(self.analysis)
+        if self.rank > len(_ORDINALS):
+            return f"the {words} (number {self.rank})"
+        return f"the {_ORDINALS[self.rank - 1]} {words}" if self.rank else f"the {words}"
+
+    @property
+    def heading(self) -> str:
+        if self.name and not self.rank:
+            return self.name
+        return capitalised(self.called.removeprefix("the "))
+
+
+class Models:
+    """From the `records` in their order, and the same in the order in which models rank."""
+
+    def __init__(self, records: Sequence[Record], ranked: Sequence[Record]) -> None:
+        self.all: list[Described] = []
+        self.general: list[Fact] = []  # of the cohort, and of results that have no model
+        self._of = {id(record): self._read(record) for record in records}
+        self.all = list(dict.fromkeys(model for record in ranked for model in self.of(record)))
+        facts = (fact for model in self.all for fact in model.facts)
+        outcomes = {fact.label for fact in facts if isinstance(fact, OutcomeDefinition)}
+        alike: dict[str, list[Described]] = {}
+        for model in self.all:
+            if len(outcomes) == 1:
+                model.analysis = model.analysis.removesuffix(f" of {in_sentence(*outcomes)}")
+            alike.setdefault(model.called, []).append(model)
+        for group in (group for group in alike.values() if group[1:]):
+            for rank, model in enumerate(group, 1):
+                model.rank = rank
+
+    def of(self, record: Record) -> list[Described]:
+        return self._of[id(record)]
+
+    def _read(self, record: Record) -> list[Described]:
+        names = [*dict.fromkeys(fact.model for fact in record.facts if fact.model)]
+        if not names and any("predictors" in fact.topics for fact in record.facts):
+            names = [""]
+        models = {name: self._find(name, record) for name in names}
+        for fact in record.facts:
+            if not models or fact.topics <= COHORT_TOPICS:
+                self.general.append(fact)
+                continue
+            for model in [models[fact.model]] if fact.model else models.values():
+                model.facts.append(replace(fact, model=""))
+        return list(models.values())
+
+    def _find(self, name: str, record: Record) -> Described:
+        own = [replace(fact, model="") for fact in record.facts if fact.model == name]
+        said = [sentence for fact in own for sentence in fact.sentences()]
+        weighting = [fact for fact in own if isinstance(fact, Weighting) and fact.topics]
+        core = frozenset([*weighting, *(sentence for sentence in said if sentence[0] in _CORE)])
+        sample = record.samples[0] if record.samples else None
+        steps = frozenset(sentence for sentence in said if sentence[0] in _STEPS)
+        # Later sentences on missing data are about the patients in whom it was evaluated.
+        missing = next((text for topic, text in said if topic == "missing_data"), "")
+        identity = core, steps, missing, sample and (sample.loaded, sample.exclusions)
+        for model in self.all:
+            if name and model.name:  # a specification, and its fit with a threshold, are one
+                is_same = (name, core) == (model.name, model.core)
+            else:
+                is_same = identity == model.identity
+            if is_same:
+                model.name = model.name or name
+                return model
+        self.all.append(Described(name, sample.analysis if sample else "model", identity, core))
+        return self.all[-1]

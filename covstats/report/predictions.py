@@ -1,0 +1,112 @@
+"""The performance of prediction models, in sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from covstats.evaluation import captions
+from covstats.evaluation.metrics import METRICS
+from covstats.evaluation.performance import Performance
+from covstats.evaluation.predictions import Predictions
+from covstats.evaluation.scored_cohort import UNNAMED, Part
+from covstats.evaluation.validation import Validation
+from covstats.procedures.comparison import Contest
+from covstats.prose import capitalised, in_sentence, listing, the_set
+from covstats.render import Cell, Estimate
+from covstats.report.voice import Voice
+
+_TOLD = {
+    "auc": "an AUC",
+    "c_index": "a concordance index",
+    "r_squared": "an R²",
+    "calibration_intercept": "calibration in the large",
+    "calibration_slope": "a calibration slope",
+    "sensitivity": "a sensitivity",
+    "specificity": "a specificity",
+}
+_MOST_MODELS = 3
+
+
+def performance(result: Performance, voice: Voice) -> str:
+    shown = result.reported
+    by_cohort: dict[str, list[Part]] = {}
+    for part in shown.parts:
+        if not part.variable:
+            by_cohort.setdefault(part.scored.cohort.name, []).append(part)
+    names = captions.shown(shown.metrics, [part.predictions for part in shown.parts])
+    sentences = []
+    for cohort, parts in by_cohort.items():
+        p = parts[0].predictions
+        cells = {
+            _called(part, voice): _cells(part.predictions, shown.findings(part, names), voice)
+            for part in parts
+        }
+        if not (told := list(_of_models(cells, voice))):
+            continue
+        size = f"{voice.style.count(p.count())} patients"
+        size += "" if p.events is None else f", {voice.style.count(p.events)} events"
+        place = f"In {the_set(cohort) if cohort else 'the evaluation'} ({size})"
+        horizon = "" if p.horizon is None else f", for {captions.target(p)}"
+        sentences += [f"{place}{horizon}, {told[0]}", *map(capitalised, told[1:])]
+        if mark := listing(dict.fromkeys(part.scored.mark for part in parts if part.scored.mark)):
+            sentences.append(f"This performance is {mark}, and so is likely to be optimistic")
+    if not sentences:
+        return ""
+    return " ".join([voice.cited(sentences[0]), *(f"{text}." for text in sentences[1:])])
+
+
+def validation(result: Validation, voice: Voice) -> str:
+    found = {name: result.findings[name] for name in result.reported}
+    cells = {voice.model: _cells(result.judged, found, voice)}
+    told = next(_of_models(cells, voice), "")
+    return told and voice.cited(f"{_scheme(result)}, {told}")
+
+
+def contest(result: Contest, voice: Voice) -> str:
+    first = next(iter(result.validations.values()))
+    metric = first.metrics[0]
+    cells = {
+        f"the “{name}” model": _cells(own.judged, {metric: own.findings[metric]}, voice)
+        for name, own in result.validations.items()
+    }
+    told = listing(_of_models(cells, voice))
+    return told and voice.cited(f"{_scheme(first)}, {told}")
+
+
+def _scheme(result: Validation) -> str:
+    p = result.final.predictions
+    horizon = "" if p.horizon is None else f", for {captions.target(p)}"
+    return f"On validation by {result.scheme.partition(' (')[0]}{horizon}"
+
+
+def _called(part: Part, voice: Voice) -> str:
+    if part.scored.model == UNNAMED:
+        return voice.model
+    return f"the “{part.scored.model}” model" if voice.models else in_sentence(part.scored.model)
+
+
+def _cells(
+    p: Predictions, found: Mapping[str, tuple[float, ...]], voice: Voice
+) -> dict[str, Estimate]:
+    sizes = [p.count()] if p.events is None else [p.events, p.count() - p.events]
+    cells: dict[str, Cell] = {n: METRICS[n].cell(p, *found[n]) for n in _TOLD if n in found}
+    return {
+        name: cell
+        for name, cell in cells.items()
+        if isinstance(cell, Estimate) and not voice.hides(cell.fewest, *sizes)
+    }
+
+
+def _of_models(cells: Mapping[str, Mapping[str, Estimate]], voice: Voice) -> Iterator[str]:
+    """A clause for each model, or one for the range over many."""
+    if not all(cells.values()):
+        return
+    if len(cells) <= _MOST_MODELS:
+        for model, own in cells.items():
+            parts = (f"{_TOLD[name]} of {voice.estimate(cell)}" for name, cell in own.items())
+            yield f"{model} had {listing(parts)}"
+        return
+    name = next(iter(next(iter(cells.values()))))
+    ranked = sorted((m for m in cells if name in cells[m]), key=lambda m: cells[m][name].value)
+    low, high = (f"{voice.estimate(cells[m][name])} for {m}" for m in (ranked[0], ranked[-1]))
+    yield f"the {_TOLD[name].removeprefix('a ').removeprefix('an ')} ranged from {low} to {high}"

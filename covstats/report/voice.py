@@ -1,0 +1,73 @@
+"""What a sentence of the results needs to know of the report around it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from covstats.prose import percent
+from covstats.render import Estimate, Style, Table
+from covstats.render.withholding import WITHHELD
+from covstats.report.methods import Design
+from covstats.report.models import Described, Models
+
+
+@dataclass(frozen=True)
+class Voice:
+    style: Style
+    design: Design
+    everyone: tuple[Described, ...]  # the report's models, the main one first
+    exposure: tuple[str, ...]  # the labels of the main model's
+    where: str = ""  # the label of the table or figure to cite
+    models: tuple[Described, ...] = ()  # those of this result
+    told: set[object] = field(default_factory=set)  # shared by a report, so that it says each once
+
+    @classmethod
+    def of(cls, style: Style, design: Design, models: Models) -> Voice:
+        main = models.all[0].predictors if models.all else None
+        return cls(style, design, tuple(models.all), main.exposure_labels if main else ())
+
+    @property
+    def is_main(self) -> bool:
+        """Whether the result is of the one model that needs no name."""
+        if self.design == "prediction" and self.everyone[1:]:
+            return False
+        return self.models == self.everyone[:1]
+
+    @property
+    def model(self) -> str:
+        return "the model" if self.is_main or not self.models else self.models[0].called
+
+    def is_new(self, fact: object) -> bool:
+        known = fact in self.told
+        self.told.add(fact)
+        return not known
+
+    def hides(self, *counts: float) -> bool:
+        """Whether words that rest on these counts of patients would give a small one away."""
+        return any(map(self.style.hides, counts))
+
+    def withholds(self, table: Table) -> bool:
+        """Whether the table, as it is published, has a hidden count or a withheld statistic."""
+        if not self.style.suppress_below:
+            return False
+        cells = (cell for row in table.styled(self.style).texts() for cell in row[1:])
+        return any(WITHHELD in cell or self.style.count(0) in cell for cell in cells)
+
+    def limits(self, estimate: Estimate, confidence: float = 0.95) -> tuple[str, str]:
+        """The value, and its interval as in "95% CI 1.10 to 1.40"."""
+        value, low, high = estimate.parts(self.style)
+        if low == high == (estimate.missing or self.style.missing):
+            return value, ""
+        comma = "," if "CI," in self.style.sentence else ""
+        return value, f"{percent(confidence)} CI{comma} {self.style.limits(low, high)}"
+
+    def estimate(self, estimate: Estimate, confidence: float = 0.95) -> str:
+        """Such as "1.24 (95% CI 1.10 to 1.40)"."""
+        value, limits = self.limits(estimate, confidence)
+        return f"{value} ({limits})" if limits else value
+
+    def cited(self, sentence: str) -> str:
+        """The sentence with its exhibit and its full stop."""
+        if sentence.endswith(")"):
+            return f"{sentence[:-1]}; {self.where})."
+        return f"{sentence} ({self.where})."
