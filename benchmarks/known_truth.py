@@ -255,6 +255,18 @@ def kaplan_meier(trial):
     yield "log-rank test of arm", rejects(rows(fit.logrank())[0]["p_value"])
 
 
+@study([*SAMPLED, "60 clusters"])
+def logrank_variants(trial):
+    fit = trial.fit(cs.kaplan_meier, f"{SURVIVAL} ~ stage")
+    late = {} if trial.design.options else {"late": (0, 1)}  # which robust tests refuse
+    for name, weighting in {"Gehan": "gehan", "Peto-Peto": "peto", **late}.items():
+        yield f"{name} weights", rejects(rows(fit.logrank(weighting))[0]["p_value"])
+    yield "trend", rejects(rows(fit.trend(fit.groups.names))[0]["p_value"])
+    pairs = fit.pairwise().tidy()
+    yield "one pair", rejects(pairs["p_value"][0])
+    yield f"any pair, after Holm's method{EXACT}", rejects(pairs["p_adjusted"].min())
+
+
 @study(SAMPLED)
 def competing_risks(trial):
     fit = trial.fit(cs.competing_risks, f"{CAUSES} ~ arm")
