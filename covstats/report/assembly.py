@@ -5,19 +5,20 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from covstats.cohort.flow import Flow
 from covstats.errors import OptionError
+from covstats.facts import OutcomeDefinition
 from covstats.prose import listing, uncapitalised
 from covstats.render import Style, Table
 from covstats.render.document_content import Block, Captioned, Heading, Paragraph
 from covstats.render.withholding import TOO_FEW
 from covstats.report.checklist import Checklist, Contents
 from covstats.report.findings import findings
-from covstats.report.guideline import MINIMAR, Guideline
+from covstats.report.guideline import MINIMAR, Guideline, Item
 from covstats.report.methods import Design, Methods, settings, software
 from covstats.report.models import Described, Models
 from covstats.report.participants import Participants
@@ -84,6 +85,10 @@ class Assembly:
         self._supplement: list[Block] = []
         self._labels: dict[str, str] = {}
         design = design or self._implied_design(guidelines)
+        # A statement is printed even if the design that was implied has no such item.
+        items = {item.item: item for guideline in guidelines for item in guideline.items}
+        guidelines = [guideline.for_design(design) for guideline in guidelines]
+        items |= {item.item: item for guideline in guidelines for item in guideline.items}
         self._voice = Voice.of(style, design, self._models)
 
         own = {"definitions": self._participants.definitions(), "settings": settings(self._models)}
@@ -91,7 +96,8 @@ class Assembly:
             if table:
                 self._labels[name] = self._place(Exhibit(table), self._supplement, True)
         self.sections = {
-            name: [*_stated(name, statements, guidelines), *self._section(name)] for name in MAIN
+            name: [*_stated(name, statements, items.values()), *self._section(name)]
+            for name in MAIN
         }
         methods = Methods(self._participants, self._models, design, style, self._labels)
         self.bibliography = Bibliography()
@@ -107,7 +113,9 @@ class Assembly:
         self.sections["References"] = [*self.bibliography.paragraphs()]
         self.sections[SUPPLEMENT] = self._supplement + self._provenance(records)
 
-        contents = Contents(methods, self._findings, statements)
+        facts = (fact for record in records for fact in record.facts)
+        timed = any(isinstance(fact, OutcomeDefinition) and fact.clock for fact in facts)
+        contents = Contents(methods, self._findings, statements, timed)
         self.checklists = [Checklist(guideline, contents) for guideline in guidelines]
         self.sections["Checklists"] = [
             block
@@ -292,9 +300,9 @@ def _described(title: str) -> str:
 
 
 def _stated(
-    section: str, statements: Mapping[str, str], guidelines: Sequence[Guideline]
+    section: str, statements: Mapping[str, str], items: Iterable[Item]
 ) -> Iterator[Paragraph]:
-    for item in (item for guideline in guidelines for item in guideline.items):
+    for item in items:
         if item.section == section and item.item in statements:
             yield from _paragraphs(statements[item.item], f"{item.topic}.")
 

@@ -28,6 +28,7 @@ class Contents:
     methods: Methods
     findings: Mapping[str, list[str]]  # the tables and figures that show each finding
     statements: Mapping[str, str]  # the author's, by item
+    timed: bool  # an outcome has follow-up
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,13 @@ class Checklist(Result):
         return pd.DataFrame(map(asdict, self._marks()))
 
     def table(self) -> Table:
-        if self.guideline is MINIMAR:
+        if self.guideline.file == MINIMAR.file:
             headers = ["Item", "Status", "Summary"]
             cells = [[m.topic, m.status.capitalize(), m.brief] for m in self._marks()]
         else:
             headers = ["Item", "Topic", "Status", "Where"]
             cells = [[m.item, m.topic, m.status.capitalize(), m.where] for m in self._marks()]
-        notes = [self.guideline.credit, _KEY]
+        notes = [self.guideline.credit.format(design=self.guideline.design), _KEY]
         return Table(self.guideline.title, [*map(Column, headers)], [*map(Row, cells)], notes)
 
     def record(self) -> Record:
@@ -75,7 +76,8 @@ def _mark(item: Item, contents: Contents) -> Mark:
     methods = contents.methods
     headings = methods.places()
     needs = [_places(need, headings) for need in item.methods.split()]
-    needs += [_places(need, contents.findings) for need in item.findings.split()]
+    findings = (need for need in item.findings.split() if contents.timed or "?" not in need)
+    needs += [_places(need.rstrip("?"), contents.findings) for need in findings]
     places = [place for need in needs for place in need]
     # To have done nothing about imbalance needs no reasons.
     plain_fact = (
@@ -86,7 +88,7 @@ def _mark(item: Item, contents: Contents) -> Mark:
     if statement:
         status, places = FILLED, [f"{item.section} (author's statement)", *places]
     elif item.who == "software" or plain_fact:
-        status, places = (FILLED, places) if all(needs) else (NOT_DONE, [])
+        status = FILLED if all(needs) else NEEDS_AUTHOR if places else NOT_DONE
     else:
         status = NEEDS_AUTHOR
     topics = item.methods.replace("|", " ").split() if places else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import resources
 
@@ -13,7 +13,10 @@ from covstats.errors import OptionError
 
 @dataclass(frozen=True)
 class Item:
-    """`methods` and `findings` list what the item needs; `a|b` is met by either."""
+    """`methods` and `findings` list what the item needs.
+
+    `a|b` is met by either, and `a?` is needed only where an outcome has follow-up.
+    """
 
     item: str
     topic: str
@@ -21,25 +24,48 @@ class Item:
     who: str  # "software", "author", or "both": software gives the facts, the author the reasons
     methods: str
     findings: str
+    design: str = ""  # the kind of study that it is for, unless it is for all
+
+    @property
+    def number(self) -> int:
+        return int(self.item.partition(".")[0].rstrip("abcdefg"))
 
 
 @dataclass(frozen=True)
 class Guideline:
     title: str
     file: str
-    credit: str
+    credit: str  # with {design} for the kind of study
+    design: str = "cohort"
+    extends: Guideline | None = None  # whose items it sets its own among
 
     @cached_property
     def items(self) -> list[Item]:
         text = (resources.files(__package__) / "guidelines" / self.file).read_text("utf-8")
-        return [Item(**row) for row in csv.DictReader(text.splitlines())]
+        rows = (Item(**row) for row in csv.DictReader(text.splitlines()))
+        own = [item for item in rows if item.design in ("", self.design)]
+        if self.extends is None:
+            return own
+        return sorted(self.extends.for_design(self.design).items + own, key=lambda x: x.number)
+
+    def for_design(self, design: str | None) -> Guideline:
+        """STROBE's form for a kind of study. A prediction study takes that for cohorts."""
+        return replace(self, design=design) if design in _OTHER_DESIGNS else self
 
 
+_OTHER_DESIGNS = ("case-control", "cross-sectional")
 STROBE = Guideline(
     "STROBE checklist",
     "strobe.csv",
-    "Items are numbered as in the STROBE statement for cohort studies "
+    "Items are numbered as in the STROBE statement for {design} studies "
     "(von Elm and others, PLoS Med 2007;4:e296).",
+)
+RECORD = Guideline(
+    "STROBE and RECORD checklist",
+    "record.csv",
+    f"{STROBE.credit} Those with a point are from its extension to routinely collected data, "
+    "RECORD (Benchimol and others, PLoS Med 2015;12:e1001885).",
+    extends=STROBE,
 )
 TRIPOD = Guideline(
     "TRIPOD+AI checklist",
@@ -59,10 +85,13 @@ def guidelines(name: str | None) -> list[Guideline]:
         return []
     if re.fullmatch(r"(?i)strobe", str(name)):
         return [STROBE]
+    if re.fullmatch(r"(?i)(strobe[-+_ ])?record", str(name)):
+        return [RECORD]
     if re.fullmatch(r"(?i)strobe[-+_ ]minimar", str(name)):
         return [STROBE, MINIMAR]
     if re.fullmatch(r"(?i)tripod([-+_ ]?ai)?", str(name)):
         return [TRIPOD, MINIMAR]
     raise OptionError(
-        f"guideline cannot be {name!r}. Use 'strobe', 'tripod+ai', 'strobe+minimar' or None."
+        f"guideline cannot be {name!r}. Use 'strobe', 'record', 'tripod+ai', 'strobe+minimar' "
+        "or None."
     )

@@ -19,7 +19,7 @@ from covstats.report.models import Described, Models
 from covstats.report.participants import Participants
 from covstats.result import Fact, Method, MethodTopic, Sentence
 
-Design = Literal["cohort", "case-control", "prediction"]
+Design = Literal["cohort", "case-control", "cross-sectional", "prediction"]
 Outline = Mapping[str, Sequence[Sequence[MethodTopic]]]
 
 # Each subsection's paragraphs, and the topics that each paragraph tells, in order.

@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 class Report:
     """Results in a document, with its methods, flow diagram and checklist written for you.
 
-    `guideline` is "strobe", "tripod+ai", "strobe+minimar" or None. `style` is a `Style`, "lancet",
-    "jama" or "nejm". `notice` is printed on every page. `suppress_below=5` hides counts under 5.
-    `design` sets the voice of the text: "cohort", "case-control" or "prediction". By default it
-    follows from the guideline and the main model.
+    `guideline` is "strobe", "record", "tripod+ai", "strobe+minimar" or None. `style` is a `Style`,
+    "lancet", "jama" or "nejm". `notice` is printed on every page. `suppress_below=5` hides counts
+    under 5. `design` sets the voice of the text and the form of STROBE: "cohort", "case-control",
+    "cross-sectional" or "prediction". By default it follows from the guideline and the main model.
     """
 
     title: str
@@ -83,7 +83,8 @@ class Report:
 
     def state(self, statements: Mapping[Any, str]) -> Report:
         """Answer checklist items in your own words: `.state({"22": "There was no funding."})`."""
-        items = [item.item for guide in guidelines(self.guideline) for item in guide.items]
+        guides = (guide.for_design(self.design) for guide in guidelines(self.guideline))
+        items = [item.item for guide in guides for item in guide.items]
         if not items:
             raise OptionError("Statements answer a checklist. Give the report guideline='strobe'.")
         if not isinstance(statements, Mapping):

@@ -9,7 +9,7 @@ import pytest
 import covstats as cs
 from covstats.cohort.flow import Flow
 from covstats.render import Column, Count, Row, Table
-from covstats.report.guideline import MINIMAR, STROBE, TRIPOD
+from covstats.report.guideline import MINIMAR, RECORD, STROBE, TRIPOD
 from covstats.result import Finding, MethodTopic
 
 AWKWARD = '<b>&"A" 50% $x$ _y_ </style>'
@@ -56,7 +56,7 @@ def test_the_checklist_changes_with_the_analysis(cohort, report):
     assert before.status[["3", "13c", "16a", "16c"]].tolist() == [
         "needs the author",
         "filled",
-        "filled",
+        "needs the author",
         "not done",
     ]
     assert before["where"]["13c"] == "Figure 1"
@@ -79,7 +79,7 @@ def test_a_transformation_leaves_the_definitions_alone(cohort):
 
 
 def test_a_bare_table_claims_nothing(odds):
-    assert marks(cs.Report("Title", "strobe").add(odds.table())).status["16a"] == "not done"
+    assert marks(cs.Report("Title", "strobe").add(odds.table())).status["15"] == "not done"
 
 
 def test_statements_and_text_go_to_their_sections(report):
@@ -96,7 +96,7 @@ def test_guidelines_have_the_official_numbering_and_known_evidence():
         numbers = {int(item.item.rstrip("abcdefg")) for item in guideline.items}
         assert numbers == set(range(1, count + 1))
     assert len(TRIPOD.items) == 52
-    for item in (*STROBE.items, *TRIPOD.items, *MINIMAR.items):
+    for item in (*RECORD.items, *TRIPOD.items, *MINIMAR.items):
         assert set(re.findall(r"\w+", item.methods)) <= set(typing.get_args(MethodTopic))
         assert set(re.findall(r"\w+", item.findings)) <= set(typing.get_args(Finding))
         assert item.who == "author" or item.methods or item.findings
