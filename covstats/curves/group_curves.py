@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from covstats.render.view import View
 
 Band = Literal["log", "log-log", "plain"]
-Beneath = str | Sequence[str] | None
+Beneath = str | Sequence[str]
 
 _HEADINGS = {
     "at_risk": "Number at risk",
@@ -211,9 +211,7 @@ class GroupCurves(Result):
 
 
 def _count_names(beneath: Beneath) -> list[str]:
-    names: list[Any] = (
-        [*beneath] if isinstance(beneath, list | tuple) else [beneath] if beneath else []
-    )
+    names: list[Any] = [*beneath] if isinstance(beneath, list | tuple) else [beneath]
     for name in names:
         check_choice("beneath", name, _HEADINGS)
     return names

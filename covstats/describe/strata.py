@@ -34,9 +34,9 @@ def read_strata(formula: str, cohort: Cohort, by: By) -> Strata:
     names: list[Any] = [*by] if isinstance(by, list | tuple) else [by]
     if len(names) == 1:
         return Strata(_grouping(formula, cohort, names[0]))
-    if len(names) != 2 or names[0] == names[1] or not all(isinstance(x, str) for x in names):
+    if len(names) != 2 or not all(isinstance(x, str) for x in names):
         raise OptionError(
-            f"by takes one variable, or a list of two different ones, not {by!r}. For a group of "
+            f"by takes one variable, or a list of two, not {by!r}. For a group of "
             'each combination of more, write by="interaction(a, b, c)".'
         )
     return (_counted if cohort.partitioned else _in_memory)(formula, cohort, *names)
@@ -48,7 +48,9 @@ def _grouping(formula: str, cohort: Cohort, by: str | None) -> Grouping:
     return read_grouping(formula, cohort, by)
 
 
-def _check_size(outer: Grouping, inner: Grouping) -> None:
+def _check_pair(outer: Grouping, inner: Grouping) -> None:
+    if outer.name == inner.name:
+        raise OptionError(f"by needs two different variables, but names {outer.name} twice.")
     check_groups(f"{outer.name} with {inner.name}", outer.levels * len(inner.levels))
 
 
@@ -56,7 +58,7 @@ def _in_memory(formula: str, cohort: Cohort, *by: str) -> Strata:
     both = [observe(node_of(name, cohort), cohort, categorical=True) for name in by]
     gaps = {variable.label: variable.values.missing for variable in both}
     outer, inner = (read_grouping(formula, cohort, name, gaps) for name in by)
-    _check_size(outer, inner)
+    _check_pair(outer, inner)
     rows, strata, codes = np.arange(len(cohort))[inner.rows], _by_row(outer), _by_row(inner)
     each = {
         level: _among(inner, cohort, rows[strata == k], codes[strata == k])
@@ -90,7 +92,7 @@ def _among(whole: Grouping, cohort: Cohort, rows: Array, codes: Array) -> Groupi
 
 def _counted(formula: str, cohort: Cohort, *by: str) -> Strata:
     outer, inner = (CountedGroups.of(group_node(formula, cohort, name), cohort) for name in by)
-    _check_size(outer, inner)
+    _check_pair(outer, inner)
     stratum_of, group_of, columns = outer.read, inner.read, outer.columns + inner.columns
     shape = len(outer.levels), len(inner.levels)
 

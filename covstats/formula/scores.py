@@ -1,6 +1,6 @@
 """Numbers for the levels of a factor, as tests for trend need them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ def level_scores(variable: Variable, source: Source, scores: Scores | None) -> A
             f"The levels of {variable.name} have no stated order. Give it from lowest to highest, "
             f"as in scores=[{examples(variable.levels)}]."
         )
+    if isinstance(order, str) or not isinstance(order, Collection):
+        raise OptionError(f"scores takes a list of the levels, or a dictionary, not {order!r}.")
     given = order if isinstance(order, Mapping) else {k: i for i, k in enumerate(order, 1)}
     by_level = {level_name(level): score for level, score in given.items()}
     numbers = pd.to_numeric([by_level.get(level) for level in variable.levels], errors="coerce")

@@ -154,7 +154,7 @@ def test_partitions_give_the_same_table(frame):
         ({"test": {"stage": "t"}}, OptionError, "test of stage cannot be"),
         ({"test": {"agee": "t"}}, OptionError, "Did you mean 'age'"),
         ({"test": "fisher", "weights": "iw"}, OptionError, "unweighted"),
-        ({"by": ["y", "y"]}, OptionError, "two different"),
+        ({"by": ["y", "Y"]}, OptionError, "two different"),
         ({"by": ["y", "trt", "e"]}, OptionError, "interaction"),
         ({"by": ["site", "t"]}, DataError, "limit is 60"),
     ],

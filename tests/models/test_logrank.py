@@ -137,6 +137,7 @@ def test_the_methods_name_the_test_that_was_made(frame):
         ("stage", lambda c: c.trend(), DataError, "no stated order"),
         ("stage", lambda c: c.trend(["A", "B"]), OptionError, "a number for each"),
         ("stage", lambda c: c.trend(dict.fromkeys("ABC", 1)), OptionError, "differ"),
+        ("stage", lambda c: c.trend(3), OptionError, "list of the levels"),
         ("stage + trt", lambda c: c.trend(), OptionError, "one variable"),
         ("stage + site", lambda c: c.pairwise(), FitError, "up to 20"),
         ("1", lambda c: c.pairwise(), FitError, "two groups"),
