@@ -11,6 +11,7 @@ from covstats.core.regression_model import RegressionModel
 from covstats.curves.survival import SurvivalCurves
 from covstats.describe.characteristics import TableOne
 from covstats.describe.summaries import CategorySummary, NumberSummary
+from covstats.effects.checks.review import Checks
 from covstats.effects.side_by_side import SideBySide
 from covstats.evaluation.performance import Performance
 from covstats.evaluation.validation import Validation
@@ -43,6 +44,14 @@ def _summary(result: Summary, voice: Voice) -> str:
     if voice.models and not voice.is_main:
         return voice.cited(f"In {voice.model}, {text}")
     return voice.cited(capitalised(text))
+
+
+@findings.register
+def _checks(result: Checks, voice: Voice) -> str:
+    """The methods say that the model was checked, so the results must say what came of it."""
+    failed = dict.fromkeys(result.tidy().query("verdict == 'fail'")["check"])
+    checks = f"the check{'s' if len(failed) > 1 else ''} of {listing(failed)}"
+    return voice.cited(f"{capitalised(voice.model)} failed {checks if failed else 'no check'}")
 
 
 @findings.register

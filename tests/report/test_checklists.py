@@ -73,10 +73,13 @@ def test_minimars_features_have_their_transformations(traps):
     assert "spline" in report.minimar().tidy().set_index("item").summary["features"]
 
 
-def test_checks_go_to_the_supplement(odds):
+@pytest.mark.filterwarnings("ignore:Not estimable")
+def test_checks_go_to_the_supplement(odds, traps):
     report = cs.Report("Title", "strobe").add(odds, odds.checks())
     assert "Checks of the model" in report.to_quarto("Supplement")
     assert "Sparse cells" not in str(report.results())
+    sparse = cs.Report("Title").add(cs.logistic("y ~ rare").fit(traps).checks())
+    assert "failed the check of sparse cells (Table S1)." in " ".join(str(sparse.results()).split())
     assert "We checked the model for events per parameter" in " ".join(
         str(report.methods()).split()
     )
