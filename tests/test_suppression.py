@@ -30,6 +30,8 @@ from covstats.families.glm import Linear
 from covstats.render import Count, Events, Table
 from covstats.render.document import _FORMATS
 from covstats.render.figure import Figure
+from covstats.report.findings import findings
+from covstats.report.voice import Voice
 from covstats.result import Result
 
 pytestmark = pytest.mark.filterwarnings("ignore::covstats.CovstatsWarning")
@@ -262,6 +264,8 @@ def statistics(cells):
 
 @pytest.mark.parametrize("name", CASES)
 def test_nothing_shows_the_patient_who_is_alone(name):
+    said = findings(get(name), Voice(HIDING, "cohort", (), ()))
+    assert not THEIRS.search(said)
     for content in contents(name):
         shown = content.styled(HIDING)
         assert not THEIRS.search(words(shown))
@@ -282,7 +286,9 @@ def test_nothing_shows_the_patient_who_is_alone(name):
 def test_every_number_says_how_many_patients_it_rests_on(name):
     """With everyone hidden, whatever is left has not said so."""
     sentences = [HIDING_ALL.prose(method.text) for method in get(name).record().methods]
-    assert not COUNTS.search(" ".join(sentences))
+    said = findings(get(name), Voice(HIDING_ALL, "cohort", (), ()))
+    assert not re.search(r"\d\.\d|\d%", said)
+    assert not COUNTS.search(" ".join([*sentences, said]))
     for content in contents(name):
         shown = content.styled(HIDING_ALL)
         assert not COUNTS.search(words(shown))

@@ -19,6 +19,7 @@ from covstats.formula import DesignTerm, Name, Variable
 from covstats.prose import in_sentence, percent
 from covstats.render import REFERENCE, Column, PValue, Row, Table
 from covstats.render.style import Style
+from covstats.render.withholding import resting
 from covstats.result import Method, Summary
 
 if TYPE_CHECKING:
@@ -63,8 +64,9 @@ def dose_response(
 
     found, tests = effects(points), _tests(model, column, variables)
     fewest = model.support.of_columns(scenarios.made_from(model, column), model.design)
+    whose = fewest if at is None else np.inf  # the usual values are the patients' centiles
     rows = [
-        Row([f"{value:,.15g}", *([REFERENCE] if value == base else cells)])
+        Row([resting(f"{value:,.15g}", whose), *([REFERENCE] if value == base else cells)])
         for value, cells in zip(points, measure.cells(found, fewest), strict=True)
     ]
     p_values = {name: test.p_value for name, test in zip(_TESTS.values(), tests, strict=False)}
