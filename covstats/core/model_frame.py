@@ -28,7 +28,7 @@ from covstats.formula.bases import is_curve
 from covstats.formula.model_data import OutcomeReader
 from covstats.partitions import refuse
 from covstats.prose import band_in_words, capitalised, in_sentence, listing, uncapitalised
-from covstats.result import Exclusion, Fact, Sample, Sentence
+from covstats.result import Exclusion, Fact, Method, Sample, Sentence
 
 ModelFrame = ModelData | PartitionedData
 
@@ -177,6 +177,12 @@ class Predictors(Fact):
             adjusted = self.adjustments and f"adjusted for {listing(self.adjustments)}"
             yield "predictors", f"The model {adjusted or 'had no adjustments'}."
         yield from (("predictor_forms", text) for text in self.forms(self.variables))
+
+    @classmethod
+    def categories(cls, variables: Sequence[Variable]) -> list[Method]:
+        """For a model of any kind, the variables that entered it in categories or as curves."""
+        shaped = [variable for variable in variables if variable.levels[2:] or variable.quartiles]
+        return [Method("predictor_forms", text) for text in cls.forms(shaped)]
 
     @staticmethod
     def forms(variables: Sequence[Variable]) -> Iterator[str]:

@@ -222,7 +222,7 @@ class RegressionModel(Model):
         if self.design.terms:
             exhibits.append(Exhibit(forest(table, [self.family.measure]), shows, repeats=True))
         if (focus := self.focus()) and focus.others:  # whose ratios are not findings
-            full = replace(self.table(only="."), title=f"The full model for {self.outcome}")
+            full = replace(self.table(only="."), title=f"The full {self.title} of {self.outcome}")
             exhibits.append(Exhibit(full, supplementary=True))
         return exhibits
 

@@ -12,7 +12,15 @@ from covstats.evaluation.metrics import METRICS
 from covstats.evaluation.performance_content import PerformanceContent
 from covstats.evaluation.predictions import NEAREST_CERTAINTY, Predictions
 from covstats.evaluation.scored_cohort import UNNAMED, Part, ScoredCohort
-from covstats.prose import counted, duration, in_sentence, in_set, listing, phrase, unit_of_time
+from covstats.prose import (
+    counted,
+    duration,
+    in_sentence,
+    listing,
+    phrase,
+    the_set,
+    unit_of_time,
+)
 from covstats.result import Method, Record
 
 _ABBREVIATIONS = {
@@ -190,15 +198,17 @@ def record(performance: PerformanceContent) -> Record:
     texts = [*measures(p, names), _intervals(performance, names), *outcome_notes(p, names)]
     methods = [Method("performance", text) for text in (horizon(p), *texts) if text]
     for scored in scored_cohorts:
-        where = in_set(scored.cohort.name)
         if text := optimism(scored):
             methods.append(Method("performance", text))
-        elif scored.fitted_to:
-            text = f"Performance{where} was measured in patients who played no part in the fit."
-            methods.append(Method("validation", text))
         methods += [Method("performance", note) for note in scored.notes]
         if text := scored.loss():
             methods.append(Method("missing_data", text))
+    unseen = [s.cohort.name for s in scored_cohorts if s.fitted_to and not optimism(s)]
+    if unseen:
+        where = listing(the_set(name) for name in dict.fromkeys(unseen) if name)
+        patients = f"{where}, whose patients" if where else "patients who"
+        text = f"Performance was measured in {patients} played no part in the fit."
+        methods.append(Method("validation", text))
     if at_threshold(names) and not all(scored.own_threshold for scored in scored_cohorts):
         methods += [Method("threshold", text) for text in threshold_notes(performance)]
     if labels := dict.fromkeys(in_sentence(part.label) for part in performance.parts if part.label):

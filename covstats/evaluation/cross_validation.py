@@ -67,12 +67,14 @@ class CrossValidation(Validation):
     @property
     def method(self) -> str:
         pooling = "Measures pooled the out-of-fold predictions."
-        if any(METRICS[name].form == "area" for name in self.metrics):
+        if all(METRICS[name].form == "area" for name in self.metrics):
+            pooling = "Estimates of discrimination were averaged over the folds."
+        elif any(METRICS[name].form == "area" for name in self.metrics):
             pooling = (
                 "Concordance (AUC or C) was averaged over the folds, and other measures pooled the "
                 "out-of-fold predictions."
             )
-        return f"{pooling} Intervals took the folds' models as given."
+        return f"{pooling} Their intervals treat the model of each fold as fixed."
 
     @property
     def cautions(self) -> list[str]:

@@ -16,7 +16,7 @@ from covstats.errors import DataError, OptionError
 from covstats.evaluation.overlap import rows_of_seen_patients, seen_rows
 from covstats.evaluation.predictions import Predictions
 from covstats.formula import Name, Node, parse_formula, read_variable
-from covstats.prose import counted, in_sentence, listing, phrase
+from covstats.prose import counted, in_sentence, in_set, listing, phrase
 from covstats.result import Exclusion, Sample
 
 MAX_SUBGROUPS = 200
@@ -105,7 +105,7 @@ class ScoredCohort:
             for step, kind in zip(self.lost, kinds, strict=True)
             if step.rows
         ]
-        where = f" in {self.cohort.name}" if self.cohort.name else ""
+        where = in_set(self.cohort.name)
         return phrase("The evaluation{} left out {}.", where, listing(parts)) if parts else ""
 
     def parts(self, by: str | Sequence[str] | None = None) -> Iterator[Part]:

@@ -23,11 +23,14 @@ from covstats.formula import (
     Node,
     Outcome,
     PartitionedData,
+    Variable,
     evaluate,
+    is_call,
     learn,
     read_outcome,
 )
 from covstats.formula.values import YES_NO
+from covstats.prose import in_sentence
 
 
 class Generalised(Family):
@@ -93,7 +96,7 @@ class Poisson(Generalised):
         return replace(maximum, loglik=maximum.loglik + data.parts.total(_saturated))
 
     def describe(self, data: ModelFrame) -> str:
-        offsets = " + ".join(variable.label for variable in data.design.offsets)
+        offsets = " plus ".join(map(_offset_in_words, data.design.offsets))
         with_offset = f", with {offsets} as the offset" if offsets else ""
         return f"Rate ratios were estimated by Poisson regression{with_offset}."
 
@@ -141,6 +144,12 @@ def _patients(data: ModelFrame) -> float:
 
 def _rows_left(data: ModelFrame, maximum: Maximum) -> float:
     return _patients(data) - int((~maximum.aliased).sum())
+
+
+def _offset_in_words(offset: Variable) -> str:
+    if is_call(offset.expression, "log") and offset.label.startswith("log("):
+        return f"the logarithm of {in_sentence(offset.label[4:-1])}"
+    return in_sentence(offset.label)
 
 
 def _saturated(data: ModelData) -> float:

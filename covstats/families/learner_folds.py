@@ -51,10 +51,10 @@ def tune(
     """Run the plan's search. The parameters that were `given` stay as they are."""
     search = plan.search
     assert search is not None
-    cohort, scope = with_fixed_levels(cohort, formula), "the training rows"
+    cohort, scope = with_fixed_levels(cohort, formula), "the training data"
     if len(cohort) > search.rows:
         cohort = _sample(formula, cohort, search)
-        scope = f"a random sample of the training rows (n = {len(cohort):,})"
+        scope = f"a random sample of the training data (n = {len(cohort):,})"
         if not learner.is_survival:
             scope += ", in which the rarer outcome had up to half the places"
     resamples = stratified_folds(

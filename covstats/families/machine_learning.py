@@ -12,7 +12,7 @@ import pandas as pd
 
 from covstats.cohort import Cohort
 from covstats.core.model import Analysis, Model
-from covstats.core.model_frame import facts_of, sample_of
+from covstats.core.model_frame import Predictors, facts_of, sample_of
 from covstats.core.predictor import LOGIT, LinearPredictor, MeanResponse, Response
 from covstats.engine.blocks import Array
 from covstats.errors import warn
@@ -155,6 +155,7 @@ class Learning(Analysis):
         return (
             *facts_of("risk model", data),
             Method("predictors", f"The predictors entered were {terms}."),
+            *Predictors.categories(data.design.variables),
             Method("model", text, detail=given and f"Set to: {given}."),
             *([self.searched, _HELD] if self.searched else []),
         )

@@ -76,7 +76,7 @@ def held_out(
         raise FitError("The complete rows of the inner folds do not have both outcomes.")
     done = sum(not np.isnan(score[fold.test]).all() for fold in resamples)
     used = f"{done} of {folds} folds" if done < folds else f"{folds} folds"
-    source, weights = f"out-of-fold predictions for the training rows ({used})", cohort.weights()
+    source, weights = f"out-of-fold predictions for the training data ({used})", cohort.weights()
     mass = None if weights is None else np.nan_to_num(weights[rows])
     return HeldOut(score[rows], event[rows], mass, source)
 

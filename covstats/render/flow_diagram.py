@@ -17,6 +17,7 @@ from covstats.render.style import Style
 
 _SIZE = 8.5  # points; all other lengths are inches
 _LINE, _PADDING, _GAP, _INDENT = 0.145, 0.08, 0.17, 0.3
+_MOST_COLUMNS = 3
 
 
 @restylable
@@ -27,28 +28,53 @@ def flow_diagram(
     notes: Sequence[str] = (),
     style: Style | None = None,
 ) -> Figure:
-    """Draw each source down the page. Where the flow divides, each branch is set in from it."""
+    """Draw the flow down the page. Up to three cohorts stand side by side; more are set in turn."""
     figure = new_figure(caption, notes=notes)
-    page = _Page(blank_page(figure), Style.of(style))
+    page = _Page(blank_page(figure), Style.of(style), 1 < _ends(sources) <= _MOST_COLUMNS)
     y = 0.05
-    for source in sources:
-        y = page.stage(source, 0.05, y) + 2 * _GAP
+    if page.in_columns:
+        y = page.columns(sources, 0.05, y) + 2 * _GAP
+    else:
+        for source in sources:
+            y = page.stage(source, 0.05, y) + 2 * _GAP
     width, height = page.right + 0.05, y - 2 * _GAP + 0.05
     figure.set_size_inches(width, height)
     page.axes.set(xlim=(0, width), ylim=(height, 0))
     return figure
 
 
+def _ends(stages: Sequence[FlowBox]) -> int:
+    return sum(_ends(stage.then) or 1 for stage in stages)
+
+
 @dataclass
 class _Page:
     axes: Axes
     style: Style
+    in_columns: bool  # then boxes are narrower, and losses closer to their line
     right: float = 0.0
+
+    def columns(self, stages: Sequence[FlowBox], x: float, y: float, fork: bool = False) -> float:
+        """Draw stages side by side, if `fork` from a line that runs across at `y`."""
+        lowest, first = y, x + _INDENT
+        for stage in stages:
+            # What was drawn above may be wider than this column, and does not push the next one.
+            top, line, widest, self.right = y, x + _INDENT, self.right, x
+            if fork:
+                top = self.losses(stage, line, y + _GAP)
+                self.axes.plot([first, line], [y, y], "k", linewidth=0.7)
+                self.arrow((line, y), (line, top))
+            lowest = max(lowest, self.stage(stage, x, top))
+            x, self.right = self.right + _GAP, max(widest, self.right)
+        return lowest
 
     def stage(self, stage: FlowBox, x: float, y: float) -> float:
         """Draw a stage and all that follows it. Gives the lowest point reached."""
-        bottom = self.box(self.summary(stage), x, y, 2.7, "#EAF2F8")
+        bottom = self.box(self.summary(stage), x, y, 1.9 if self.in_columns else 2.7, "#EAF2F8")
         trunk, y = x + _INDENT, bottom
+        if self.in_columns and stage.then[1:]:
+            self.axes.plot([trunk, trunk], [y, y + _GAP], "k", linewidth=0.7)
+            return self.columns(stage.then, x, y + _GAP, fork=True)
         for branch in stage.then:
             y += _GAP
             if len(stage.then) == 1:
@@ -65,7 +91,9 @@ class _Page:
 
     def summary(self, stage: FlowBox) -> str:
         events = "" if stage.events is None else "; " + self.counted(stage.events, "events")
-        label = "\n".join(wrap(line, 52) for line in stage.label.split("\n"))
+        label = "\n".join(
+            wrap(line, 32 if self.in_columns else 52) for line in stage.label.split("\n")
+        )
         return f"{label}\n{self.counted(stage.n)}{events}"
 
     def counted(self, rows: int, name: str = "n") -> str:
@@ -77,12 +105,13 @@ class _Page:
         for title, reasons in (("Excluded", stage.excluded), ("Not excluded", stage.kept)):
             if not reasons:
                 continue
-            lines = [f"• {wrap(reason, 48)} ({self.counted(rows)})" for reason, rows in reasons]
+            letters, reach, narrowest = (26, _INDENT, 1.5) if self.in_columns else (48, 1.3, 2.4)
+            lines = [f"• {wrap(why, letters)} ({self.counted(rows)})" for why, rows in reasons]
             lines = [line.replace("\n", "\n  ") for line in lines]
             if title == "Excluded":
                 title += f" ({self.counted(sum(rows for _, rows in reasons))})"
-            left = line + 1.3
-            bottom = self.box("\n".join([title, *lines]), left, y, 2.4, "white")
+            left = line + reach
+            bottom = self.box("\n".join([title, *lines]), left, y, narrowest, "white")
             middle = (y + bottom) / 2
             self.arrow((line, middle), (left, middle), dotted=reasons is stage.kept)
             y = bottom + _GAP

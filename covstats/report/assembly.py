@@ -220,10 +220,11 @@ class Assembly:
         alike: dict[str, list[str]] = {}
         for label, title in placed:
             alike.setdefault(_described(title), []).append(label)
-        rest = (
-            f"{listing(own)} show{'' if own[1:] else 's'} {text}." for text, own in alike.items()
-        )
-        return " ".join(filter(None, [said, *rest]))
+        rest = [
+            f"{listing(own)} show{'' if own[1:] else 's'} {text}" for text, own in alike.items()
+        ]
+        pointers = [", and ".join(rest)] if len(rest) == 2 else rest
+        return " ".join(filter(None, [said, *(f"{text}." for text in pointers)]))
 
     def _may_be_told(self, result: Result) -> bool:
         """Once, and never with a number that its own table withholds."""

@@ -92,15 +92,17 @@ def _counts(focus: Focus, voice: Voice) -> str:
     if focus.clock:
         unit = unit_of_time(focus.clock)
         time = style.number(sum(group.time for group in groups), 0)
-        lead = f"Over {time} {f'person-{unit}s' if unit else 'units of person-time'}, "
+        span = f" over {time} {f'person-{unit}s' if unit else 'units of person-time'}"
     else:
-        lead = ""
+        span = ""
+    analysed = f"the {style.count(model.sample.people)} patients"
+    analysed += " analysed" if model.sample.lost else ""
     # Events can outnumber patients if they are counted, or recur.
     are_patients = model.family.has_events and model.each[0].frame.sampling.patients is None
     if are_patients:
-        text = f"{model.outcome} occurred in {style.count(events)} patients"
+        text = f"{model.outcome} occurred in {style.count(events)} of {analysed}{span}"
     else:
-        text = f"there were {style.count(events)} events"
+        text = f"there were {style.count(events)} events among {analysed}{span}"
     if groups[1:]:
         parts = []
         for k, group in _exposed_first(variable, groups):
@@ -108,7 +110,9 @@ def _counts(focus: Focus, voice: Voice) -> str:
             link = "of" if are_patients else "among"
             parts.append(f"{size} {link} the {style.count(group.patients)} {_who(variable, k)}")
         text += f": {listing(parts)}"
-    return f"{capitalised(lead + text)}."
+    text += ", on average over the imputations" if model.each[1:] and groups[1:] else ""
+    unweighted = " These counts are unweighted." if model.analysis.study.weights else ""
+    return f"{capitalised(text)}.{unweighted}"
 
 
 def _among_cases(variable: Variable, groups: Sequence[Group], voice: Voice) -> str:
@@ -146,8 +150,12 @@ def _level(variable: Variable, code: int) -> str:
     return f"{in_sentence(quantity)} {f'{level} {unit}'.strip() if is_band else f'“{level}”'}"
 
 
+def _outcome(focus: Focus) -> str:
+    return "being a case" if focus.model.outcome in ("case", "cases") else focus.model.outcome
+
+
 def _subject(focus: Focus) -> str:
-    return f"the {focus.model.family.measure.name.lower()} for {focus.model.outcome} "
+    return f"the {focus.model.family.measure.name.lower()} for {_outcome(focus)} "
 
 
 def _comparison(focus: Focus, words: str) -> str:
@@ -178,7 +186,7 @@ def _direction(focus: Focus, voice: Voice) -> str:
     quantity = _QUANTITIES[measure.name].format("higher" if estimate.value > null else "lower")
     value, limits = voice.limits(estimate, model.confidence)
     return (
-        f"{in_sentence(variable.label)} was associated with {quantity} {model.outcome} "
+        f"{in_sentence(variable.label)} was associated with {quantity} {_outcome(focus)} "
         f"({measure.name.lower()} {value}, {limits})"
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -210,7 +211,8 @@ class Methods:
             if isinstance(fact, OutcomeDefinition):
                 label = in_sentence(fact.label)
                 if self._design == "case-control":
-                    said = [("outcome", f"Cases were the patients with {label}.")]
+                    cases = f"Cases were the patients with {label}."
+                    said = [] if label in ("case", "cases") else [("outcome", cases)]
                 said += [("outcome", text) for text in self._meanings([fact.label])]
             elif isinstance(fact, Predictors):
                 said += [("exposure", text) for text in self._meanings(fact.exposure_labels)]
@@ -295,13 +297,17 @@ def _about(models: Sequence[Described], texts: Sequence[str], everyone: Sequence
     others = [model for model in everyone if model not in models]
     is_most = len(models) > max(3, len(others))
     names = f"the models other than {_names(others)}" if is_most else _names(models)
-    first, *rest = texts
+    first = texts[0]
     opening = _with_subject(f"{'each of ' if models[1:] else ''}{names} ", first)
     if opening == first and not models[1:] and names.removeprefix("the ") in first:
         names = "a further analysis"  # whose sentence names it
     opening = f"In {names}, {uncapitalised(first)}" if opening == first else capitalised(opening)
-    pronoun = "Each " if models[1:] else "It "
-    return " ".join([opening, *(_with_subject(pronoun, text) for text in rest)])
+    told = [opening]
+    for before, text in itertools.pairwise(texts):
+        # "It" would be read as whatever the sentence before was about.
+        subject = "It " if before.startswith("The model ") else "The model "
+        told.append(_with_subject("Each model " if models[1:] else subject, text))
+    return " ".join(told)
 
 
 def settings(models: Models) -> Table | None:

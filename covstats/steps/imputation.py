@@ -85,7 +85,7 @@ class Impute(Step):
         )
         return phrase("Missing predictors ({} values)", count) + (
             f" were imputed by {_METHODS[self.method]}, "
-            f"learnt from the training rows without the outcome. {elsewhere}."
+            f"learnt from the training data without the outcome. {elsewhere}."
         )
 
 

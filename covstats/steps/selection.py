@@ -60,7 +60,7 @@ class DropMissing(Step):
             )
         dropped = [node for node in shares if str(node) not in kept]
         text = (
-            f"Predictors missing in more than {100 * self.above:g}% of the training rows were left "
+            f"Predictors missing in more than {100 * self.above:g}% of the patients were left "
             f"out, which removed {len(dropped):,} of {len(shares):,}{_named(dropped, cohort)}."
         )
         selection = Selection(method=Method("missing_data", text), terms=terms_of(formula, kept))

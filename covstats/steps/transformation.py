@@ -68,7 +68,7 @@ class Transform(Step):
             done.append("scaled to unit SD")
         text = (
             f"Continuous predictors ({len(curves):,}) were {', then '.join(done)}, with constants "
-            "estimated from the training rows."
+            "estimated from the training data."
         )
         if "box-cox" in self.methods and (
             left := [in_sentence(c.column.label) for c in curves if not c.family]

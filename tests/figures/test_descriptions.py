@@ -166,7 +166,8 @@ def test_a_report_s_flow_diagram_gives_each_branch_its_counts(cohort, tmp_path, 
     results = fit, fit.evaluate(test).confusion()
     cs.Report("Study", "tripod").add(*results).save(tmp_path / "report.html")
     (page,) = saved[0].axes
-    texts = sorted(page.texts, key=lambda text: text.get_position()[1])
+    ((left, _),) = (text.get_position() for text in page.texts if see.words(text) == "Test")
+    texts = sorted(page.texts, key=lambda x: (x.get_position()[0] >= left, x.get_position()[1]))
     first, *branches = re.split("Training|Test", " ".join(map(see.words, texts)))
     assert see.numbers_in(first) == [len(cohort)]
     for text, part in zip(branches, (train.frame, test.frame), strict=True):

@@ -77,7 +77,9 @@ def test_the_results_give_the_counts_and_estimates(cohort, hazard):
     deaths = exposed["death"].sum()
     assert f"From 600 records, we included {len(cohort)} patients (Figure 1)." in told
     assert f"The median age was {cohort.frame['age'].median():.0f} years" in told
-    assert f"Over {rows['days'].sum():,.0f} person-days" in told
+    assert (
+        f"of the {len(rows)} patients analysed over {rows['days'].sum():,.0f} person-days" in told
+    )
     assert f"{deaths} ({deaths / len(exposed):.1%}) of the {len(exposed)} with diabetes" in told
     value, low, high = re.findall(r"\d\.\d\d", hazard.inline("diabetes"))
     assert re.search(rf"After adjustment, .*{value}.*{low} to {high}; Table 2\)", told)
@@ -239,3 +241,32 @@ def test_the_text_gives_no_small_count_away():
     assert told(3) == "The study included 145 patients (Figure 1). " + (
         "Table 1 shows the odds ratios for y, by x."
     )
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        lambda: cs.risk_ratio("death ~ diabetes + age", exposure="diabetes", weights="age"),
+        lambda: cs.linear("crp ~ diabetes + age", exposure="diabetes"),
+        lambda: cs.poisson("death ~ diabetes + age + offset(log(stay))", exposure="diabetes"),
+        lambda: cs.ordinal("cut(stay, [0, 5, 15, 999]) ~ diabetes + age", exposure="diabetes"),
+        lambda: cs.parametric("Surv(stay, death) ~ diabetes + age", exposure="diabetes"),
+        lambda: cs.fine_gray("Surv(stay, end) ~ diabetes + age", exposure="diabetes"),
+        lambda: cs.conditional_logistic("case ~ diabetes + age + strata(set)", exposure="diabetes"),
+    ],
+)
+def test_every_family_has_its_estimate_in_the_text(cohort, spec):
+    rows = cohort.derive(
+        stay="days + 1", end="ifelse(death, 1, 2 * (age < 50))", case="death", set="age %% 30"
+    )
+    fit = spec().fit(rows)
+    told = text(cs.Report("Title").add(fit).results())
+    value, low, high = re.findall(r"−?\d+\.\d\d", fit.inline("diabetes"))
+    assert re.search(rf"After adjustment, .* {value}.*{low} to {high}; Table 1\)", told)
+
+
+def test_development_stands_beside_validation(cohort):
+    report = cs.Report("Title").add(*(side.flow() for side in cohort.split(0.3)))
+    (figure,) = (x.content for x in report.results().blocks if isinstance(x, Captioned))
+    places = {label.get_text(): label.get_position() for label in figure.axes[0].texts}
+    assert places["Training"][1] == places["Test"][1] and places["Training"][0] < places["Test"][0]

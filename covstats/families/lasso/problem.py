@@ -12,7 +12,7 @@ import numpy as np
 from covstats.cohort import Cohort, resampling
 from covstats.core.baseline import BaselineHazard
 from covstats.core.family import Family, likelihood_of
-from covstats.core.model_frame import facts_of, missing_values, model_frame, sample_of
+from covstats.core.model_frame import Predictors, facts_of, missing_values, model_frame, sample_of
 from covstats.engine.blocks import Array
 from covstats.engine.glm import GAUSSIAN, GLM
 from covstats.engine.lasso_path import ElasticNet, Path, redundant
@@ -186,6 +186,7 @@ class LassoProblem:
         facts = (
             *facts_of(in_sentence(self.title), data, self.family.has_events),
             Method("predictors", f"The predictors entered were {offered}."),
+            *Predictors.categories(data.design.variables),
             Method("model", f"{model}. {self.weighting.note}".strip()),
         )
         return self.cohort.record(self.sample) + Record(facts)
