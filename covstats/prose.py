@@ -136,6 +136,11 @@ def duration(time: str, label: str) -> str:
     return f"{time} {unit}{'' if time == '1' else 's'}" if unit else time
 
 
+def moment(time: float, label: str) -> str:
+    """After "at" or "by": 180 days, or time 180 if the label of the time names no unit."""
+    return duration(f"{time:g}", label) if unit_of_time(label) else f"time {time:g}"
+
+
 def band_in_words(level: str) -> str:
     """A level from R's cut: "(17,60]" gives ">17 to 60", and "[60,Inf)" gives "≥60"."""
     number = r"(-?(?:[\d.]+(?:e[-+]\d+)?|Inf))"
@@ -161,3 +166,14 @@ def uncapitalised(sentence: str) -> str:
     first = sentence.partition(" ")[0].rstrip(",:")
     is_ordinary = first.replace("-", "").isalpha() and first == first.capitalize()
     return sentence[0].lower() + sentence[1:] if is_ordinary and first not in _NAMES else sentence
+
+
+def name_and_unit(label: str) -> tuple[str, str]:
+    """The label "Age, years" gives both. An expression's, such as log(Age, years), stays whole."""
+    name, _, unit = label.partition(", ")
+    return (name, unit) if name.count("(") == name.count(")") else (label, "")
+
+
+def the_model(name: str) -> str:
+    """A model's name mid-sentence: the “Full” model, or “Model 2”."""
+    return f"“{name}”" if re.search(r"(?i)\bmodel\b", name) else f"the “{name}” model"

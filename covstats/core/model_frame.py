@@ -27,7 +27,14 @@ from covstats.formula import (
 from covstats.formula.bases import is_curve
 from covstats.formula.model_data import OutcomeReader
 from covstats.partitions import refuse
-from covstats.prose import band_in_words, capitalised, in_sentence, listing, uncapitalised
+from covstats.prose import (
+    band_in_words,
+    capitalised,
+    in_sentence,
+    listing,
+    name_and_unit,
+    uncapitalised,
+)
 from covstats.result import Exclusion, Fact, Method, Sample, Sentence
 
 ModelFrame = ModelData | PartitionedData
@@ -187,7 +194,7 @@ class Predictors(Fact):
     @staticmethod
     def forms(variables: Sequence[Variable]) -> Iterator[str]:
         if linear := [v.label for v in variables if not (v.levels or v.binary or v.quartiles)]:
-            names = listing(in_sentence(label.partition(", ")[0]) for label in linear)
+            names = listing(in_sentence(name_and_unit(label)[0]) for label in linear)
             yield capitalised(
                 f"{names} entered as {'linear terms' if linear[1:] else 'a linear term'}."
             )

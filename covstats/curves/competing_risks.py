@@ -32,7 +32,7 @@ from covstats.formula.causes import (
     read_causes,
 )
 from covstats.partitions import refuse
-from covstats.prose import Passage, Text, in_sentence
+from covstats.prose import Passage, Text, duration, in_sentence
 from covstats.render import Cell, Column, Events, PValue, Row, Style, Table
 from covstats.result import Exhibit, Record, Summary
 
@@ -110,7 +110,8 @@ class IncidenceCurves(GroupCurves):
         at = table_times(times) if np.size(times) else self._common_end()
         columns = [Column("Cause" if len(groups.names) == 1 else groups.title), Column("Events/n")]
         heading = f"Cumulative incidence {self.specification.interval}"
-        columns += [Column(f"At {time:g}", heading) for time in at]
+        horizons = (duration(f"{time:g}", self.groups.data.outcome.time_label) for time in at)
+        columns += [Column(f"At {horizon}", heading) for horizon in horizons]
         columns += [Column("P value")] if self._p_values else []
         rows, sizes = [], groups.patients
         for code, lines in enumerate(self.lines, 1):

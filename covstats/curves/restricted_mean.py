@@ -10,6 +10,7 @@ from covstats.curves.group_curves import GroupCurves
 from covstats.engine.blocks import Array
 from covstats.engine.jackknife import HazardSum
 from covstats.errors import OptionError
+from covstats.prose import moment
 from covstats.render import REFERENCE, Cell, Column, Estimate, PValue, Row, Table
 from covstats.render.withholding import resting
 from covstats.result import Method, Record, Summary
@@ -56,7 +57,7 @@ def restricted_mean(fit: GroupCurves, time: float) -> Summary:
         rows.append(Row([label, cell(mean, k, own), *compared]))
     text = (
         "Restricted mean survival time was estimated as the area under the Kaplan-Meier curve "
-        f"up to time {time:g}."
+        f"up to {moment(time, groups.data.outcome.time_label)}."
     )
     notes = [f"{text} Time: {groups.data.outcome.time_label}.", *groups.notes()]
     title = f"Restricted mean time to {groups.event}"

@@ -20,7 +20,7 @@ from covstats.engine.blocks import Array
 from covstats.formula import columns_in
 from covstats.formula.causes import MAX_CAUSES
 from covstats.formula.syntax import Call
-from covstats.prose import in_sentence, percent
+from covstats.prose import in_sentence, moment, percent
 from covstats.render import REFERENCE, Cell, Column, Estimate, PValue, Row, Table
 from covstats.result import Method, Summary
 
@@ -44,7 +44,7 @@ def standardise(
     means = model.pooled(lambda one: averaging.averages(one, exposure, times_of(time)))
     quantity = "rate" if averaging.is_rate(first) else PREDICTS[model.kind]
     found = _compared(means, quantity, model.confidence)
-    horizon = "" if time is None else f" at {time:g} ({in_sentence(first.rows.outcome.time_label)})"
+    horizon = "" if time is None else f" at {moment(time, first.rows.outcome.time_label)}"
     horizon += net_of_other_causes(model)
     label, plural = in_sentence(exposure.label), quantity.replace("ity", "itie") + "s"
     text = (

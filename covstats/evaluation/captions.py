@@ -14,12 +14,11 @@ from covstats.evaluation.predictions import NEAREST_CERTAINTY, Predictions
 from covstats.evaluation.scored_cohort import UNNAMED, Part, ScoredCohort
 from covstats.prose import (
     counted,
-    duration,
     in_sentence,
     listing,
+    moment,
     phrase,
     the_set,
-    unit_of_time,
 )
 from covstats.result import Method, Record
 
@@ -62,8 +61,7 @@ def target(p: Predictions) -> str:
     event = in_sentence(p.outcome.label)
     if p.horizon is None:
         return event
-    clock = p.outcome.time_label
-    return f"{event} by {'' if unit_of_time(clock) else 'time '}{duration(f'{p.horizon:g}', clock)}"
+    return f"{event} by {moment(p.horizon, p.outcome.time_label)}"
 
 
 def horizon(p: Predictions) -> str:

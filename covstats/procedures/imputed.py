@@ -102,7 +102,7 @@ class ChainedImputation(Fact):
             return "No predictor was missing, so nothing was imputed."
         counts = listing(phrase("{} (n = {})", in_sentence(label), n) for label, n in self.values)
         how = f"were imputed {self.imputations} times by chained equations."
-        return phrase("Missing values of {}, in {}, {}", counts, counted(self.rows, "row"), how)
+        return phrase("Missing values of {}, in {}, {}", counts, counted(self.rows, "record"), how)
 
     def sentences(self) -> Iterator[Sentence]:
         outcome = (

@@ -8,8 +8,17 @@ import numpy as np
 
 from covstats.core.exposure import Focus, Group, levels_of
 from covstats.effects.side_by_side import SideBySide
-from covstats.formula import Variable
-from covstats.prose import band_in_words, capitalised, in_sentence, listing, unit_of_time
+from covstats.formula import Variable, is_call
+from covstats.formula.syntax import Call
+from covstats.prose import (
+    band_in_words,
+    capitalised,
+    in_sentence,
+    listing,
+    name_and_unit,
+    the_model,
+    unit_of_time,
+)
 from covstats.render import Count, Estimate
 from covstats.report.voice import Voice
 
@@ -22,6 +31,8 @@ _QUANTITIES = {
     "Subdistribution hazard ratio": "a {} cumulative incidence of",
     "Mean difference": "a {} mean",
 }
+# What one unit of a logarithm is.
+_FOLDS = {"log": "2.72-fold increase in", "log2": "doubling of", "log10": "tenfold increase in"}
 _MOST_GROUPS = 5
 
 
@@ -54,7 +65,7 @@ def side_by_side(result: SideBySide, voice: Voice) -> str:
             return ""
         if voice.is_new(id(focus.model)):
             value = voice.estimate(found[0][1], focus.model.confidence)
-            parts.append(f"{value} in the “{name}” model")
+            parts.append(f"{value} in {the_model(name)}")
     subjects = {_comparison(focus, _contrasts(focus)[0][0]) for focus in foci.values()}
     if len(subjects) != 1 or not parts:
         return ""
@@ -142,7 +153,7 @@ def _who(variable: Variable, code: int) -> str:
 
 def _level(variable: Variable, code: int) -> str:
     """Such as "female sex", or "age 60-74 years"."""
-    quantity, _, unit = variable.label.partition(", ")
+    quantity, unit = name_and_unit(variable.label)
     level = band_in_words(levels_of(variable)[code])
     if level.lower() in ("female", "male"):
         return f"{level.lower()} {in_sentence(quantity)}"
@@ -210,7 +221,7 @@ def _contrasts(focus: Focus) -> list[tuple[str, Estimate]]:
 
 
 def _compared(variable: Variable) -> list[str]:
-    quantity, _, unit = variable.label.partition(", ")
+    quantity, unit = name_and_unit(variable.label)
     name = in_sentence(quantity)
     if variable.yes_no:
         return [f"with {in_sentence(variable.label)}"]
@@ -218,13 +229,22 @@ def _compared(variable: Variable) -> list[str]:
         return [f"with {_level(variable, k)}" for k in range(1, len(variable.levels))]
     if variable.quartiles:
         return [f"at {name} {value:,.15g} {unit}".strip() for value in variable.shown_at[1:]]
-    step = unit.removeprefix("per ") if unit.startswith("per ") else f"1 {unit or 'unit'}"
-    return [f"per {step.replace('1 years', 'year').replace('1 days', 'day')} of {name}"]
+    if (
+        isinstance(call := variable.expression, Call)
+        and is_call(call, *_FOLDS)
+        and not call.children[1:]
+    ):
+        inner = name_and_unit(variable.label.partition("(")[2].removesuffix(")"))[0]
+        return [f"per {_FOLDS[call.function]} {in_sentence(inner)}"]
+    _, is_rescaled, step = variable.label.rpartition(", per ")
+    if not is_rescaled:
+        step = {"": "unit", "years": "year", "days": "day"}.get(unit, f"1 {unit}")
+    return [f"per {step} of {name}"]
 
 
 def _versus(variable: Variable) -> str:
     if variable.quartiles:
-        unit = variable.label.partition(", ")[2]
+        unit = name_and_unit(variable.label)[1]
         return f", compared with {variable.shown_at[0]:,.15g} {unit}".rstrip()
     return (
         f", compared with {_level(variable, 0)}" if variable.levels and not variable.yes_no else ""

@@ -16,7 +16,15 @@ from covstats.effects.side_by_side import SideBySide
 from covstats.evaluation.performance import Performance
 from covstats.evaluation.validation import Validation
 from covstats.procedures.comparison import Contest
-from covstats.prose import band_in_words, capitalised, duration, in_sentence, listing, several
+from covstats.prose import (
+    band_in_words,
+    capitalised,
+    in_sentence,
+    listing,
+    moment,
+    name_and_unit,
+    several,
+)
 from covstats.render import Count, Estimate
 from covstats.report import associations, predictions
 from covstats.report.voice import Voice
@@ -112,7 +120,7 @@ def _characteristics(result: TableOne, voice: Voice) -> str:
 
 
 def _typical(summary: NumberSummary, voice: Voice) -> str:
-    quantity, _, unit = summary.label.partition(", ")
+    quantity, unit = name_and_unit(summary.label)
     number = functools.partial(voice.style.number, decimals=summary.decimals)
     if summary.by_mean:
         kind, value, spread = "mean", summary.mean[0], f"SD {number(summary.sd[0])}"
@@ -125,7 +133,7 @@ def _typical(summary: NumberSummary, voice: Voice) -> str:
 @findings.register
 def _survival(result: SurvivalCurves, voice: Voice) -> str:
     """Survival at a round time, up to which a tenth of every group is still followed."""
-    groups, style = result.groups, voice.style
+    groups = result.groups
     medians = result.medians().tidy()
     if len(medians) > 3 or voice.hides(*medians["events"], *(medians["n"] - medians["events"])):
         return ""
@@ -151,6 +159,5 @@ def _survival(result: SurvivalCurves, voice: Voice) -> str:
                 if others or not variable.yes_no
                 else f" {'with' if k else 'without'} {in_sentence(variable.label)}"
             )
-    when = duration(style.tick(time), clock)
-    when = when if when != style.tick(time) else f"time {when}"
+    when = moment(time, clock)
     return voice.cited(f"The Kaplan-Meier estimate of survival at {when} was {listing(parts)}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from covstats.core.model_frame import Predictors
 from covstats.facts import OutcomeDefinition, Weighting
-from covstats.prose import capitalised, in_sentence
+from covstats.prose import capitalised, in_sentence, the_model
 from covstats.result import COHORT_TOPICS, Fact, MethodTopic, Record
 
 # What makes a model. Its checks, effects and evaluations add facts on other topics.
@@ -34,7 +34,11 @@ class Described:
     @property
     def called(self) -> str:
         """Within a sentence: the “Full” model, or the second Cox regression of death."""
-        words = f"“{self.name}” model" if self.name else in_sentence(self.analysis)
+        if self.name and not self.rank:
+            return the_model(self.name)
+        words = (
+            the_model(self.name).removeprefix("the ") if self.name else in_sentence(self.analysis)
+        )
         if self.rank > len(_ORDINALS):
             return f"the {words} (number {self.rank})"
         return f"the {_ORDINALS[self.rank - 1]} {words}" if self.rank else f"the {words}"

@@ -11,7 +11,7 @@ from covstats.evaluation.predictions import Predictions
 from covstats.evaluation.scored_cohort import UNNAMED, Part
 from covstats.evaluation.validation import Validation
 from covstats.procedures.comparison import Contest
-from covstats.prose import capitalised, in_sentence, listing, the_set
+from covstats.prose import capitalised, in_sentence, listing, the_model, the_set
 from covstats.render import Cell, Estimate
 from covstats.report.voice import Voice
 
@@ -66,7 +66,7 @@ def contest(result: Contest, voice: Voice) -> str:
     first = next(iter(result.validations.values()))
     metric = first.metrics[0]
     cells = {
-        f"the “{name}” model": _cells(own.judged, {metric: own.findings[metric]}, voice)
+        the_model(name): _cells(own.judged, {metric: own.findings[metric]}, voice)
         for name, own in result.validations.items()
     }
     told = listing(_of_models(cells, voice))
@@ -82,7 +82,7 @@ def _scheme(result: Validation) -> str:
 def _called(part: Part, voice: Voice) -> str:
     if part.scored.model == UNNAMED:
         return voice.model
-    return f"the “{part.scored.model}” model" if voice.models else in_sentence(part.scored.model)
+    return the_model(part.scored.model) if voice.models else in_sentence(part.scored.model)
 
 
 def _cells(

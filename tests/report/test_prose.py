@@ -101,6 +101,8 @@ def test_only_an_interval_that_excludes_the_null_is_an_association():
     [
         ("I(age / 10) + sex", "age", r"hazard ratio for death per 10 years of age was \d"),
         ("crp + sex", "crp", r"per 1 mg/L of C-reactive protein was \d"),
+        ("log2(crp) + sex", "crp", r"per doubling of C-reactive protein was \d"),
+        ("scale(crp) + sex", "crp", r"per SD of C-reactive protein was \d"),
         ("sex + age", "sex", r"with male sex, compared with female sex, was \d"),
         ("cut(age, [0, 50, 70, 120])", "age", r"\) with age >70 to 120 years, compared with"),
         ("rcs(age, 3) + sex", "age", r"\) at age [\d.]+ years and .*, compared with \d+ years"),
