@@ -422,6 +422,18 @@ def judged(table):
     return table.assign(percent=percent, passes=safe & (table["wrong"] <= high))
 
 
+def summary(table):
+    """For the manual: the range in each study and design, of the methods that are not exact."""
+    plain = table[~table["statistic"].str.endswith(EXACT)]
+    cells = plain.groupby(["study", "design"])["percent"].agg(
+        lambda own: " to ".join(dict.fromkeys(f"{end:.1f}" for end in (own.min(), own.max())))
+    )
+    cells = cells.unstack().reindex(index=[*STUDIES], columns=[*DESIGNS]).dropna(how="all")
+    lines = [["Study", *DESIGNS], ["---"] * (1 + len(DESIGNS))]
+    lines += [[f"`{name}`", *row] for name, row in cells.fillna("").iterrows()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=", ".join(STUDIES))
@@ -442,7 +454,7 @@ def main():
             print(f"{name}, {design}: {time.process_time() - start:.1f} s", flush=True)
     table = pd.read_csv(options.table)
     failed = table[~table["passes"]]
-    print(f"{len(failed)} of {len(table)} cells fail.")
+    print(summary(table), f"{len(failed)} of {len(table)} cells fail.", sep="\n\n")
     if len(failed):
         sys.exit(failed.to_string(index=False))
 

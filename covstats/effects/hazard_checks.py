@@ -127,7 +127,7 @@ def _concordance(model: SingleRegression) -> Parameters:
     if sampling.clusters is None:  # episodes of follow-up are independent only in the likelihood
         sampling = replace(sampling, clusters=sampling.patients)
     variance, leverage = sampling.spread(found.influence[:, None]), model.maximum.leverage
-    leverage = leverage and leverage.as_means(1)
+    leverage = leverage and leverage.as_mean()
     return Parameters(np.array([found.estimate]), variance, model.df, leverage=leverage)
 
 
@@ -137,9 +137,7 @@ def _drifts(model: SingleRegression, transform: TimeScale) -> Parameters:
     at, clock = likelihood.sets.event_slots, np.zeros(likelihood.sets.size)
     clock[at] = _clock(data, likelihood.sets.time[at], transform)
     scores, variance = likelihood.trend_scores(model.maximum, clock, data.sampling)
-    leverage = model.maximum.leverage and model.maximum.leverage.as_means(
-        len(scores), about_zero=True
-    )
+    leverage = model.maximum.leverage and model.maximum.leverage.as_scores(len(scores))
     return Parameters(scores, variance, model.df, leverage=leverage)
 
 

@@ -70,10 +70,15 @@ class Leverage:
         added = self.of_mean[:, None, None] * covariance[..., None, :, :]
         return replace(self, forms=self.forms + added)
 
-    def as_means(self, count: int, about_zero: bool = False) -> Leverage:
-        """For other statistics of the same clusters."""
-        forms = np.multiply.outer(self.of_mean, np.eye(count))
-        return Leverage(forms, self.of_mean, self.units, self.many, about_zero=about_zero)
+    def as_mean(self) -> Leverage:
+        """For another statistic of the same clusters."""
+        return Leverage(self.of_mean[:, None, None], self.of_mean, self.units, self.many)
+
+    def as_scores(self, count: int) -> Leverage:
+        """For sums that nothing was fitted to. Unequal clusters only make their test safer."""
+        equal = np.array([1, 1 - 1 / self.units, 1 / (self.units - 1)])
+        forms = np.multiply.outer(equal, np.eye(count))
+        return Leverage(forms, equal, self.units, self.many, about_zero=True)
 
     def as_levels(self) -> Leverage:
         """A prediction, unlike a difference, may rest on one arm alone: it has the least df."""
