@@ -100,20 +100,24 @@ class Parameters:
         return self.combine(np.where(np.eye(len(self)), slopes[..., None], 0), values)
 
     def wald(self, confidence: float) -> Numbers:
-        """Estimates, errors, tests and intervals. They are missing for what is not estimable."""
+        """Estimates, errors, tests and intervals. They are missing for what is not estimable.
+
+        The error and the statistic are R's. A correction for few clusters goes into the rest.
+        """
         known = np.where(self.estimable, 1, np.nan)
         variance, df, _ = self.errors()
         estimate, error = self.values * known, np.sqrt(variance) * known
+        plain = np.where(np.isnan(error), np.nan, np.sqrt(_diagonal(self.covariance).clip(0)))
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = estimate / error
-        share, tail = (1 + confidence) / 2, -np.abs(statistic)
+            statistic, tail = estimate / plain, -np.abs(estimate / error)
+        share = (1 + confidence) / 2
         if np.isfinite(df).any():
             critical, p_value = special.stdtrit(df, share), 2 * special.stdtr(df, tail)
         else:
             critical, p_value = special.ndtri(share), 2 * special.ndtr(tail)
         return {
             "estimate": estimate,
-            "std_error": error,
+            "std_error": plain,
             "statistic": statistic,
             "p_value": p_value,
             "conf_low": estimate - critical * error,

@@ -75,7 +75,7 @@ def limits(means: Parameters, quantity: str, confidence: float) -> Numbers:
     values, found = means.values, means.wald(confidence)
     with np.errstate(divide="ignore", invalid="ignore"):
         if quantity in _SHARES and (values <= 1).all():
-            slopes = np.where(found["std_error"] > 0, 1 / (values * (1 - values)), 0)
+            slopes = np.where(found["std_error"] != 0, 1 / (values * (1 - values)), 0)
             scaled, back = means.transformed(special.logit(values), slopes), special.expit
         elif quantity != "mean":
             scaled, back = means.transformed(np.log(values), 1 / values), np.exp

@@ -80,7 +80,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "recalibrated fit": (Recalibrated, "update original"),
     # Their estimates
     "maximum": (Maximum, "beta covariance loglik aliased growth naive robust random leverage"),
-    "leverage": (Leverage, "forms of_mean units many factor floored"),
+    "leverage": (Leverage, "forms of_mean units many factor floored about_zero"),
     "baseline hazard": (
         BaselineHazard,
         "strata starts follow_up time hazard variance shift patients exact_at",

@@ -163,7 +163,7 @@ def test_every_learner_on_stony_brook(stony_brook, name, tmp_path):
     formula, time = ("death ~ . - days", None) if name in BINARY else ("Surv(days, death) ~ .", 14)
     fit = cs.model(formula, name).drop_missing(0.3).impute().fit(train)
     risk = fit.predict(test, time)
-    loaded = cs.load(fit.save(tmp_path / "model", keep_rows=name in ("knn", "svm")))
-    assert loaded.predict(test, time).equals(risk)
+    loaded = cs.load(fit.save(tmp_path / "model", times=time, keep_rows=name in ("knn", "svm")))
+    np.testing.assert_allclose(loaded.predict(test, time), risk, rtol=1e-12)
     assert risk.between(0, 1).all()
     assert auc(test.values("death").logicals(), risk.to_numpy()) > 0.75

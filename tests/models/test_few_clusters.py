@@ -20,13 +20,14 @@ def clustered(sites, size=10, seed=1):
 
 
 def margin(row):
-    return (row["conf_high"] - row["estimate"]) / row["std_error"]
+    return row["conf_high"] - row["estimate"]
 
 
 def test_a_balanced_design_has_cr2_and_its_degrees_of_freedom(traps, from_r):
     r, frame = from_r("few_clusters")["balanced"], traps.assign(ward=traps.index // 15)
     row = cs.linear("age ~ I(ward %% 2)", cluster="ward").fit(frame).tidy().iloc[1]
-    assert (row["std_error"], margin(row)) == approx((r["cr2"], stats.t.ppf(0.975, r["cr2_df"])))
+    assert margin(row) == approx(r["cr2"] * stats.t.ppf(0.975, r["cr2_df"]))
+    assert row["p_value"] == approx(2 * stats.t.sf(abs(row["estimate"]) / r["cr2"], r["cr2_df"]))
 
 
 @pytest.mark.parametrize(
@@ -36,10 +37,8 @@ def test_a_balanced_design_has_cr2_and_its_degrees_of_freedom(traps, from_r):
 def test_unequal_clusters_follow_the_hat_matrix(traps, from_r, model, formula):
     r = from_r("few_clusters")[model]
     row = getattr(cs, model)(formula, cluster="site").fit(traps).tidy().iloc[1]
-    assert (row["std_error"], margin(row)) == approx((r["std_error"], stats.t.ppf(0.975, r["df"])))
-    assert margin(row) * row["std_error"] == approx(
-        r["cr2"] * stats.t.ppf(0.975, r["cr2_df"]), 0.03
-    )
+    assert margin(row) == approx(r["std_error"] * stats.t.ppf(0.975, r["df"]))
+    assert margin(row) == approx(r["cr2"] * stats.t.ppf(0.975, r["cr2_df"]), 0.03)
 
 
 def test_a_term_test_is_hotellings_test_of_the_clusters():
@@ -55,8 +54,8 @@ def test_a_term_test_is_hotellings_test_of_the_clusters():
 def test_the_correction_fades_out_without_a_jump():
     def widening(sites):
         fit = cs.logistic("ill ~ arm", cluster="site").fit(clustered(sites))
-        row, plain = fit.tidy().iloc[1], np.sqrt(fit.model.parameters.covariance[1, 1])
-        return (row["conf_high"] - row["estimate"]) / plain / stats.norm.ppf(0.975)
+        row = fit.tidy().iloc[1]
+        return margin(row) / row["std_error"] / stats.norm.ppf(0.975)
 
     found = np.array([widening(sites) for sites in range(24, 60, 2)])
     assert found[0] > 1.07

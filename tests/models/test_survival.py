@@ -247,7 +247,7 @@ def episodes():
 
 def test_a_model_of_episodes_counts_patients(episodes, tmp_path):
     fit = cs.cox("Surv(start, stop, e) ~ z").fit(episodes)
-    assert fit.n == cs.load(fit.save(tmp_path / "model.covstats")).n == 5
+    assert fit.n == cs.load(fit.save(tmp_path / "model.covstats", keep_rows=True)).n == 5
     assert "n = 5 patients in 8 rows, with 2 events" in fit.table().notes[0]
     assert "2/5" in repr(fit) and "2/5" in repr(fit.evaluate(episodes))
     for result in (fit, fit.evaluate(episodes)):

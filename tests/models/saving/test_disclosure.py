@@ -262,9 +262,7 @@ def test_nor_does_any_condition_on_the_id(condition, path):
 def test_other_conditions_are_told_in_full():
     frame = ROWS.assign(site=[f"S{k // 8}" for k in range(240)])
     conditions = ['born >= "1951-01-01"', 'site != "S3"', "nhs > 0"]
-    told = str(
-        cs.Report("Study").add(cs.Cohort(frame).include(" & ".join(conditions)).flow()).methods()
-    )
+    told = str(cs.Report("Study").add(cs.Cohort(frame).include(" & ".join(conditions)).flow()))
     assert "not shown" not in told and "1951" in told
 
 
