@@ -21,7 +21,7 @@ from .cohort import Cohort as Cohort
 from .cohort import read as read
 from .cohort import stack as stack
 from .curves.competing_risks import competing_risks as competing_risks
-from .curves.survival import kaplan_meier as kaplan_meier
+from .curves.product_limit import kaplan_meier as kaplan_meier
 from .describe import correlations as correlations
 from .describe import dictionary as dictionary
 from .describe import distributions as distributions

@@ -24,7 +24,7 @@ from covstats.procedures.vote import Vote
 from covstats.result import Summary
 from covstats.steps import imputation_check
 from covstats.steps.balance import Balance
-from covstats.steps.calibration import Calibrate
+from covstats.steps.calibrators import Calibrate
 from covstats.steps.imputation import Impute
 from covstats.steps.selection import DropMissing
 from covstats.steps.step import Step

@@ -26,7 +26,7 @@ from covstats.effects import (
 from covstats.effects.checks import review
 from covstats.effects.prediction_intervals import prediction_limits
 from covstats.errors import OptionError
-from covstats.formula.scores import Scores
+from covstats.formula.level_scores import Scores
 from covstats.render import Style, Table
 from covstats.result import Summary
 

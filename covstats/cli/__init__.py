@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import covstats as cs
-from covstats.cli import predict, report
+from covstats.cli import predict_command, report_command
 from covstats.quiet import diverted
 
 
@@ -14,8 +14,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="covstats", description=cs.__doc__)
     parser.add_argument("--version", action="version", version=cs.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    report.register(commands)
-    predict.register(commands)
+    report_command.register(commands)
+    predict_command.register(commands)
     args = parser.parse_args(argv)
     with diverted(functools.partial(_tell_once, set())):
         try:

@@ -14,7 +14,7 @@ from covstats.cohort import study
 from covstats.cohort.files.options import Options
 from covstats.cohort.history import Criterion, Verb, facts_of
 from covstats.cohort.identifiers import without_ids
-from covstats.cohort.marks import Prepared
+from covstats.cohort.marks import PreparedColumn
 from covstats.cohort.operations import (
     Banding,
     Change,
@@ -47,7 +47,7 @@ class BaseCohort:
     study: StudyDesign = field(default_factory=StudyDesign)
     history: tuple[Fact, ...] = ()  # what the methods tell
     preparation: Preparation = ()  # what new rows need repeated
-    prepared: Mapping[str, Prepared] = field(default_factory=dict)  # columns changed in place
+    prepared: Mapping[str, PreparedColumn] = field(default_factory=dict)  # columns changed in place
     retired: frozenset[str] = frozenset()  # the names of columns that were dropped or renamed
     labels: Mapping[str, str] = field(default_factory=dict)
     references: Mapping[str, str] = field(default_factory=dict)
@@ -249,7 +249,7 @@ class BaseCohort:
             is_there = step.column in self._rows.columns
             if is_there and step.in_place and not isinstance(step, MissingCodes):
                 earlier = prepared[step.column].steps if step.column in prepared else ()
-                prepared[step.column] = Prepared(self.unchecked(step.column), earlier)
+                prepared[step.column] = PreparedColumn(self.unchecked(step.column), earlier)
         return self.evolve(preparation=self.preparation + steps, prepared=prepared)
 
     # The record

@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from covstats.cohort.expression_words import in_words
 from covstats.cohort.operations import Change, Definition, Operation
-from covstats.cohort.wording import in_words
 from covstats.engine.blocks import Array
 from covstats.prose import in_set
 from covstats.result import Exclusion, Fact, Sentence

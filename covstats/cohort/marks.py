@@ -14,7 +14,7 @@ _KEY = "covstats"
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class PreparedColumn:
     """A column that was changed under its own name."""
 
     values: pd.Series  # as the change left them
@@ -36,9 +36,9 @@ class Prepared:
 class Mark(str):
     """To pandas, and in any file that the frame is written to, this is only the word "prepared"."""
 
-    columns: Mapping[str, Prepared]
+    columns: Mapping[str, PreparedColumn]
 
-    def __new__(cls, columns: Mapping[str, Prepared]) -> Self:
+    def __new__(cls, columns: Mapping[str, PreparedColumn]) -> Self:
         mark = super().__new__(cls, "prepared")
         mark.columns = columns
         return mark
@@ -50,13 +50,13 @@ class Mark(str):
         return str, (str(self),)
 
 
-def marked(frame: pd.DataFrame, prepared: Mapping[str, Prepared]) -> pd.DataFrame:
+def marked(frame: pd.DataFrame, prepared: Mapping[str, PreparedColumn]) -> pd.DataFrame:
     if prepared:
         frame.attrs = {**frame.attrs, _KEY: Mark(prepared)}
     return frame
 
 
-def take_mark(frame: pd.DataFrame) -> dict[str, Prepared]:
+def take_mark(frame: pd.DataFrame) -> dict[str, PreparedColumn]:
     """Remove a frame's mark, and return as much of it as still holds."""
     mark = frame.attrs.get(_KEY)
     frame.attrs = {key: value for key, value in frame.attrs.items() if key != _KEY}

@@ -10,7 +10,7 @@ import pandas as pd
 from covstats.cohort.base import BaseCohort, C
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, examples
-from covstats.formula.dates import date
+from covstats.formula.date_functions import date
 from covstats.formula.values import settled
 from covstats.formula.variable import Rows
 from covstats.prose import in_set

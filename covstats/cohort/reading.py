@@ -18,15 +18,15 @@ from covstats import atomic
 from covstats.cohort.cohort import Cohort
 from covstats.cohort.columns import distinct_names
 from covstats.cohort.files import r_frames, workbook
-from covstats.cohort.files.archive import MAX_BYTES, Contents, unpack
-from covstats.cohort.files.cells import tidy
+from covstats.cohort.files.archive import MAX_BYTES, Unpacked, unpack
 from covstats.cohort.files.delimited import read_delimited
 from covstats.cohort.files.grid import Grid
 from covstats.cohort.files.kinds import interpret
 from covstats.cohort.files.layout import trimmed
-from covstats.cohort.files.missing import BROKEN, ERRORS
+from covstats.cohort.files.missing_marks import BROKEN, ERRORS
 from covstats.cohort.files.options import EVERY_OTHER, Options, listed
 from covstats.cohort.files.several import combined, source_names
+from covstats.cohort.files.text_column import tidy
 from covstats.cohort.files.typed import PACKAGES, read_package, read_parquet
 from covstats.cohort.recoding import missing_codes
 from covstats.cohort.stacking import with_own_ids
@@ -177,7 +177,7 @@ def _grids(file: Path, options: Options) -> Iterator[Grid]:
         raise FileError(f"Cannot read {where}: {_sentence(error)}") from error
 
 
-def _tables(contents: Contents, file: Path, options: Options) -> Iterable[Grid]:
+def _tables(contents: Unpacked, file: Path, options: Options) -> Iterable[Grid]:
     data, suffix, member = contents
     if member:
         options = replace(options, sheet=None)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from covstats.cohort.base import BaseCohort, C
 from covstats.cohort.files.kinds import mark_in, reread
-from covstats.cohort.files.missing import without_codes
+from covstats.cohort.files.missing_marks import without_codes
 from covstats.cohort.files.options import Options
 from covstats.cohort.operations import Banding, MissingCodes, Pooling, Recoding
 from covstats.errors import DataError, OptionError, check_count, examples, suggestion

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from covstats.cohort.base import BaseCohort, C
+from covstats.cohort.expression_words import in_words
 from covstats.cohort.identifiers import without_ids
-from covstats.cohort.wording import in_words
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_seed, check_share
 from covstats.formula import columns_in, evaluate

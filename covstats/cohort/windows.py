@@ -18,7 +18,7 @@ from covstats.cohort.linking import MAX_CELLS
 from covstats.cohort.patients import first_rows
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_choice, examples, suggestion
-from covstats.formula import dates
+from covstats.formula import date_functions
 from covstats.formula.values import Values, from_pandas, level_name, settled
 from covstats.prose import in_sentence, in_set, phrase
 from covstats.result import Exclusion, Method
@@ -155,7 +155,7 @@ def _moments(values: Values, zone: str | None) -> Values:
             f"{values.name} holds numbers, not dates. If times are hours or durations from "
             "admission, leave out start=."
         )
-    moments = dates.date(values)
+    moments = date_functions.date(values)
     if zone is None or moments.zone:
         return moments
     # The hour that the clocks repeat is taken as the first of the two.

@@ -18,7 +18,7 @@ from covstats.core.predictor import (
 )
 from covstats.engine.blocks import Array
 from covstats.engine.coarsening import Steps, check_followed, check_kept, coarse_curve, coarse_end
-from covstats.engine.cox import CoxLikelihood
+from covstats.engine.partial_likelihood import CoxLikelihood
 from covstats.errors import DataError, examples
 from covstats.formula import DesignRows, ModelData
 

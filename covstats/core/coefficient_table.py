@@ -35,7 +35,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Block:
+class ModelColumns:
     """The columns that one equation, or one set of crude models, adds to a table."""
 
     heading: str
@@ -50,7 +50,7 @@ class Block:
         return [(Column(header, heading), field) for field, header in headers.items() if header]
 
 
-def lay_out(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> Table:
+def lay_out(title: str, blocks: Sequence[ModelColumns], notes: Sequence[str]) -> Table:
     """Blocks side by side. If only one has counts, they come first and stand for all."""
     found = [{line.key: line for line in block.lines} for block in blocks]
     counted = [lines for block, lines in zip(blocks, found, strict=True) if block.counts_header]

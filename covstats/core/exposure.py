@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covstats.core.coefficient_table import Block, Line, lay_out
+from covstats.core.coefficient_table import Line, ModelColumns, lay_out
 from covstats.core.model_frame import tally
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError, OptionError, suggestion
@@ -126,8 +126,8 @@ class Focus:
             return self.design.offsets[0].label
         return self.model.each[0].frame.outcome.time_label if self.model.is_timed else ""
 
-    def blocks(self, heading: str = "", counted: bool = True) -> list[Block]:
-        found: list[Block] = []
+    def blocks(self, heading: str = "", counted: bool = True) -> list[ModelColumns]:
+        found: list[ModelColumns] = []
         for block in self.model.blocks(heading, counted=False):
             lines = [own for line in block.lines for own in self._lines(line)]
             block = replace(block, lines=lines)
@@ -160,7 +160,7 @@ class Focus:
         no, yes = levels_of(variable)
         yield from (Line(line.term), Line(line.term, no, REFERENCE), replace(line, level=yes))
 
-    def _counted(self, block: Block) -> Block:
+    def _counted(self, block: ModelColumns) -> ModelColumns:
         has_events = self.model.family.has_events or self.is_rate
         groups = {
             (variable.name, group.level or None): (group, patients, fewest)
@@ -183,4 +183,4 @@ class Focus:
         header = "Cases/n" if self.model.kind == "matched" else "Events/n" if has_events else "n"
         unit = unit_of_time(self.clock)
         time = (f"Person-{unit}s" if unit else "Person-time") if self.clock else ""
-        return Block(block.heading, block.family, [*map(counted, block.lines)], header, time)
+        return ModelColumns(block.heading, block.family, [*map(counted, block.lines)], header, time)

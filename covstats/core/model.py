@@ -43,7 +43,7 @@ from covstats.learners.tuning import Search, Tuning
 from covstats.partitions import refuse
 from covstats.prose import phrase
 from covstats.result import Fact, Record, Result, Sample
-from covstats.steps.calibration import Calibration
+from covstats.steps.calibrators import Calibration
 from covstats.steps.plan import Plan
 from covstats.steps.step import Learnt, Step, replay_steps
 

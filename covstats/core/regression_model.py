@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort
-from covstats.core.coefficient_table import Block, Counts, lay_out, lines_of, reading_guide
+from covstats.core.coefficient_table import Counts, ModelColumns, lay_out, lines_of, reading_guide
 from covstats.core.exposure import Focus, Only
 from covstats.core.family import Family
 from covstats.core.measure import forest
@@ -157,7 +157,7 @@ class RegressionModel(Model):
 
     def blocks(
         self, heading: str = "", counted: bool = True, support: Support | None = None
-    ) -> list[Block]:
+    ) -> list[ModelColumns]:
         """The columns of a table, for each equation. A crude model takes the whole's `support`."""
         fewest = (support or self.support).of_coefficients(self.design)
         tidy, width, blocks = self.tidy(), self.design.width, []
@@ -171,7 +171,7 @@ class RegressionModel(Model):
             )
             name = ": ".join(filter(None, [heading, equation]))
             header = "Events/n" if self.family.has_events else "n"
-            blocks.append(Block(name, self.family, lines, header if counts else ""))
+            blocks.append(ModelColumns(name, self.family, lines, header if counts else ""))
         return blocks
 
     def focus(self, only: Only = None) -> Focus | None:
@@ -189,7 +189,9 @@ class RegressionModel(Model):
         alone, together = self.headings
         each = zip(*(model.blocks(alone, False, self.support) for model in self.crude), strict=True)
         blocks = [
-            Block(own[0].heading, self.family, [line for block in own for line in block.lines])
+            ModelColumns(
+                own[0].heading, self.family, [line for block in own for line in block.lines]
+            )
             for own in each
         ]
         same = "rows and strata" if self.design.strata else "rows"

@@ -17,10 +17,10 @@ from covstats.curves import gray
 from covstats.curves.curve_groups import CurveGroups, Members
 from covstats.curves.group_curves import (
     Band,
+    BandedCurve,
     Beneath,
     CurveSpecification,
     GroupCurves,
-    Line,
     table_times,
 )
 from covstats.formula.causes import (
@@ -76,7 +76,7 @@ class CompetingRisks(CurveSpecification):
         curves = tuple(lines[0].curve for lines in by_group)
         return IncidenceCurves(self, groups, curves, tuple(zip(*by_group, strict=True)))
 
-    def _lines(self, members: Members, critical: float) -> list[Line]:
+    def _lines(self, members: Members, critical: float) -> list[BandedCurve]:
         rows, lines = members.jackknife(), []
         for code, incidence in enumerate(members.incidences(), 1):
             own = members.outcome.value == code
@@ -88,7 +88,7 @@ class CompetingRisks(CurveSpecification):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IncidenceCurves(GroupCurves):
-    lines: tuple[tuple[Line, ...], ...]  # by cause, then by group
+    lines: tuple[tuple[BandedCurve, ...], ...]  # by cause, then by group
 
     @property
     def causes(self) -> tuple[str, ...]:

@@ -66,14 +66,14 @@ class CurveSpecification:
 
     def line(
         self, curve: ProductLimit, value: Array, log_error: Array, critical: float, start: float
-    ) -> Line:
+    ) -> BandedCurve:
         band = survival_band(value, log_error, critical, self.band)
         low, high = (np.where(value == start, start, limit) for limit in band)
-        return Line(curve, (value, low, high), start)
+        return BandedCurve(curve, (value, low, high), start)
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class BandedCurve:
     """An estimate and its two limits at the times of `curve`, and their value before those."""
 
     curve: ProductLimit
@@ -83,9 +83,9 @@ class Line:
     def at(self, times: Array) -> list[Array]:
         return [self.curve.at(part, times, self.start) for part in self.steps]
 
-    def complement(self) -> Line:
+    def complement(self) -> BandedCurve:
         value, low, high = self.steps
-        return Line(self.curve, (1 - value, 1 - high, 1 - low), 1 - self.start)
+        return BandedCurve(self.curve, (1 - value, 1 - high, 1 - low), 1 - self.start)
 
     def cells(self, times: Array, fewest: Sequence[float]) -> list[Estimate]:
         parts = zip(*self.at(times), fewest, strict=True)
@@ -117,7 +117,7 @@ class GroupCurves(Result):
             return self.curves
         return [members.curve(weighted=False) for members in self.groups.members()]
 
-    def _tidy(self, lines: Sequence[Line], name: str, times: Any) -> pd.DataFrame:
+    def _tidy(self, lines: Sequence[BandedCurve], name: str, times: Any) -> pd.DataFrame:
         parts = []
         for group, line, curve in zip(self.groups.names, lines, self._unweighted, strict=True):
             exits = curve.events + curve.censored > 0
@@ -138,7 +138,7 @@ class GroupCurves(Result):
     def _plot(
         self,
         labels: Sequence[str],
-        lines: Sequence[Line],
+        lines: Sequence[BandedCurve],
         counted: Sequence[tuple[int, Array]],
         style: Style,
         view: View | None,

@@ -12,12 +12,12 @@ from covstats.curves.curve_groups import MAX_COMPARED, CurveGroups
 from covstats.curves.emphasis import Emphasis
 from covstats.engine.blocks import Array
 from covstats.engine.conditioning import independent
-from covstats.engine.cox import PartialLikelihood
 from covstats.engine.kaplan_meier import LogRank, log_rank, score_test
 from covstats.engine.multiplicity import ADJUSTMENTS, adjusted
+from covstats.engine.partial_likelihood import PartialLikelihood
 from covstats.engine.risk_sets import RiskSets
 from covstats.errors import FitError, OptionError, check_choice
-from covstats.formula.scores import Scores, level_scores, scores_in_words
+from covstats.formula.level_scores import Scores, level_scores, scores_in_words
 from covstats.prose import Passage, phrase
 from covstats.render import Column, Count, Number, PValue, Row, Style, Table
 from covstats.render.withholding import complemented

@@ -11,7 +11,7 @@ from covstats.cohort.cohort import Cohort
 from covstats.cohort.study import StudyDesign
 from covstats.describe.per_patient import Patients
 from covstats.describe.variables import MOST_LEVELS, Unlistable, described, gaps, listed, observe
-from covstats.engine.comparisons import five_numbers
+from covstats.engine.group_tests import five_numbers
 from covstats.errors import DataError
 from covstats.formula import Name, Node, evaluate, label_of, learn
 from covstats.prose import Passage, phrase

@@ -12,7 +12,7 @@ import pandas as pd
 from covstats.describe.per_patient import Patients, RowDesign
 from covstats.describe.variables import Observed, described, read_variables
 from covstats.engine.blocks import Array
-from covstats.engine.correlation import correlate, correlation_p
+from covstats.engine.pairwise_correlation import correlate, correlation_p
 from covstats.errors import DataError, check_choice
 from covstats.prose import phrase
 from covstats.render import Column, Number, Row, Table

@@ -10,9 +10,9 @@ import pandas as pd
 from covstats.cohort import Cohort
 from covstats.cohort.study import independent_units
 from covstats.describe.variables import Observed
-from covstats.engine import clustered, comparisons
+from covstats.engine import clustered, group_tests
 from covstats.engine.blocks import Array
-from covstats.engine.comparisons import Comparison
+from covstats.engine.group_tests import Comparison
 from covstats.errors import DataError
 from covstats.prose import phrase
 
@@ -146,7 +146,7 @@ class RowDesign:
         if not len(x):
             return Comparison()
         if variable.numeric:
-            scores = (comparisons.midranks(x, weights)[0] if ranks else x - x[0])[:, None]
+            scores = (group_tests.midranks(x, weights)[0] if ranks else x - x[0])[:, None]
         else:
             levels = np.unique(x)
             cells = len(levels) * len(np.unique(groups))

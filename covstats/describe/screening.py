@@ -13,7 +13,7 @@ from covstats.describe.choices import FOR_CATEGORIES, general_tests
 from covstats.describe.per_patient import RowDesign
 from covstats.describe.variables import Observed, described, read_variables, rows_with
 from covstats.describe.wording import loss_notes, tests_used
-from covstats.engine import comparisons, contingency
+from covstats.engine import contingency, group_tests
 from covstats.engine.blocks import Array, share_out
 from covstats.engine.multiplicity import ADJUSTMENTS, adjusted
 from covstats.errors import (
@@ -142,15 +142,15 @@ def _number(variable: Observed, event: Array, design: RowDesign, means: bool) ->
     x, outcomes = variable.data[seen], event[seen]
     weights = None if design.weights is None else design.weights[seen]
     if means:
-        by_group = comparisons.moments(x, outcomes, 2, weights)
-        test, measure = comparisons.welch_test(by_group), "Standardised difference"
+        by_group = group_tests.moments(x, outcomes, 2, weights)
+        test, measure = group_tests.welch_test(by_group), "Standardised difference"
         gap = by_group.mean[1] - by_group.mean[0]
-        effect = np.copysign(comparisons.standardised_difference(by_group), gap)
+        effect = np.copysign(group_tests.standardised_difference(by_group), gap)
     else:
-        test, mean_ranks = comparisons.rank_test(x, outcomes, 2)
+        test, mean_ranks = group_tests.rank_test(x, outcomes, 2)
         if weights is not None:
-            ranks = comparisons.midranks(x, weights)[0] / weights.sum()
-            mean_ranks = comparisons.moments(ranks, outcomes, 2, weights).mean
+            ranks = group_tests.midranks(x, weights)[0] / weights.sum()
+            mean_ranks = group_tests.moments(ranks, outcomes, 2, weights).mean
         measure, effect = "Rank-biserial r", 2 * (mean_ranks[1] - mean_ranks[0])
     if not design.is_simple:
         test = design.test(variable, event, ranks=not means)
@@ -179,7 +179,7 @@ def _category(
 def _finding(
     variable: Observed,
     counts: Array,
-    test: comparisons.Comparison,
+    test: group_tests.Comparison,
     measure: str,
     effect: float,
     lean: float,

@@ -13,9 +13,9 @@ from covstats.describe.choices import Choice
 from covstats.describe.grouping import Grouping
 from covstats.describe.per_patient import MOST_CELLS
 from covstats.describe.variables import Observed
-from covstats.engine import comparisons, contingency
+from covstats.engine import contingency, group_tests
 from covstats.engine.blocks import Array
-from covstats.engine.comparisons import Comparison, Moments
+from covstats.engine.group_tests import Comparison, Moments
 from covstats.errors import DataError, OptionError
 from covstats.render import Cell, Count, Estimate, MeanSD, Range
 from covstats.render.withholding import complemented
@@ -153,22 +153,22 @@ def _number(variable: Observed, grouping: Grouping, choice: Choice) -> VariableS
     seen = np.flatnonzero(~np.isnan(x))
     x, groups, count = x[seen], grouping.codes[seen], len(grouping.levels)
     weights = None if design.weights is None else design.weights[seen]
-    everyone = comparisons.moments(x, np.zeros_like(groups), 1, weights)
-    each = comparisons.moments(x, groups, count, weights)
+    everyone = group_tests.moments(x, np.zeros_like(groups), 1, weights)
+    each = group_tests.moments(x, groups, count, weights)
     if count < 2:
         test = Comparison()
     elif design.clusters is not None:
         test = design.test(variable, grouping.codes, choice.ranks)
     elif weights is not None:
-        test = comparisons.design_test(x, groups, count, weights, choice.ranks)
+        test = group_tests.design_test(x, groups, count, weights, choice.ranks)
     elif not choice.ranks:
-        test = comparisons.welch_test(each)
+        test = group_tests.welch_test(each)
     else:
-        test = comparisons.rank_test(x, groups, count)[0]
+        test = group_tests.rank_test(x, groups, count)[0]
     members: list[Any] = [slice(None), *(np.flatnonzero(groups == code) for code in range(count))]
     five = np.transpose(
         [
-            comparisons.five_numbers(x[rows], None if weights is None else weights[rows])
+            group_tests.five_numbers(x[rows], None if weights is None else weights[rows])
             for rows in members
         ]
     )
@@ -194,7 +194,7 @@ def number_summary(
         variable.label,
         np.append(everyone.n, each.n),
         test,
-        comparisons.standardised_difference(each),
+        group_tests.standardised_difference(each),
         np.append(everyone.mean, each.mean),
         sd,
         five_numbers,

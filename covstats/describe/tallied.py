@@ -19,7 +19,7 @@ from covstats.describe.summaries import (
     number_summary,
 )
 from covstats.describe.variables import Observed, observe
-from covstats.engine import comparisons, contingency, tally
+from covstats.engine import contingency, group_tests, tally
 from covstats.engine.blocks import Array
 from covstats.engine.tally import Tally, cell_of, grid_of
 from covstats.errors import DataError
@@ -98,9 +98,9 @@ def _of_number(
 
     def sums(part: tuple[Array, Array]) -> tuple[Any, ...]:
         x, groups = part
-        everyone = comparisons.moments(x, np.zeros_like(groups), 1)
+        everyone = group_tests.moments(x, np.zeros_like(groups), 1)
         cells = _table(cell_of(x, grid), len(grid), groups, count)
-        return cells, everyone, comparisons.moments(x, groups, count), (x % 1).any()
+        return cells, everyone, group_tests.moments(x, groups, count), (x % 1).any()
 
     cells, everyone, each, fractions = parts.total(sums)
     coarse = len(grid) > tally.MOST_VALUES
@@ -109,7 +109,7 @@ def _of_number(
         if not counts.any():
             return np.full(5, np.nan)
         own = parts.map(lambda part: part[0][np.isin(part[1], groups)])
-        return Tally(grid, counts, own if coarse else None).quantile(comparisons.QUARTERS)
+        return Tally(grid, counts, own if coarse else None).quantile(group_tests.QUARTERS)
 
     overall = five_numbers(cells.sum(axis=1), range(count))
     within = [
@@ -117,12 +117,12 @@ def _of_number(
         for k, own in enumerate(cells.T)
     ]
     if count < 2:
-        test = comparisons.Comparison()
+        test = group_tests.Comparison()
     elif not choice.ranks:
-        test = comparisons.welch_test(each)
+        test = group_tests.welch_test(each)
     else:
         places, groups = np.nonzero(cells)
-        test = comparisons.rank_test(grid[places], groups, count, cells[places, groups])[0]
+        test = group_tests.rank_test(grid[places], groups, count, cells[places, groups])[0]
         if coarse and test.name:
             test = replace(test, name=f"{test.name} on {len(grid):,} narrow bands (approximate)")
     shown = np.transpose([overall, *within])

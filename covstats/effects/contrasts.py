@@ -17,7 +17,7 @@ from covstats.effects import scenarios
 from covstats.engine.blocks import Array
 from covstats.errors import OptionError, examples, suggestion
 from covstats.formula import DesignTerm, ModelData, Name, Values
-from covstats.formula.scores import Scores, level_scores, scores_in_words
+from covstats.formula.level_scores import Scores, level_scores, scores_in_words
 from covstats.prose import in_sentence, listing
 from covstats.render import Column, Estimate, Row, Style, Table
 from covstats.result import Method, Summary

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from covstats.core.coefficient_table import Block, lay_out
+from covstats.core.coefficient_table import ModelColumns, lay_out
 from covstats.core.exposure import Focus, Only, variables_named
 from covstats.core.measure import exponentiated, forest
 from covstats.core.regression_model import RegressionModel
@@ -100,7 +100,7 @@ class SideBySide(Result):
         return exhibits
 
 
-def _by_model(title: str, blocks: Sequence[Block], notes: Sequence[str]) -> Table | None:
+def _by_model(title: str, blocks: Sequence[ModelColumns], notes: Sequence[str]) -> Table | None:
     """A row for each model, if all give one estimate of one kind, for the same groups."""
     shapes = {
         (

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from covstats.engine.blocks import Array, linear_predictor
-from covstats.engine.glm import GLM
+from covstats.engine.glm_likelihood import GLM
 from covstats.engine.matrix import DesignMatrix
 from covstats.engine.newton import Maximum, maximise
 from covstats.engine.sandwich import Sampling

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse, special
 
 from covstats.engine.blocks import Array
-from covstats.engine.comparisons import Comparison
+from covstats.engine.group_tests import Comparison
 
 _RANK_TOLERANCE = 1e-9
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from covstats.engine.blocks import Array
-from covstats.engine.comparisons import Comparison
+from covstats.engine.group_tests import Comparison
 
 SPARSE_BELOW = 5  # the expected count under which R warns about the chi-squared test
 DRAWS, _FEW_CELLS = 20_000, 100  # a table with more cells gets R's 2,000 draws

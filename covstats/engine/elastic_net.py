@@ -11,8 +11,8 @@ from scipy.linalg import blas
 
 from covstats.engine import quadratic
 from covstats.engine.blocks import Array, sum_blocks
-from covstats.engine.cox import CoxLikelihood
-from covstats.engine.glm import BINOMIAL, GLM
+from covstats.engine.glm_likelihood import BINOMIAL, GLM
+from covstats.engine.partial_likelihood import CoxLikelihood
 from covstats.engine.partitioned_likelihood import PartitionedGLM
 from covstats.errors import FitError
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from covstats.engine.blocks import Array, sum_blocks
-from covstats.engine.cox import CoxLikelihood, PartialLikelihood
 from covstats.engine.elastic_net import Penalisable, Penalised
-from covstats.engine.glm import BINOMIAL, GLM
+from covstats.engine.glm_likelihood import BINOMIAL, GLM
 from covstats.engine.matrix import Matrix
+from covstats.engine.partial_likelihood import CoxLikelihood, PartialLikelihood
 
 _STEPS = 100
 _MAX_TOGETHER = 400  # columns; beyond it, an information matrix for each penalty is too much

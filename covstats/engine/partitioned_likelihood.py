@@ -10,9 +10,9 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.cox import CoxLikelihood, PartialLikelihood, RiskSums
-from covstats.engine.glm import Distribution, intercept_start
+from covstats.engine.glm_likelihood import Distribution, intercept_start
 from covstats.engine.newton import Likelihood, Sums
+from covstats.engine.partial_likelihood import CoxLikelihood, PartialLikelihood, RiskSums
 from covstats.engine.risk_sets import RiskSets
 from covstats.partitions import Partitions, add, refuse
 

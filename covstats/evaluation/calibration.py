@@ -9,13 +9,13 @@ import pandas as pd
 from scipy import special
 
 from covstats.engine.blocks import Array
-from covstats.engine.cox import PartialLikelihood
-from covstats.engine.fine_gray import SubdistributionLikelihood
-from covstats.engine.glm import BINOMIAL, GAUSSIAN, GLM, POISSON, Distribution
+from covstats.engine.cumulative_logit import ProportionalOdds
+from covstats.engine.glm_likelihood import BINOMIAL, GAUSSIAN, GLM, POISSON, Distribution
 from covstats.engine.intervals import critical_value, exact_interval
 from covstats.engine.newton import Likelihood, Maximum, maximise
-from covstats.engine.ordinal import ProportionalOdds
+from covstats.engine.partial_likelihood import PartialLikelihood
 from covstats.engine.roc import ratio
+from covstats.engine.subdistribution import SubdistributionLikelihood
 from covstats.engine.tally import Tally
 from covstats.errors import DataError, FitError
 from covstats.evaluation.predictions import Predictions

@@ -24,8 +24,8 @@ from covstats.render import Column, Row, Table
 from covstats.render.cells import significant
 from covstats.render.withholding import resting
 from covstats.result import Exhibit, Method, Record, Result
-from covstats.steps.calibration import LogisticCalibration
-from covstats.steps.transformation import Curve, Transformer
+from covstats.steps.calibrators import LogisticCalibration
+from covstats.steps.transformation import Transformation, Transformer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -209,7 +209,9 @@ def _terms(model: Model, linear: LinearPredictor) -> Iterator[tuple[str, float, 
     )
 
 
-def _pieces(variable: Variable, every_level: bool, curves: list[Curve]) -> list[dict[str, float]]:
+def _pieces(
+    variable: Variable, every_level: bool, curves: list[Transformation]
+) -> list[dict[str, float]]:
     """Each of a variable's design columns, as a weighted sum of expressions."""
     node = variable.expression
     if variable.quartiles:
@@ -240,7 +242,7 @@ def _written(node: Node) -> str:
     return f"({node})" if is_operator else str(node)
 
 
-def _transformed(x: str, curve: Curve) -> str:
+def _transformed(x: str, curve: Transformation) -> str:
     def power(base: str, exponent: float) -> str:
         return f"({base}^({exponent:.{DIGITS}g}) - 1) / {exponent:.{DIGITS}g}"
 

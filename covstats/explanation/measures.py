@@ -11,7 +11,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_choice
 from covstats.evaluation.inner_score import discrimination
 from covstats.evaluation.overlap import seen_rows
-from covstats.explanation import trees
+from covstats.explanation import tree_explainer
 from covstats.explanation.explained_rows import (
     ExplainedRows,
     columns_of,
@@ -22,7 +22,7 @@ from covstats.explanation.explained_rows import (
     predicts_number,
 )
 from covstats.explanation.importance import Importance, ranked
-from covstats.explanation.profiles import Profiles, Range
+from covstats.explanation.profiles import ColumnValues, Profiles
 from covstats.explanation.shap_values import explain
 from covstats.explanation.shapley import Predict, with_only
 from covstats.formula import Outcome
@@ -30,7 +30,7 @@ from covstats.formula.values import settled
 from covstats.parallel import run_jobs
 from covstats.prose import phrase
 from covstats.result import Method
-from covstats.steps.calibration import LogisticCalibration
+from covstats.steps.calibrators import LogisticCalibration
 
 ROWS = 20_000
 _MOST_SHUFFLES = 20
@@ -55,7 +55,7 @@ def importance(
             "ratio"
             if linear and linear.ratio
             else "permutation"
-            if trees.gain(model) is None
+            if tree_explainer.gain(model) is None
             else "gain"
         )
     check_choice("method", method, ("ratio", "gain", "permutation", "auc", "shap"))
@@ -72,7 +72,7 @@ def importance(
 
 
 def by_gain(model: Model, data: Cohort | None) -> Importance:
-    if (shares := trees.gain(model)) is None:
+    if (shares := tree_explainer.gain(model)) is None:
         raise OptionError(
             'Only boosted trees and forests for yes/no have a gain. Use "permutation".'
         )
@@ -227,7 +227,7 @@ def _has_both(outcome: Outcome) -> bool:
     return bool(outcome.value.any() and (outcome.time is not None or not outcome.value.all()))
 
 
-def _contrast(profiles: Profiles, own: Range) -> tuple[str, float, float]:
+def _contrast(profiles: Profiles, own: ColumnValues) -> tuple[str, float, float]:
     """In words, as a difference in the linear predictor, and with the count behind its values."""
     values, fewest = own.values, np.inf
     if not own.levels:

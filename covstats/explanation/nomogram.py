@@ -17,7 +17,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import OptionError
 from covstats.explanation.cut_offs import Band
 from covstats.explanation.equation import horizons, written_predictor, written_rule
-from covstats.explanation.profiles import Profiles, Range
+from covstats.explanation.profiles import ColumnValues, Profiles
 from covstats.render import Column, Number, Row, Table
 from covstats.render.nomogram_plot import Ruler, nomogram_plot
 from covstats.render.withholding import resting
@@ -107,7 +107,7 @@ def nomogram(model: Model, data: Cohort, times: Sequence[float] | float | None) 
     )
 
 
-def _rulers(profiles: Profiles, group: list[Range]) -> Iterator[Ruler]:
+def _rulers(profiles: Profiles, group: list[ColumnValues]) -> Iterator[Ruler]:
     """Columns that act together get a ruler for one of them at each setting of the others."""
     own, *others = sorted(group, key=lambda column: (bool(column.levels), -len(column.levels)))
     settings = [
@@ -127,12 +127,12 @@ def _rulers(profiles: Profiles, group: list[Range]) -> Iterator[Ruler]:
         )
 
 
-def _span(own: Range) -> tuple[float, float]:
+def _span(own: ColumnValues) -> tuple[float, float]:
     """The quantiles between which a number's line runs."""
     return (0.01, 0.99) if np.ptp(own.at(0.01, 0.99)) else (0, 1)
 
 
-def _stretches(own: Range) -> Iterator[tuple[str, Array, list[str]]]:
+def _stretches(own: ColumnValues) -> Iterator[tuple[str, Array, list[str]]]:
     """A column's values and their ticks. One whose effect jumps has a stretch for each band."""
     if own.levels:
         yield "", own.values, list(own.levels)

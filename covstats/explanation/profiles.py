@@ -26,7 +26,7 @@ _ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Range:
+class ColumnValues:
     """The values of one column: levels, each with a value that has it, or sorted numbers."""
 
     name: str
@@ -58,7 +58,7 @@ class Range:
 class Profiles:
     model: Model
     linear: LinearPredictor
-    ranges: dict[str, Range]
+    ranges: dict[str, ColumnValues]
     patient: Cohort  # any one row, whose values `predictor` replaces
     highest: float  # the linear predictor of any real row
     fewest: dict[str, float]  # behind each column
@@ -83,7 +83,7 @@ class Profiles:
         rows = preparation.assign(rows, values) if self.derived else rows.with_columns(values)
         return self.linear(self.model.prepare(rows))
 
-    def joined(self) -> list[list[Range]]:
+    def joined(self) -> list[list[ColumnValues]]:
         """The columns in groups, so that no term joins two groups."""
         groups = [[name] for name in self.ranges]
         for variables in [t.variables for t in self.linear.design.terms]:
@@ -115,7 +115,7 @@ def _followed(node: Node, derived: Mapping[str, Node]) -> Node:
 
 def _range(
     name: str, label: str, linear: LinearPredictor, rows: ExplainedRows, derived: Mapping[str, Node]
-) -> Range:
+) -> ColumnValues:
     values, column = settled(rows.given.values(name)), rows.given.column(name)
     known = np.flatnonzero(~values.missing)
     if values.kind == "date" or not len(known):
@@ -135,9 +135,11 @@ def _range(
         bands = cut_offs.bands(name, tests, numbers) if tests else ()
         if not (tests and only_tested):
             low, high = (rows.patients(values.data == end) for end in numbers[[0, -1]])
-            return Range(name, label, numbers, bands=bands, at_ends=(low, high))
+            return ColumnValues(name, label, numbers, bands=bands, at_ends=(low, high))
         bands = tuple(sorted(bands, key=lambda band: band.met))
         firsts = np.array([band.low for band in bands])
-        return Range(name, label, firsts, tuple(band.name for band in bands))
+        return ColumnValues(name, label, firsts, tuple(band.name for band in bands))
     found, first = np.unique(codes[known], return_index=True)
-    return Range(name, label, column.array.take(known[first]), tuple(levels[k] for k in found))
+    return ColumnValues(
+        name, label, column.array.take(known[first]), tuple(levels[k] for k in found)
+    )

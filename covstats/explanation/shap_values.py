@@ -29,7 +29,7 @@ from covstats.explanation.explained_rows import (
 from covstats.explanation.importance import ranked
 from covstats.explanation.shap_result import Explanation
 from covstats.explanation.shapley import EXACT_UP_TO, Predict, shapley
-from covstats.explanation.trees import Trees
+from covstats.explanation.tree_explainer import ExplainedTrees
 from covstats.formula import Design, Values, columns_in
 from covstats.formula.values import settled
 from covstats.prose import phrase
@@ -55,7 +55,7 @@ def explain(
     model: Model, data: Cohort, by: str | None, time: float | None, most: int | None, seed: int
 ) -> Explanation:
     linear = one_line(model) if time is None else None
-    forest = None if model.is_timed else Trees.of(model)
+    forest = None if model.is_timed else ExplainedTrees.of(model)
     if not (linear and model.is_timed):
         model.check_time(time)
     if forest:

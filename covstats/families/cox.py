@@ -14,9 +14,9 @@ from covstats.core.family import Family
 from covstats.core.measure import HAZARD_RATIO
 from covstats.core.model_frame import ModelFrame, clustered, model_frame
 from covstats.engine.blocks import Array
-from covstats.engine.cox import PartialLikelihood
 from covstats.engine.frailty import with_frailties
 from covstats.engine.newton import Likelihood, Maximum
+from covstats.engine.partial_likelihood import PartialLikelihood
 from covstats.engine.partitioned_likelihood import PartitionedCox
 from covstats.engine.risk_sets import RiskSets
 from covstats.errors import DataError, FormulaError, OptionError, check_choice

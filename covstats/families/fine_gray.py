@@ -11,7 +11,7 @@ from covstats.cohort import Cohort
 from covstats.core.family import Family
 from covstats.core.measure import Measure
 from covstats.core.model_frame import ModelFrame
-from covstats.engine.fine_gray import SubdistributionLikelihood
+from covstats.engine.subdistribution import SubdistributionLikelihood
 from covstats.errors import FormulaError
 from covstats.formula import Formula, ModelData, Node, Outcome
 from covstats.formula.causes import cause_code, read_causes

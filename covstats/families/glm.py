@@ -14,7 +14,7 @@ from covstats.core.measure import MEAN_DIFFERENCE, ODDS_RATIO, Measure
 from covstats.core.model_frame import ModelFrame
 from covstats.core.predictor import IDENTITY, LOG, LOGIT, Link, MeanResponse
 from covstats.engine.blocks import Array
-from covstats.engine.glm import BINOMIAL, GAUSSIAN, GLM, POISSON, Distribution
+from covstats.engine.glm_likelihood import BINOMIAL, GAUSSIAN, GLM, POISSON, Distribution
 from covstats.engine.newton import Likelihood, Maximum
 from covstats.engine.partitioned_likelihood import PartitionedGLM
 from covstats.errors import DataError, FitError, examples

@@ -31,7 +31,7 @@ from covstats.learners.tuning import Search, Tuning, shown
 from covstats.prose import in_sentence, listing
 from covstats.render import Cell, Column, Count, Number, Row, Table
 from covstats.result import Fact, Method, Record
-from covstats.steps.calibration import IsotonicCalibration
+from covstats.steps.calibrators import IsotonicCalibration
 
 _HELD = Method(
     "tuning",
@@ -80,13 +80,13 @@ class LearnerModel(Model):
         terms = self.design.terms
         named = f" ({'; '.join(term.label for term in terms)})" if len(terms) <= 25 else ""
         learner, given = self.trained.learner, self.analysis.settled(self).parameters
-        own, told = learner.estimator.get_params(), {*given, *learner.space, learner.rounds}
+        own, listed = learner.estimator.get_params(), {*given, *learner.space, learner.rounds}
         facts: dict[str, Cell] = {
             "Learner": self.title.removeprefix("a "),
             "Patients": Count(self.n),
             "Events": Count(self.events or 0, self.n),
             "Predictors": f"{len(terms):,}{named}",
-            **{name: shown(own.get(name)) for name in sorted(told - {""})},
+            **{name: shown(own.get(name)) for name in sorted(shown - {""})},
         }
         if self.threshold is not None:
             facts["Threshold"] = Number(self.threshold, 3)

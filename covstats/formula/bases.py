@@ -9,7 +9,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.tally import Numbers
 from covstats.errors import DataError, FormulaError, examples
 from covstats.formula import splines
-from covstats.formula.curves import (
+from covstats.formula.basis_functions import (
     BSpline,
     Curve,
     NaturalSpline,

@@ -32,7 +32,7 @@ _CONDITIONALS = ("ifelse", "if_else", "case_when")
 _LEARNT = ("mean", "median", "min", "max", "sd", "IQR", "range", "quantile", "ntile", "poly")
 
 
-class Study(Protocol):
+class Resampling(Protocol):
     @property
     def resampled(self) -> bool: ...
 
@@ -53,7 +53,7 @@ class Source(Protocol):
     @property
     def functions(self) -> Mapping[str, Callable[..., Any]]: ...
     @property
-    def study(self) -> Study: ...
+    def study(self) -> Resampling: ...
     @property
     def definitions(self) -> Sequence[tuple[str, Node]]: ...
     def observations(

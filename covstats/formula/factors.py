@@ -17,7 +17,7 @@ from covstats.formula.lists import (
     finite,
     is_set,
 )
-from covstats.formula.text import as_character, combinations
+from covstats.formula.text_functions import as_character, combinations
 from covstats.formula.values import Values, constant, level_name, with_levels
 
 # The functions whose result is a factor in R.

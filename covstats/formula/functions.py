@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from covstats.engine.blocks import Array
-from covstats.formula import dates, factors, lists, operators, text
+from covstats.formula import date_functions, factors, lists, operators, text_functions
 from covstats.formula.lists import FALSE, constant_numbers, is_set
 from covstats.formula.operators import alike, arithmetic, compare
 from covstats.formula.values import DAY, Values, parse_numbers
@@ -139,25 +139,25 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ordered": factors.ordered,
     "relevel": factors.relevel,
     "strata": factors.strata,
-    "as.character": text.as_character,
-    "endswith": text.endswith,
-    "grepl": text.grepl,
-    "nchar": text.nchar,
-    "paste": text.paste,
-    "paste0": text.paste0,
-    "startswith": text.startswith,
-    "substr": text.substr,
-    "tolower": functools.partial(text.rewritten, str.lower),
-    "toupper": functools.partial(text.rewritten, str.upper),
-    "trimws": functools.partial(text.rewritten, str.strip),
-    "date": dates.date,
-    "as.Date": dates.day,
-    "difftime": dates.difftime,
-    "days": lambda start, end: dates.elapsed(start, end, DAY),
-    "hours": lambda start, end: dates.elapsed(start, end, DAY / 24),
-    "years": lambda start, end: dates.elapsed(start, end, DAY * 365.25),
-    "year": lambda x: dates.calendar(x, "year"),
-    "month": lambda x: dates.calendar(x, "month"),
+    "as.character": text_functions.as_character,
+    "endswith": text_functions.endswith,
+    "grepl": text_functions.grepl,
+    "nchar": text_functions.nchar,
+    "paste": text_functions.paste,
+    "paste0": text_functions.paste0,
+    "startswith": text_functions.startswith,
+    "substr": text_functions.substr,
+    "tolower": functools.partial(text_functions.rewritten, str.lower),
+    "toupper": functools.partial(text_functions.rewritten, str.upper),
+    "trimws": functools.partial(text_functions.rewritten, str.strip),
+    "date": date_functions.date,
+    "as.Date": date_functions.day,
+    "difftime": date_functions.difftime,
+    "days": lambda start, end: date_functions.elapsed(start, end, DAY),
+    "hours": lambda start, end: date_functions.elapsed(start, end, DAY / 24),
+    "years": lambda start, end: date_functions.elapsed(start, end, DAY * 365.25),
+    "year": lambda x: date_functions.calendar(x, "year"),
+    "month": lambda x: date_functions.calendar(x, "month"),
 }
 R_SPELLINGS = {
     "is.na": "is_na",

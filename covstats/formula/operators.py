@@ -8,7 +8,7 @@ import numpy as np
 
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, examples
-from covstats.formula import dates
+from covstats.formula import date_functions
 from covstats.formula.values import DAY, Values, alphabetical
 
 
@@ -36,14 +36,14 @@ def arithmetic(operation: Callable[..., Array], *operands: Values) -> Values:
 def add(a: Values, b: Values) -> Values:
     if b.kind == "date":
         a, b = b, a
-    return dates.shifted(a, b.numbers()) if a.kind == "date" else arithmetic(np.add, a, b)
+    return date_functions.shifted(a, b.numbers()) if a.kind == "date" else arithmetic(np.add, a, b)
 
 
 def subtract(a: Values, b: Values) -> Values:
     if a.kind == "date" and b.kind == "number":
-        return dates.shifted(a, -b.numbers())
+        return date_functions.shifted(a, -b.numbers())
     if "date" in (a.kind, b.kind):
-        return dates.elapsed(b, a, DAY)
+        return date_functions.elapsed(b, a, DAY)
     return arithmetic(np.subtract, a, b)
 
 
@@ -87,7 +87,7 @@ def alike(*operands: Values) -> list[Values]:
     typed = [v for v in operands if v.kind != "number" or not v.missing.all()]  # NA suits any kind
     kinds = {v.kind for v in typed}
     if "date" in kinds:
-        return dates.on_one_clock(*operands)
+        return date_functions.on_one_clock(*operands)
     if kinds and kinds <= {"logical", "text"} and "logical" in kinds:
         return [Values("logical", v.logicals(), v.name) for v in operands]
     if "text" not in kinds or ("number" in kinds and not _names_levels(typed)):
@@ -121,6 +121,6 @@ def _ranks(a: Values, b: Values) -> tuple[Array, Array]:
         return a.recoded(order).data, b.recoded(order).data
     starts = [level for v in (a, b) for level in v.levels[:1]]
     if starts and all(level[:4].isdecimal() and level[4:5] == "-" for level in starts):
-        a, b = dates.on_one_clock(a, b)
+        a, b = date_functions.on_one_clock(a, b)
         return a.data, b.data
     return a.numbers(), b.numbers()

@@ -12,7 +12,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.tally import Numbers
 from covstats.errors import DataError, FormulaError, examples, suggestion
 from covstats.formula.bases import curve_of, inner_of, is_curve, orthogonal
-from covstats.formula.curves import Curve, Pieces, RestrictedCubic, summed
+from covstats.formula.basis_functions import Curve, Pieces, RestrictedCubic, summed
 from covstats.formula.expression import Source, evaluate
 from covstats.formula.factors import MAKERS
 from covstats.formula.learning import learn

@@ -64,7 +64,7 @@ class TimeCurves:
 
 
 @dataclass(frozen=True, eq=False)
-class Line(Form):
+class LinearScore(Form):
     constant: float
     slopes: Array
     link: Link

@@ -9,7 +9,7 @@ from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from covstats.engine.blocks import Array, linear_predictor
-from covstats.engine.glm import GLM
+from covstats.engine.glm_likelihood import GLM
 from covstats.engine.newton import NoConvergence, maximise
 
 _INTERCEPT_SCALE = 10.0

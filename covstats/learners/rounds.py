@@ -8,7 +8,7 @@ import numpy as np
 
 from covstats.cohort.resampling import Resample
 from covstats.engine.blocks import Array
-from covstats.engine.cox import PartialLikelihood
+from covstats.engine.partial_likelihood import PartialLikelihood
 from covstats.evaluation.inner_score import discrimination
 from covstats.formula import Outcome
 from covstats.learners.learner import Learner

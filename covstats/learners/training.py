@@ -16,10 +16,10 @@ from covstats.cohort.resampling import Resample, folds
 from covstats.engine.blocks import Array
 from covstats.errors import FitError
 from covstats.formula import Outcome
-from covstats.learners import reading
-from covstats.learners.forms import Form, Line, TimeCurves
+from covstats.learners import extraction
+from covstats.learners.forms import Form, LinearScore, TimeCurves
 from covstats.learners.learner import Learner
-from covstats.learners.quiet import quietly
+from covstats.learners.library_calls import quietly
 from covstats.learners.recipe import Recipe
 from covstats.parallel import cores, on_threads, single_threaded_blas
 
@@ -88,9 +88,9 @@ class Trained:
     @functools.cached_property
     def plain(self) -> Trained:
         """Predicting by its form, if it has one."""
-        if self.form or not (form := reading.form_of(self.learner.estimator)):
+        if self.form or not (form := extraction.form_of(self.learner.estimator)):
             return self
-        return replace(self, form=form, curves=reading.curves_of(self.learner.estimator))
+        return replace(self, form=form, curves=extraction.curves_of(self.learner.estimator))
 
     def inputs(self, x: Array) -> Array:
         """A design matrix as the estimator takes it."""
@@ -124,9 +124,9 @@ class Trained:
 
     def line(self) -> tuple[float, Array] | None:
         """A linear classifier's constant and coefficients, for the design's own columns."""
-        if not isinstance(self.form, Line) or self.learner.is_survival:
+        if not isinstance(self.form, LinearScore) or self.learner.is_survival:
             return None
-        if reading.is_large(self.learner.estimator):  # XGBoost's line is read only to save it
+        if extraction.is_large(self.learner.estimator):  # XGBoost's line is read only to save it
             return None
         beta, constant = self.form.slopes, self.form.constant
         if self.centres is None:
@@ -155,7 +155,7 @@ def train(learner: Learner, rows: Rows, seed: int) -> Trained:
     trained = fit(ready(learner, rows, seed), rows)
     if "n_jobs" in trained.learner.estimator.get_params():
         trained.learner.estimator.set_params(n_jobs=1)
-    return trained if reading.is_large(learner.estimator) else trained.plain
+    return trained if extraction.is_large(learner.estimator) else trained.plain
 
 
 def ready(learner: Learner, rows: Rows, seed: int) -> Trained:

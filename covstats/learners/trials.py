@@ -12,7 +12,7 @@ import numpy as np
 from covstats.engine.blocks import Array
 from covstats.evaluation.inner_score import discrimination
 from covstats.learners.learner import Learner
-from covstats.learners.quiet import quietly
+from covstats.learners.library_calls import quietly
 from covstats.learners.rounds import stop_early
 from covstats.learners.training import Fold, train
 from covstats.parallel import run_jobs

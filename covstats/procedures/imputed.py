@@ -21,9 +21,9 @@ from covstats.parallel import run_jobs
 from covstats.procedures.pooling import PooledRegression
 from covstats.prose import counted, in_sentence, listing, phrase, several
 from covstats.result import Fact, Method, Sentence, Summary
-from covstats.steps.columns import predictor_columns
 from covstats.steps.completion import MAX_LEVELS, Completer, blocks_of, with_any_values
 from covstats.steps.imputation_check import Filled, summarised
+from covstats.steps.predictor_column import predictor_columns
 
 _POOLING = "Estimates were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
 

@@ -20,7 +20,7 @@ from covstats.parallel import run_jobs
 from covstats.procedures.vote import vote
 from covstats.result import Method, Record
 from covstats.steps.balance import Balance, Classes
-from covstats.steps.calibration import Calibrate
+from covstats.steps.calibrators import Calibrate
 from covstats.steps.step import prepare
 
 ENOUGH_EVENTS = 2_000  # once the held-out folds have this many, the others are not run

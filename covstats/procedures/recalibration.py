@@ -24,7 +24,7 @@ from covstats.partitions import refuse
 from covstats.prose import counted, phrase, the_set
 from covstats.render import Column, Estimate, Row, Table
 from covstats.result import Exhibit, Method, Record
-from covstats.steps.calibration import LogisticCalibration
+from covstats.steps.calibrators import LogisticCalibration
 
 _INDEX = Name("(original)")
 _EDGE = 1e-3  # keeps risks of exactly 0 or 1, as forests give, off the ends of the logit

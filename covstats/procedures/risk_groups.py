@@ -13,7 +13,7 @@ from covstats.core.model import RISKS, Model
 from covstats.core.parameters import INTERVAL
 from covstats.core.regression import Regression
 from covstats.core.regression_model import RegressionModel
-from covstats.curves.survival import SurvivalCurves, kaplan_meier
+from covstats.curves.product_limit import SurvivalCurves, kaplan_meier
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError, OptionError
 from covstats.evaluation import captions

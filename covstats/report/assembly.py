@@ -20,7 +20,7 @@ from covstats.report.checklist import Checklist, Contents
 from covstats.report.findings import findings
 from covstats.report.guideline import MINIMAR, Guideline, Item
 from covstats.report.methods import Design, Methods, settings, software
-from covstats.report.models import Described, Models
+from covstats.report.models import Models, ReportedModel
 from covstats.report.participants import Participants
 from covstats.report.references import Bibliography
 from covstats.report.voice import Voice
@@ -235,7 +235,7 @@ class Assembly:
         tables = (one.content for one in result.exhibits() if isinstance(one.content, Table))
         return not any(map(self._voice.withholds, itertools.islice(tables, 1)))
 
-    def _models_of(self, entry: Entry) -> tuple[Described, ...]:
+    def _models_of(self, entry: Entry) -> tuple[ReportedModel, ...]:
         records = self._records.get(entry, [])
         return tuple(dict.fromkeys(m for record in records for m in self._models.of(record)))
 

@@ -32,7 +32,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Mark:
+class MarkedItem:
     item: str
     topic: str
     status: str
@@ -68,11 +68,11 @@ class Checklist(Result):
     def record(self) -> Record:
         return Record()
 
-    def _marks(self) -> list[Mark]:
+    def _marks(self) -> list[MarkedItem]:
         return [_mark(item, self.contents) for item in self.guideline.items]
 
 
-def _mark(item: Item, contents: Contents) -> Mark:
+def _mark(item: Item, contents: Contents) -> MarkedItem:
     methods = contents.methods
     headings = methods.places()
     needs = [_places(need, headings) for need in item.methods.split()]
@@ -93,7 +93,7 @@ def _mark(item: Item, contents: Contents) -> Mark:
         status = NEEDS_AUTHOR
     topics = item.methods.replace("|", " ").split() if places else []
     summary = f"{statement} {methods.sentences(topics)}".strip()
-    return Mark(item.item, item.topic, status, "; ".join(dict.fromkeys(places)), summary)
+    return MarkedItem(item.item, item.topic, status, "; ".join(dict.fromkeys(places)), summary)
 
 
 def _places(need: str, held: Mapping[str, list[str]]) -> list[str]:

@@ -8,7 +8,7 @@ import math
 from covstats.api.fluent import Fit
 from covstats.core.model import Model
 from covstats.core.regression_model import RegressionModel
-from covstats.curves.survival import SurvivalCurves
+from covstats.curves.product_limit import SurvivalCurves
 from covstats.describe.characteristics import TableOne
 from covstats.describe.summaries import CategorySummary, NumberSummary
 from covstats.effects.checks.review import Checks
@@ -26,7 +26,7 @@ from covstats.prose import (
     several,
 )
 from covstats.render import Count, Estimate
-from covstats.report import associations, predictions
+from covstats.report import associations, performance_findings
 from covstats.report.voice import Voice
 from covstats.result import Result, Summary
 
@@ -40,9 +40,9 @@ def findings(result: Result, voice: Voice) -> str:
 
 
 findings.register(SideBySide, associations.side_by_side)
-findings.register(Performance, predictions.performance)
-findings.register(Validation, predictions.validation)
-findings.register(Contest, predictions.contest)
+findings.register(Performance, performance_findings.performance)
+findings.register(Validation, performance_findings.validation)
+findings.register(Contest, performance_findings.contest)
 
 
 @findings.register

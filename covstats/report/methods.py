@@ -16,7 +16,7 @@ from covstats.facts import MissingValues, OutcomeDefinition
 from covstats.prose import capitalised, in_sentence, listing, phrase, uncapitalised
 from covstats.render import Column, Row, Style, Table
 from covstats.render.document_content import Heading, Paragraph
-from covstats.report.models import Described, Models
+from covstats.report.models import Models, ReportedModel
 from covstats.report.participants import Participants
 from covstats.result import Fact, Method, MethodTopic, Sentence
 
@@ -60,10 +60,10 @@ _LONGEST_PARAGRAPH = 500
 NO_IMBALANCE_METHOD = Method("imbalance", "No method was used to correct for class imbalance.")
 
 
-class Line(NamedTuple):
+class MethodsLine(NamedTuple):
     topic: MethodTopic
     text: str
-    of: tuple[Described, ...] = ()  # the models that it is about, unless it is about them all
+    of: tuple[ReportedModel, ...] = ()  # the models that it is about, unless it is about them all
 
 
 class Methods:
@@ -122,7 +122,7 @@ class Methods:
         return " ".join(f"{one.lead} {one.text}".strip() for one in paragraphs)
 
     def _paragraphs(self, topics: Sequence[str]) -> list[Paragraph]:
-        groups: dict[tuple[Described, ...], list[str]] = {(): []}
+        groups: dict[tuple[ReportedModel, ...], list[str]] = {(): []}
         for line in (line for topic in topics for line in self._lines if line.topic == topic):
             groups.setdefault(line.of, []).append(line.text)
         shared = groups.pop(())
@@ -134,12 +134,12 @@ class Methods:
         texts = [" ".join(shared), *([" ".join(own)] if is_short else own)]
         return [Paragraph(text) for text in texts if text]
 
-    def _general(self) -> Iterator[Line]:
+    def _general(self) -> Iterator[MethodsLine]:
         """The cohort, and the analyses that are no model."""
         rules = list(self._participants.eligibility())
         if rules and (flow := self._exhibits.get("flow")):
             rules[0] = f"{rules[0].removesuffix('.')} ({flow})."
-        yield from (Line("eligibility", text) for text in rules)
+        yield from (MethodsLine("eligibility", text) for text in rules)
         outcomes = {
             f.label for m in self._models.all for f in m.facts if isinstance(f, OutcomeDefinition)
         }
@@ -149,16 +149,20 @@ class Methods:
             if isinstance(fact, MissingValues):
                 if fact.lacking:
                     loss = self._style.prose(fact.loss)
-                    yield Line("description", f"The {fact.analysis} left out {loss}.")
+                    yield MethodsLine("description", f"The {fact.analysis} left out {loss}.")
             elif not (is_told or (isinstance(fact, OutcomeDefinition) and fact.label in outcomes)):
                 for topic, text in self._said([fact]):
-                    yield Line("description" if topic in _OF_A_MODEL and outcomes else topic, text)
+                    yield MethodsLine(
+                        "description" if topic in _OF_A_MODEL and outcomes else topic, text
+                    )
         if any(change.topic == "missing_codes" for change in self._participants.changes):
-            yield Line("missing_codes", "Codes for an unknown value were treated as missing.")
+            yield MethodsLine(
+                "missing_codes", "Codes for an unknown value were treated as missing."
+            )
         if table := self._exhibits.get("definitions"):
-            yield Line("preparation", f"{table} gives the exact definitions.")
+            yield MethodsLine("preparation", f"{table} gives the exact definitions.")
 
-    def _by_difference(self) -> Iterator[Line]:
+    def _by_difference(self) -> Iterator[MethodsLine]:
         if not self._models.all:
             return
         main, *others = self._models.all
@@ -166,7 +170,9 @@ class Methods:
         name = f"(“{main.name}”) " if main.name.lower() not in ("", "main") else ""
         subject = f"The {'main ' if others else ''}model {name}"
         for topic, text in told:
-            yield Line(topic, _with_subject(subject, text) if topic == "predictors" else text)
+            yield MethodsLine(
+                topic, _with_subject(subject, text) if topic == "predictors" else text
+            )
         yield from self._settings()
         for model in others:
             own = self._said(_against(model, main))
@@ -177,32 +183,34 @@ class Methods:
                 new.append(("model", f"The model had no {listing(lacks, 'or')}."))
             for topic, text in new:
                 # A model's other outcome or exposure belongs with the rest of its differences.
-                yield Line(
+                yield MethodsLine(
                     "predictors" if topic in ("outcome", "exposure") else topic, text, (model,)
                 )
 
-    def _by_group(self) -> Iterator[Line]:
+    def _by_group(self) -> Iterator[MethodsLine]:
         """Of models that compete, none is the main one: each fact is told of all that share it."""
         models = self._models.all
         if models[1:]:
             names = (f"“{m.name}”" if m.name and not m.rank else m.called for m in models)
-            yield Line("model", f"We developed {_spelt(len(models))} models: {listing(names)}.")
-        owners: dict[Sentence, list[Described]] = {}
+            yield MethodsLine(
+                "model", f"We developed {_spelt(len(models))} models: {listing(names)}."
+            )
+        owners: dict[Sentence, list[ReportedModel]] = {}
         for model in models:
             for sentence in self._said(model.facts):
                 owners.setdefault(sentence, []).append(model)
         for (topic, text), own in owners.items():
             if len(own) < len(models) and topic != "performance":  # tables say whose that is
-                yield Line(topic, text, tuple(own))
+                yield MethodsLine(topic, text, tuple(own))
             else:
-                yield Line(topic, _with_subject("Each model ", text) if models[1:] else text)
+                yield MethodsLine(topic, _with_subject("Each model ", text) if models[1:] else text)
         if models and all(topic != "imbalance" for topic, _ in owners):
-            yield Line("imbalance", NO_IMBALANCE_METHOD.text)
+            yield MethodsLine("imbalance", NO_IMBALANCE_METHOD.text)
         yield from self._settings()
 
-    def _settings(self) -> Iterator[Line]:
+    def _settings(self) -> Iterator[MethodsLine]:
         if table := self._exhibits.get("settings"):
-            yield Line("prediction", f"{table} gives the learners' settings.")
+            yield MethodsLine("prediction", f"{table} gives the learners' settings.")
 
     def _said(self, facts: Iterable[Fact]) -> list[Sentence]:
         found: list[Sentence] = []
@@ -229,7 +237,7 @@ _IN_SUPPLEMENT: set[MethodTopic] = {"source", "preparation", "missing_codes"}
 _OF_A_MODEL: set[MethodTopic] = {"model", "weights", "clusters", "inference"}
 
 
-def _against(model: Described, main: Described) -> list[Fact]:
+def _against(model: ReportedModel, main: ReportedModel) -> list[Fact]:
     """Its facts, with its terms told as a change to those of the main model."""
     ours, theirs = model.predictors, main.predictors
     if not (ours and theirs):
@@ -286,13 +294,15 @@ def _with_subject(subject: str, text: str) -> str:
     return subject + text.removeprefix("The model ") if text.startswith("The model ") else text
 
 
-def _names(models: Sequence[Described]) -> str:
+def _names(models: Sequence[ReportedModel]) -> str:
     if models[1:] and all(model.name and not model.rank for model in models):
         return f"the {listing(f'“{model.name}”' for model in models)} models"
     return listing(model.called for model in models)
 
 
-def _about(models: Sequence[Described], texts: Sequence[str], everyone: Sequence[Described]) -> str:
+def _about(
+    models: Sequence[ReportedModel], texts: Sequence[str], everyone: Sequence[ReportedModel]
+) -> str:
     """Sentences that hold for only these models, which the first of them names."""
     others = [model for model in everyone if model not in models]
     is_most = len(models) > max(3, len(others))

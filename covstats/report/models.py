@@ -17,7 +17,7 @@ _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", 
 
 
 @dataclass(eq=False)
-class Described:
+class ReportedModel:
     """One model, with all that the report's results say of it."""
 
     name: str  # the author's, if it has one
@@ -54,13 +54,13 @@ class Models:
     """From the `records` in their order, and the same in the order in which models rank."""
 
     def __init__(self, records: Sequence[Record], ranked: Sequence[Record]) -> None:
-        self.all: list[Described] = []
+        self.all: list[ReportedModel] = []
         self.general: list[Fact] = []  # of the cohort, and of results that have no model
         self._of = {id(record): self._read(record) for record in records}
         self.all = list(dict.fromkeys(model for record in ranked for model in self.of(record)))
         facts = (fact for model in self.all for fact in model.facts)
         outcomes = {fact.label for fact in facts if isinstance(fact, OutcomeDefinition)}
-        alike: dict[str, list[Described]] = {}
+        alike: dict[str, list[ReportedModel]] = {}
         for model in self.all:
             if len(outcomes) == 1:
                 model.analysis = model.analysis.removesuffix(f" of {in_sentence(*outcomes)}")
@@ -69,10 +69,10 @@ class Models:
             for rank, model in enumerate(group, 1):
                 model.rank = rank
 
-    def of(self, record: Record) -> list[Described]:
+    def of(self, record: Record) -> list[ReportedModel]:
         return self._of[id(record)]
 
-    def _read(self, record: Record) -> list[Described]:
+    def _read(self, record: Record) -> list[ReportedModel]:
         names = [*dict.fromkeys(fact.model for fact in record.facts if fact.model)]
         if not names and any("predictors" in fact.topics for fact in record.facts):
             names = [""]
@@ -85,7 +85,7 @@ class Models:
                 model.facts.append(replace(fact, model=""))
         return list(models.values())
 
-    def _find(self, name: str, record: Record) -> Described:
+    def _find(self, name: str, record: Record) -> ReportedModel:
         own = [replace(fact, model="") for fact in record.facts if fact.model == name]
         said = [sentence for fact in own for sentence in fact.sentences()]
         weighting = [fact for fact in own if isinstance(fact, Weighting) and fact.topics]
@@ -103,5 +103,5 @@ class Models:
             if is_same:
                 model.name = model.name or name
                 return model
-        self.all.append(Described(name, sample.analysis if sample else "model", identity, core))
+        self.all.append(ReportedModel(name, sample.analysis if sample else "model", identity, core))
         return self.all[-1]

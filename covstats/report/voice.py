@@ -8,17 +8,17 @@ from covstats.prose import percent
 from covstats.render import Estimate, Style, Table
 from covstats.render.withholding import WITHHELD
 from covstats.report.methods import Design
-from covstats.report.models import Described, Models
+from covstats.report.models import Models, ReportedModel
 
 
 @dataclass(frozen=True)
 class Voice:
     style: Style
     design: Design
-    everyone: tuple[Described, ...]  # the report's models, the main one first
+    everyone: tuple[ReportedModel, ...]  # the report's models, the main one first
     exposure: tuple[str, ...]  # the labels of the main model's
     where: str = ""  # the label of the table or figure to cite
-    models: tuple[Described, ...] = ()  # those of this result
+    models: tuple[ReportedModel, ...] = ()  # those of this result
     told: set[object] = field(default_factory=set)  # shared by a report, so that it says each once
 
     @classmethod

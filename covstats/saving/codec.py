@@ -20,7 +20,7 @@ from covstats.errors import FileError
 from covstats.prose import Text
 from covstats.saving import estimators, tags, version1_learners
 from covstats.saving.envelope import packed, unpacked
-from covstats.steps.calibration import Calibration
+from covstats.steps.calibrators import Calibration
 
 _DTYPES = {"bool": "?", "integer": "<i8", "number": "<f8"}
 _MOST_LISTED = 10_000  # nobody reads a longer array, so it is packed

@@ -26,8 +26,8 @@ from covstats.formula import ModelData, Variable, columns_in
 from covstats.procedures.imputed import ChainedImputation
 from covstats.procedures.recalibration import Recalibrated
 from covstats.procedures.vote import Vote
-from covstats.steps.columns import Column
 from covstats.steps.imputation import Imputer
+from covstats.steps.predictor_column import PredictorColumn
 from covstats.steps.step import replay_steps
 
 _POOL = "Pool its rare levels with cohort.pool(), or leave it out."
@@ -143,7 +143,7 @@ def _by_outcome(data: ModelData) -> pd.Series:
     return _patients(codes, *_who(data))
 
 
-def _by_level(column: Column, cohort: Cohort) -> pd.Series:
+def _by_level(column: PredictorColumn, cohort: Cohort) -> pd.Series:
     """A measurement has one level, which is to have been measured."""
     values = column.read(cohort)
     codes = values if column.categorical else values * 0

@@ -23,7 +23,7 @@ from covstats.engine.coarsening import (
 from covstats.errors import OptionError
 from covstats.families.machine_learning import LearnerModel
 from covstats.formula import Outcome, replay
-from covstats.learners import reading
+from covstats.learners import extraction
 from covstats.learners.forms import SurvivalForest, TimeCurves, TreeSum
 from covstats.learners.survival import Curves
 from covstats.learners.training import Trained
@@ -35,7 +35,7 @@ _ROW_HOLDERS = ("support_vectors_", "_fit_X", "unique_times_")
 _COMPARED_ROWS = 500
 
 
-class Patients(NamedTuple):
+class TrainingPatients(NamedTuple):
     """The real patients behind a learner: not the copies or blends that balancing made."""
 
     x: Array
@@ -43,7 +43,7 @@ class Patients(NamedTuple):
     outcome: Outcome
 
     @classmethod
-    def of(cls, model: LearnerModel, prepared: Cohort) -> Patients:
+    def of(cls, model: LearnerModel, prepared: Cohort) -> TrainingPatients:
         prepared = prepared.repeated()
         prepared = prepared.take(~model.read_outcome(prepared).missing)
         rows = replay(model.design, prepared)
@@ -71,7 +71,7 @@ def shared(
     model: LearnerModel, rows: Cohort | None, times: Sequence[float] | None
 ) -> tuple[LearnerModel, str]:
     """The model to write, and why it is patient data, if it is. With no `times` it is exact."""
-    patients = None if rows is None else Patients.of(model, rows)
+    patients = None if rows is None else TrainingPatients.of(model, rows)
 
     def without_library(trained: Trained, *, gives_risks: bool) -> Trained:
         if not trained.form:
@@ -79,7 +79,9 @@ def shared(
         curves = trained.curves if gives_risks else None
         if curves and times is not None:
             curves = _coarsened(trained, patients.outcome if patients else None, times)
-        learner = replace(trained.learner, estimator=reading.recipe_of(trained.learner.estimator))
+        learner = replace(
+            trained.learner, estimator=extraction.recipe_of(trained.learner.estimator)
+        )
         return replace(trained, learner=learner, curves=curves)
 
     trained, link = _plain(model.trained, patients), model.curves.link if model.curves else None
@@ -90,7 +92,7 @@ def shared(
     return replace(model, trained=trained, curves=curves), danger
 
 
-def _plain(trained: Trained, patients: Patients | None) -> Trained:
+def _plain(trained: Trained, patients: TrainingPatients | None) -> Trained:
     """Its form is used only if it gives the library's own scores."""
     if patients is None or trained.form:
         return trained
@@ -99,7 +101,7 @@ def _plain(trained: Trained, patients: Patients | None) -> Trained:
     return trained.plain if agrees else trained
 
 
-def _danger(trained: Trained, patients: Patients | None) -> str:
+def _danger(trained: Trained, patients: TrainingPatients | None) -> str:
     learner = trained.learner
     if trained.form:
         holds_rows = trained.form.keeps_rows
@@ -116,7 +118,7 @@ def _danger(trained: Trained, patients: Patients | None) -> str:
     return ""
 
 
-def _has_small_leaf(trained: Trained, patients: Patients) -> bool:
+def _has_small_leaf(trained: Trained, patients: TrainingPatients) -> bool:
     """Such a leaf gives its patients' outcome, and the cuts around it give their predictors."""
     if not isinstance(trained.form, TreeSum):
         return False

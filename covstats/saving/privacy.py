@@ -23,7 +23,7 @@ from covstats.errors import CovstatsError, FileError
 from covstats.families.machine_learning import LearnerModel
 from covstats.formula import Design, Name, columns_in, parse
 from covstats.formula.syntax import Call
-from covstats.learners import reading
+from covstats.learners import extraction
 from covstats.learners.learner import Learner
 from covstats.procedures.imputed import ChainedImputation
 from covstats.procedures.pooling import PooledRegression
@@ -31,7 +31,7 @@ from covstats.result import Fact, Record
 from covstats.saving import learner_privacy
 from covstats.saving.disclosure import disclosures
 from covstats.steps.imputation import Imputer
-from covstats.steps.transformation import Curve, Transformer
+from covstats.steps.transformation import Transformation, Transformer
 
 
 class Censor:
@@ -60,7 +60,7 @@ class Censor:
                     "fit the model to that."
                 )
             case Learner() if not hasattr(value.estimator, "n_features_in_"):  # not yet fitted
-                return replace(value, estimator=reading.recipe_of(value.estimator))
+                return replace(value, estimator=extraction.recipe_of(value.estimator))
             case BaselineHazard() if not self.keep_rows:
                 return value.coarsened(self.times)
             case Design() if self.model.kind == "matched":  # its sets predict nothing
@@ -76,7 +76,7 @@ class Censor:
             case Transformer():
                 curves = tuple(c for c in value.curves if c.column.name in self.needed)
                 return replace(value, curves=curves)
-            case Curve():  # in a file of version 1, `least` is one patient's value
+            case Transformation():  # in a file of version 1, `least` is one patient's value
                 least = significant(value.least, 1) if value.family == "box-cox" else 0.0
                 return replace(value, least=least, column=replace(value.column, choices=()))
             case Analysis() if self.cohorts and "." in columns_in(parse(value.formula)):

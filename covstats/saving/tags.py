@@ -26,7 +26,7 @@ from covstats.families.lasso.problem import LassoOptions, PenaltyPath
 from covstats.families.machine_learning import LearnerModel, Learning
 from covstats.formula import Design, DesignTerm, Formula, Variable
 from covstats.formula.syntax import Call, Constant, Name
-from covstats.learners import forms, reading, tuning
+from covstats.learners import extraction, forms, tuning
 from covstats.learners.learner import Learner
 from covstats.learners.recipe import Recipe
 from covstats.learners.survival import Curves
@@ -40,15 +40,15 @@ from covstats.procedures.vote import Vote
 from covstats.prose import Passage
 from covstats.result import Exclusion, Fact, Method, Record, Sample
 from covstats.steps.balance import Balance
-from covstats.steps.calibration import Calibrate, IsotonicCalibration, LogisticCalibration
-from covstats.steps.columns import Column
+from covstats.steps.calibrators import Calibrate, IsotonicCalibration, LogisticCalibration
 from covstats.steps.forest_imputer import Forest, ForestImputer
 from covstats.steps.imputation import Impute, Imputer
 from covstats.steps.plan import Plan
+from covstats.steps.predictor_column import PredictorColumn
 from covstats.steps.selection import DropMissing, Screen, Selection, Selector
 from covstats.steps.step import Learnt
 from covstats.steps.threshold import Threshold
-from covstats.steps.transformation import Curve, Transform, Transformer
+from covstats.steps.transformation import Transform, Transformation, Transformer
 
 MAX_COLUMNS = 1_000_000
 
@@ -91,7 +91,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "trained learner": (Trained, "learner centres scales output form curves"),
     "survival curves": (Curves, "link"),
     # Learners' forms
-    "line": (forms.Line, "constant slopes link"),
+    "line": (forms.LinearScore, "constant slopes link"),
     "gaussians": (forms.Gaussians, "priors means variances"),
     "networks": (forms.Networks, "weights biases activation"),
     "kernel": (forms.Kernel, "vectors weights constant kernel gamma shift degree"),
@@ -136,8 +136,8 @@ KINDS: dict[str, tuple[type, str]] = {
     "imputing forests": (ForestImputer, "guesses order forests"),
     "imputing forest": (Forest, "target levels slopes"),
     "transformer": (Transformer, "curves"),
-    "transformation": (Curve, "column label family power unit least centre scale"),
-    "predictor column": (Column, "name label kind categorical levels choices"),
+    "transformation": (Transformation, "column label family power unit least centre scale"),
+    "predictor column": (PredictorColumn, "name label kind categorical levels choices"),
     "tuning": (tuning.Tuning, "parameters score metric trials method"),
     "logistic calibration": (LogisticCalibration, "margin intercept slope"),
     "isotonic calibration": (IsotonicCalibration, "scores risks"),
@@ -196,7 +196,7 @@ def check(value: object) -> None:
         raise ValueError(f"its design has over {MAX_COLUMNS:,} columns")
     if isinstance(value, Trees):
         value.check_trees()
-    if isinstance(value, Recipe) and value.path not in reading.KNOWN:
+    if isinstance(value, Recipe) and value.path not in extraction.KNOWN:
         raise ValueError(f"it asks for {value.path[:100]!r}, which is no learner's estimator")
     if isinstance(value, LearnerModel):
         value.trained.check(value.design.width)

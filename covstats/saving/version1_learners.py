@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from covstats.learners import reading
+from covstats.learners import extraction
 from covstats.learners.forms import Form, Neighbours, TimeCurves
 from covstats.learners.recipe import Recipe, public_path
 from covstats.learners.training import Trained
@@ -53,7 +53,7 @@ def put_together(tag: str, parts: dict[str, Any], trust: Collection[str]) -> Any
         recipe = Recipe("xgboost.XGBClassifier", parts["parameters"])
         if "zlib" not in parts:
             return recipe
-        form = reading.of_xgboost(unpacked(parts), recipe.settings.get("missing"))
+        form = extraction.of_xgboost(unpacked(parts), recipe.settings.get("missing"))
         if form is None:
             raise ValueError("its trees have no plain form")
         return _Fitted(recipe, form)
@@ -82,14 +82,14 @@ def _trained(trained: Trained) -> Trained:
 
 def _read(stored: _Stored) -> Recipe | _Fitted | None:
     """None for what only its library can use."""
-    if stored.path not in reading.KNOWN:
+    if stored.path not in extraction.KNOWN:
         return None
     if not {"classes_", "n_features_in_"} & set(stored.settings):
         return _recipe(stored)
     if stored.settings.get("n_features_in_", 0) > MAX_COLUMNS:
         raise ValueError("its estimator has too many columns")
-    form = reading.form_of(stored)
-    return _Fitted(_recipe(stored), form, reading.curves_of(stored), stored) if form else None
+    form = extraction.form_of(stored)
+    return _Fitted(_recipe(stored), form, extraction.curves_of(stored), stored) if form else None
 
 
 def _recipe(stored: _Stored) -> Recipe:

@@ -14,7 +14,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.chained_equations import DONORS, ChainedEquations
 from covstats.errors import DataError, examples
 from covstats.formula import Formula, Name, Node, columns_in, read_variable
-from covstats.steps.columns import untouched
+from covstats.steps.predictor_column import untouched
 
 MAX_LEVELS, MAX_FEATURES = 100, 1_000
 _CHEAP = 100  # features
@@ -22,7 +22,7 @@ _TWINS = 0.8  # the correlation from which columns that are missing together are
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ImputedTogether:
     """Columns that are imputed together, and their features: NaN in the rows that lack them."""
 
     columns: tuple[str, ...]
@@ -32,7 +32,7 @@ class Block:
     def lacking(self) -> Array:
         return np.isnan(self.features[:, 0])
 
-    def is_twin_of(self, other: Block, cohort: Cohort) -> bool:
+    def is_twin_of(self, other: ImputedTogether, cohort: Cohort) -> bool:
         """Like age and its band. One by one, each would only ever confirm the other's start."""
         seen, width = ~self.lacking, self.features.shape[1]
         if seen.all() or seen.sum() < 2 or (seen == other.lacking).any():
@@ -44,14 +44,14 @@ class Block:
         return bool((np.abs(matrix[:width, width:]) >= _TWINS).any())
 
 
-def blocks_of(formula: Formula, auxiliary: Sequence[str], cohort: Cohort) -> list[Block]:
+def blocks_of(formula: Formula, auxiliary: Sequence[str], cohort: Cohort) -> list[ImputedTogether]:
     """Each column as the model sees it, such as its logarithm or spline, or else as it stands."""
     forms: dict[str, list[Node]] = {}
     for node in (*formula.variables, *formula.strata):
         columns = columns_in(node)
         for column in columns:
             forms.setdefault(column, []).extend([node] if len(columns) == 1 else [])
-    blocks: list[Block] = []
+    blocks: list[ImputedTogether] = []
     for column in dict.fromkeys([*forms, *auxiliary]):
         nodes = forms.get(column) or [Name(column)]
         parts = [_features(node, cohort, node in formula.strata) for node in nodes]
@@ -59,11 +59,11 @@ def blocks_of(formula: Formula, auxiliary: Sequence[str], cohort: Cohort) -> lis
         features[np.isnan(features).any(axis=1)] = np.nan
         if not features.size:
             continue
-        block = Block((column,), features)
+        block = ImputedTogether((column,), features)
         for position, other in enumerate(blocks):
             if block.is_twin_of(other, cohort):
                 joined = np.column_stack([other.features, features])
-                blocks[position] = Block((*other.columns, column), joined)
+                blocks[position] = ImputedTogether((*other.columns, column), joined)
                 break
         else:
             blocks.append(block)
@@ -83,7 +83,7 @@ def _features(node: Node, cohort: Cohort, is_stratum: bool) -> Array:
     return np.where(values.missing[:, None], np.nan, np.column_stack(columns or [values.data]))
 
 
-def with_any_values(formula: Formula, blocks: Sequence[Block], cohort: Cohort) -> Cohort:
+def with_any_values(formula: Formula, blocks: Sequence[ImputedTogether], cohort: Cohort) -> Cohort:
     """The cohort with any observed value in its gaps, to see which rows will count."""
     apart = set(untouched(formula, cohort))
     fillable = (block for block in blocks if apart.isdisjoint(block.columns))
@@ -102,15 +102,15 @@ class Completer:
     def of(
         cls,
         formula: Formula,
-        blocks: Sequence[Block],
+        blocks: Sequence[ImputedTogether],
         cohort: Cohort,
         rows: Array,
         known: Sequence[Array],
         units: Array,
     ) -> Completer:
         """`known` are features that no row lacks: first the outcome's, then any of the design."""
-        blocks = [Block((), k) for k in known] + [
-            Block(b.columns, b.features[rows]) for b in blocks
+        blocks = [ImputedTogether((), k) for k in known] + [
+            ImputedTogether(b.columns, b.features[rows]) for b in blocks
         ]
         for block in blocks:
             if block.lacking.any() and (seen := (~block.lacking).sum()) < DONORS:
@@ -161,7 +161,7 @@ def _is_patients_own(column: str, cohort: Cohort) -> bool:
     return bool(by_patient.count().max() > 1 and by_patient.nunique().max() == 1)
 
 
-def _products(formula: Formula, blocks: Sequence[Block]) -> list[tuple[int, ...]]:
+def _products(formula: Formula, blocks: Sequence[ImputedTogether]) -> list[tuple[int, ...]]:
     """Each interaction; and, where x and z interact, the outcome's with z, which tells of x."""
     position = {column: k for k, block in enumerate(blocks) for column in block.columns}
     products: list[tuple[int, ...]] = []

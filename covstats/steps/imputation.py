@@ -15,7 +15,7 @@ from covstats.formula import Formula, is_call
 from covstats.formula.syntax import walk
 from covstats.prose import phrase
 from covstats.result import Method
-from covstats.steps.columns import Column, matrix_of, predictor_columns
+from covstats.steps.predictor_column import PredictorColumn, matrix_of, predictor_columns
 from covstats.steps.step import Learnt, Stage, Step
 
 if TYPE_CHECKING:
@@ -56,7 +56,9 @@ class Impute(Step):
         gaps = {column.name: mask for column in columns if (mask := column.missing(cohort)).any()}
         return imputer, completed.evolve(filled=gaps)
 
-    def learn_columns(self, columns: tuple[Column, ...], cohort: Cohort) -> tuple[Imputer, Cohort]:
+    def learn_columns(
+        self, columns: tuple[PredictorColumn, ...], cohort: Cohort
+    ) -> tuple[Imputer, Cohort]:
         columns = tuple(_without_rare_choices(column, cohort) for column in columns)
         typical = tuple(_typical(column, column.observed(cohort)) for column in columns)
         forest = filled = None
@@ -76,7 +78,7 @@ class Impute(Step):
         )
         return imputer, imputer.write(cohort, filled)
 
-    def _sentence(self, columns: tuple[Column, ...], cohort: Cohort) -> str:
+    def _sentence(self, columns: tuple[PredictorColumn, ...], cohort: Cohort) -> str:
         count = sum(int(column.missing(cohort).sum()) for column in columns)
         elsewhere = (
             f"Each other cohort of {REFIT_FROM} or more was imputed from its own rows"
@@ -92,7 +94,7 @@ class Impute(Step):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Imputer(Learnt):
     step: Impute
-    columns: tuple[Column, ...]
+    columns: tuple[PredictorColumn, ...]
     typical: tuple[float, ...]  # each column's median or mode
     forest: ForestImputer | None
 
@@ -128,7 +130,7 @@ class Imputer(Learnt):
         return cohort.with_columns(changed) if changed else cohort
 
 
-def _without_rare_choices(column: Column, cohort: Cohort) -> Column:
+def _without_rare_choices(column: PredictorColumn, cohort: Cohort) -> PredictorColumn:
     """A count's rare values are single patients', and are not imputed."""
     if column.categorical or not column.choices:
         return column
@@ -136,7 +138,7 @@ def _without_rare_choices(column: Column, cohort: Cohort) -> Column:
     return replace(column, choices=tuple(c for c in column.choices if (seen == c).sum() >= GROUP))
 
 
-def _typical(column: Column, seen: Array) -> float:
+def _typical(column: PredictorColumn, seen: Array) -> float:
     return float(np.bincount(seen.astype(int)).argmax() if column.categorical else np.median(seen))
 
 

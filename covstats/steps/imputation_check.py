@@ -16,7 +16,7 @@ from covstats.errors import DataError, OptionError
 from covstats.formula import level_name
 from covstats.render import Cell, Column, Count, Estimate, Row, Table
 from covstats.result import Method, Record, Summary
-from covstats.steps import columns
+from covstats.steps import predictor_column
 from covstats.steps.imputation import Imputer
 from covstats.steps.step import Learnt
 
@@ -28,13 +28,18 @@ _BOX = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 class Filled(NamedTuple):
-    column: columns.Column
+    column: predictor_column.PredictorColumn
     sides: tuple[Array, Array]  # the observed values, and the imputed
     patients: tuple[int, int]  # on each side
 
     @classmethod
     def of(
-        cls, column: columns.Column, values: Array, cohort: Cohort, seen: Array, gaps: Array
+        cls,
+        column: predictor_column.PredictorColumn,
+        values: Array,
+        cohort: Cohort,
+        seen: Array,
+        gaps: Array,
     ) -> Filled:
         patients = Patients.of(cohort.repeating_patients, len(cohort))
         counts = patients.among(seen), patients.among(gaps)

@@ -11,7 +11,7 @@ from covstats.steps.step import Stage, Step
 if TYPE_CHECKING:
     from covstats.learners.tuning import Search
     from covstats.steps.balance import Balance
-    from covstats.steps.calibration import Calibrate
+    from covstats.steps.calibrators import Calibrate
     from covstats.steps.threshold import Threshold
 
 

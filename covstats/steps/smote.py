@@ -5,7 +5,7 @@ import numpy as np
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
 from covstats.formula import Formula
-from covstats.steps.columns import Column, matrix_of, predictor_columns
+from covstats.steps.predictor_column import PredictorColumn, matrix_of, predictor_columns
 
 _NEIGHBOURS = 5
 _BLOCK = 5_000  # neighbours are sought within random blocks, which keeps the cost linear
@@ -39,7 +39,7 @@ def with_synthetic_rows(
     return grown.with_columns(changed).with_study(id=_PARENT)
 
 
-def _coordinates(columns: tuple[Column, ...], values: Array) -> Array:
+def _coordinates(columns: tuple[PredictorColumn, ...], values: Array) -> Array:
     """Numbers in standard deviations; a difference in category counts as one."""
     parts = [np.zeros(len(values))]
     for column, own in zip(columns, np.nan_to_num(values).T, strict=True):

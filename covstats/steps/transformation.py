@@ -14,7 +14,7 @@ from covstats.errors import OptionError, check_choice
 from covstats.formula import Formula, Name, columns_in
 from covstats.prose import in_sentence, listing
 from covstats.result import Method
-from covstats.steps.columns import Column, predictor_columns
+from covstats.steps.predictor_column import PredictorColumn, predictor_columns
 from covstats.steps.step import Learnt, Step
 
 _POWERS = {"box-cox": "Box-Cox", "yeo-johnson": "Yeo-Johnson"}
@@ -48,8 +48,8 @@ class Transform(Step):
         )
         return transformer, transformer.replay(cohort)
 
-    def _curve(self, column: Column, values: Array) -> Curve:
-        curve = Curve(column, column.label)
+    def _curve(self, column: PredictorColumn, values: Array) -> Transformation:
+        curve = Transformation(column, column.label)
         family = next((method for method in self.methods if method in _POWERS), "")
         if family == "yeo-johnson" or (family and values.min() > 0):
             curve = _most_normal(column, family, values)
@@ -60,7 +60,7 @@ class Transform(Step):
             curve = replace(curve, scale=spread, label=f"{curve.label}, per SD")
         return curve
 
-    def _sentence(self, curves: tuple[Curve, ...]) -> str:
+    def _sentence(self, curves: tuple[Transformation, ...]) -> str:
         done = [f"{name} transformed" for key, name in _POWERS.items() if key in self.methods]
         if self.centres:
             done.append("centred")
@@ -78,10 +78,10 @@ class Transform(Step):
 
 
 @dataclass(frozen=True)
-class Curve:
+class Transformation:
     """One column's transformation."""
 
-    column: Column
+    column: PredictorColumn
     label: str
     family: str = ""
     power: float = 1.0
@@ -103,7 +103,7 @@ class Curve:
         return (values - self.centre) / self.scale
 
 
-def _most_normal(column: Column, family: str, values: Array) -> Curve:
+def _most_normal(column: PredictorColumn, family: str, values: Array) -> Transformation:
     """The power with the highest likelihood.
 
     A negative power would squeeze large values into their last digits, so such a column is first
@@ -119,7 +119,7 @@ def _most_normal(column: Column, family: str, values: Array) -> Curve:
         best = optimize.minimize_scalar(
             lambda power, x: -loglik(power, x), args=(sample / unit,), bounds=_POWER_LIMITS
         )
-        curve = Curve(column, label, family, float(best.x), unit, least)
+        curve = Transformation(column, label, family, float(best.x), unit, least)
         if (after := curve.of(sample)).std() > 1e-4 * abs(after.mean()):
             break
     return curve
@@ -127,7 +127,7 @@ def _most_normal(column: Column, family: str, values: Array) -> Curve:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Transformer(Learnt):
-    curves: tuple[Curve, ...]
+    curves: tuple[Transformation, ...]
 
     def replay(self, cohort: Cohort) -> Cohort:
         present = set(cohort.columns)

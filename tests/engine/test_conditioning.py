@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import covstats as cs
-from covstats.engine.cox import PartialLikelihood
 from covstats.engine.newton import maximise
+from covstats.engine.partial_likelihood import PartialLikelihood
 from covstats.engine.ranks import Intervals
 from covstats.formula import splines
 from covstats.procedures import pipeline

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import covstats as cs
 from covstats.engine import blocks
-from covstats.engine.cox import PartialLikelihood
-from covstats.engine.fine_gray import SubdistributionLikelihood
+from covstats.engine.partial_likelihood import PartialLikelihood
+from covstats.engine.subdistribution import SubdistributionLikelihood
 from covstats.formula import rows
 from covstats.formula.model_data import model_data
 from covstats.formula.terms import parse_formula

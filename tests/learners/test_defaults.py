@@ -16,7 +16,7 @@ from xgboost import XGBClassifier
 import covstats as cs
 from covstats.formula import Outcome
 from covstats.learners.training import Rows
-from covstats.steps.calibration import LogisticCalibration
+from covstats.steps.calibrators import LogisticCalibration
 
 YES_NO, SURVIVAL = "y ~ . - t", "Surv(t, y) ~ ."
 

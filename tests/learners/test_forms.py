@@ -18,8 +18,8 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
 import covstats as cs
+from covstats.learners.extraction import curves_of, form_of
 from covstats.learners.networks import AveragedNetworks
-from covstats.learners.reading import curves_of, form_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import covstats as cs
-from covstats.cohort.wording import in_words
+from covstats.cohort.expression_words import in_words
 from covstats.render.document_content import Captioned, Paragraph
 from covstats.report.references import known
 

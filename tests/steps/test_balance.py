@@ -4,7 +4,7 @@ import pytest
 
 import covstats as cs
 from covstats.steps.balance import Balance, Classes
-from covstats.steps.calibration import Calibrate
+from covstats.steps.calibrators import Calibrate
 from covstats.steps.threshold import Threshold
 
 FORMULA = "y ~ a + b + flag + group"

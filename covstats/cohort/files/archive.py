@@ -29,31 +29,31 @@ _STREAMS: dict[bytes, Callable[[Any], Any]] = {
 _DOCUMENTS = {".doc", ".docx", ".htm", ".html", ".md", ".pdf", ".rtf"}
 
 
-class Contents(NamedTuple):
+class Unpacked(NamedTuple):
     data: bytes
     suffix: str  # that of the file that they would be if it were unpacked
     member: str = ""  # their name in a zip archive, if `sheet` chose them
 
 
-def unpack(path: Path, sheet: Any) -> Iterator[Contents]:
+def unpack(path: Path, sheet: Any) -> Iterator[Unpacked]:
     data = path.read_bytes()
     limit = min(max(MAX_EXPANSION * len(data), ALWAYS_ALLOWED), MAX_BYTES)
     for signature, opener in _STREAMS.items():
         if data.startswith(signature):
-            yield Contents(_read(opener(io.BytesIO(data)), limit), Path(path.stem).suffix.lower())
+            yield Unpacked(_read(opener(io.BytesIO(data)), limit), Path(path.stem).suffix.lower())
             return
     if not data.startswith(b"PK\x03\x04"):
-        yield Contents(data, path.suffix.lower())
+        yield Unpacked(data, path.suffix.lower())
         return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         _check_size(sum(entry.file_size for entry in archive.infolist()), limit)
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):  # a workbook
-            yield Contents(data, path.suffix.lower())
+            yield Unpacked(data, path.suffix.lower())
             return
         names, asked = _members(archive.namelist(), sheet)
         for name in names:
             suffix = PurePosixPath(name).suffix.lower()
-            yield Contents(_read(archive.open(name), limit), suffix, name if asked else "")
+            yield Unpacked(_read(archive.open(name), limit), suffix, name if asked else "")
 
 
 def _read(stream: Any, limit: int) -> bytes:

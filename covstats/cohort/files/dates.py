@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covstats.cohort.files.cells import Cells
 from covstats.cohort.files.options import Options
+from covstats.cohort.files.text_column import Cells
 from covstats.engine.blocks import Array
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covstats.cohort.files.grid import cell_text
-from covstats.cohort.files.missing import DASHES, ERRORS, MARKS, NO_VALUE
+from covstats.cohort.files.missing_marks import DASHES, ERRORS, MARKS, NO_VALUE
 from covstats.cohort.files.options import Options
 from covstats.errors import FileError, examples
 

@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covstats.cohort.files import levels
-from covstats.cohort.files.cells import Cells
 from covstats.cohort.files.dates import iso_dates, parse_dates, parse_durations
 from covstats.cohort.files.grid import Grid
 from covstats.cohort.files.labels import labelled
-from covstats.cohort.files.missing import DASHES, ERRORS, MARKS, NO_VALUE, without_codes
+from covstats.cohort.files.missing_marks import DASHES, ERRORS, MARKS, NO_VALUE, without_codes
 from covstats.cohort.files.numbers import (
     extract_numbers,
     in_full,
@@ -25,6 +24,7 @@ from covstats.cohort.files.numbers import (
     usual_mark,
 )
 from covstats.cohort.files.options import Options
+from covstats.cohort.files.text_column import Cells
 from covstats.cohort.files.typed import is_bytes
 from covstats.errors import DataError
 from covstats.formula.values import level_name

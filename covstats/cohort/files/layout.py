@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from covstats.cohort.files.grid import Grid, cell_text
 from covstats.cohort.files.header import FIGURES
-from covstats.cohort.files.missing import DASHES, ERRORS
+from covstats.cohort.files.missing_marks import DASHES, ERRORS
 from covstats.engine.blocks import Array
 
 _SUMMARY = re.compile(

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covstats.cohort.files.cells import Cells
+from covstats.cohort.files.text_column import Cells
 from covstats.formula.values import YES_NO, alphabetical
 
 _SORTED_IN_PYTHON = 10_000

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covstats.cohort.files.cells import Cells, only_figures
+from covstats.cohort.files.text_column import Cells, only_figures
 from covstats.engine.blocks import Array
 
 _OTHER_MARK = {".": ",", ",": "."}

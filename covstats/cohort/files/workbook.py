@@ -14,7 +14,7 @@ import python_calamine as calamine
 from covstats.cohort.files import xlsx
 from covstats.cohort.files.grid import Grid, from_rows
 from covstats.cohort.files.header import find_header
-from covstats.cohort.files.missing import UNSAVED
+from covstats.cohort.files.missing_marks import UNSAVED
 from covstats.cohort.files.options import Options, chosen
 from covstats.errors import FileError, examples, warn
 

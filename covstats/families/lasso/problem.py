@@ -14,7 +14,7 @@ from covstats.core.baseline import BaselineHazard
 from covstats.core.family import Family, likelihood_of
 from covstats.core.model_frame import Predictors, facts_of, missing_values, model_frame, sample_of
 from covstats.engine.blocks import Array
-from covstats.engine.glm import GAUSSIAN, GLM
+from covstats.engine.glm_likelihood import GAUSSIAN, GLM
 from covstats.engine.lasso_path import ElasticNet, Path, redundant
 from covstats.engine.newton import Likelihood, maximise
 from covstats.errors import (

@@ -13,7 +13,7 @@ from covstats.engine.blocks import Array
 from covstats.explanation.explained_rows import columns_of
 from covstats.formula import Design, replay
 from covstats.learners.forms import TreeSum
-from covstats.learners.quiet import quietly
+from covstats.learners.library_calls import quietly
 from covstats.learners.training import Trained
 from covstats.quiet import silenced
 
@@ -21,7 +21,7 @@ _NODE_VISITS = 50_000_000  # TreeSHAP visits every node for every row
 
 
 @dataclass(frozen=True)
-class Trees:
+class ExplainedTrees:
     trained: Trained
     design: Design
     form: TreeSum
@@ -29,7 +29,7 @@ class Trees:
     libraries = ("shap",)
 
     @classmethod
-    def of(cls, model: Model) -> Trees | None:
+    def of(cls, model: Model) -> ExplainedTrees | None:
         if model.estimator and isinstance(form := model.estimator[0].plain.form, TreeSum):
             return cls(*model.estimator, form)
         return None

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.cox import PartialLikelihood, Scorer
 from covstats.engine.kaplan_meier import product_limit
+from covstats.engine.partial_likelihood import PartialLikelihood, Scorer
 from covstats.engine.ranks import rank_times
 from covstats.engine.risk_sets import Compensator, RiskSets
 

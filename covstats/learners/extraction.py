@@ -55,11 +55,13 @@ def is_large(estimator: Any) -> bool:
 
 
 def _line(estimator: Any) -> Form:
-    return forms.Line(float(np.ravel(estimator.intercept_)[0]), estimator.coef_[0], "logistic")
+    return forms.LinearScore(
+        float(np.ravel(estimator.intercept_)[0]), estimator.coef_[0], "logistic"
+    )
 
 
 def _cox(estimator: Any) -> Form:
-    return forms.Line(0.0, estimator.coef_, "identity")
+    return forms.LinearScore(0.0, estimator.coef_, "identity")
 
 
 def _gaussians(estimator: Any) -> Form:
@@ -248,7 +250,9 @@ def of_xgboost(content: bytes | bytearray, missing: float | None) -> Form | None
     if booster["name"] == "gblinear":
         *slopes, bias = np.array(booster["model"]["weights"], np.float32).tolist()
         # A missing value adds nothing, as a zero does.
-        return None if missing else forms.Line(float(constant) + bias, np.array(slopes), link)
+        return (
+            None if missing else forms.LinearScore(float(constant) + bias, np.array(slopes), link)
+        )
 
     stored = booster.get("gbtree", booster)["model"]["trees"]
     if not stored or any(any(tree["split_type"]) for tree in stored):  # splits on categories

@@ -9,7 +9,7 @@ from scipy import special
 
 from covstats.engine.blocks import Array
 from covstats.engine.coarsening import FEWEST, significant
-from covstats.engine.glm import GLM
+from covstats.engine.glm_likelihood import GLM
 from covstats.engine.newton import maximise
 from covstats.errors import check_choice, check_count, check_seed
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from covstats.engine.blocks import Array, share_out, sum_blocks
-from covstats.engine.comparisons import midranks
+from covstats.engine.group_tests import midranks
 from covstats.engine.ranks import dense_rank
 
 

@@ -18,16 +18,16 @@ from covstats.curves.emphasis import Emphasis, TimeWeights
 from covstats.curves.follow_up import NOT_REACHED
 from covstats.curves.group_curves import (
     Band,
+    BandedCurve,
     Beneath,
     CurveSpecification,
     GroupCurves,
-    Line,
     table_times,
 )
 from covstats.curves.restricted_mean import restricted_mean
 from covstats.engine.jackknife import HazardSum
 from covstats.engine.kaplan_meier import ProductLimit
-from covstats.formula.scores import Scores
+from covstats.formula.level_scores import Scores
 from covstats.prose import Passage, Text, duration
 from covstats.render import Column, Estimate, Events, Row, Style, Table
 from covstats.result import Exhibit, Record, Summary
@@ -184,7 +184,7 @@ class SurvivalCurves(GroupCurves):
         ]
 
     @functools.cached_property
-    def _lines(self) -> list[Line]:
+    def _lines(self) -> list[BandedCurve]:
         spec = self.specification
         each = zip(self.curves, self.groups.critical_values(spec.confidence), strict=True)
         return [spec.line(c, c.survival, np.sqrt(c.variance), z, start=1) for c, z in each]

@@ -23,7 +23,7 @@ _OF_CODES = set(MAKERS) - {"cut"}  # these take a column's numbers for categorie
 
 
 @dataclass(frozen=True)
-class Column:
+class PredictorColumn:
     """A category is read as its position among `levels`, or among `choices` if it is a number."""
 
     name: str
@@ -34,7 +34,7 @@ class Column:
     choices: tuple[float, ...] = ()  # the only values that a discrete number can take
 
     @classmethod
-    def learn(cls, name: str, cohort: Cohort, is_factor: bool) -> Column:
+    def learn(cls, name: str, cohort: Cohort, is_factor: bool) -> PredictorColumn:
         values = settled(_values(name, cohort))
         label = cohort.labels.get(name, name)
         if values.kind == "text":
@@ -114,21 +114,21 @@ def untouched(formula: Formula, cohort: Cohort) -> list[str]:
 
 def predictor_columns(
     formula: Formula, cohort: Cohort, without: Sequence[str] = ()
-) -> tuple[Column, ...]:
+) -> tuple[PredictorColumn, ...]:
     """The columns that the predictors read, but for those `without` and the `untouched`."""
     nodes = [part for variable in formula.variables for part in walk(variable)]
     factors = {*columns_in(*(n for n in nodes if is_call(n, *_OF_CODES)))}
     factors |= set(cohort.references)
     apart = {*without, *untouched(formula, cohort)}
     names = [name for name in columns_in(*formula.variables) if name not in apart]
-    columns = tuple(Column.learn(name, cohort, name in factors) for name in names)
+    columns = tuple(PredictorColumn.learn(name, cohort, name in factors) for name in names)
     for column in columns:  # the model would refuse it too, but only after the step's work
         if column.name in factors or Name(column.name) in formula.variables:
             refuse_identifier(column.name, len(column.levels or column.choices), len(cohort))
     return columns
 
 
-def matrix_of(columns: Sequence[Column], cohort: Cohort) -> Array:
+def matrix_of(columns: Sequence[PredictorColumn], cohort: Cohort) -> Array:
     matrix = np.empty((len(cohort), len(columns)), order="F")
     for position, column in enumerate(columns):
         matrix[:, position] = column.read(cohort)
