@@ -86,7 +86,7 @@ class LearnerModel(Model):
             "Patients": Count(self.n),
             "Events": Count(self.events or 0, self.n),
             "Predictors": f"{len(terms):,}{named}",
-            **{name: shown(own.get(name)) for name in sorted(shown - {""})},
+            **{name: shown(own.get(name)) for name in sorted(listed - {""})},
         }
         if self.threshold is not None:
             facts["Threshold"] = Number(self.threshold, 3)
