@@ -169,7 +169,10 @@ def leverage_of(
         noise[j] = variances[j] / df(inverse[j], variances[j], seen[j] / variances[j])
     totals, noise = parts.total(lambda rows: rows.information @ rows.x), np.diag(noise)
     variance = totals @ inverse @ totals
-    share = max(totals @ shown @ totals / variance, 1e-9)
+    share = totals @ shown @ totals / variance
+    if share < _LEAST_SHOWN:  # each cluster has its own coefficient, and those show their spread
+        squares = parts.total(functools.partial(_squared_shares, inverse @ totals))
+        share = max(1 - squares / variance**2, 1e-9)
     own = df(inverse @ totals, variance, share)
     if intercept:
         # Wherever the columns were centred, it is the mean less the slopes' part. One arm's mean

@@ -98,7 +98,8 @@ def test_sites_have_no_intervals_when_they_are_the_clusters(model, outcome, tmp_
     assert fit.tidy()["p_value"].notna().tolist()[-8:] == [True] + [False] * 7
     assert fit.term_tests().tidy()["p_value"].isna().tolist() == [False, True]
     average = fit.standardise("high", time=1 if model is cs.cox else None).tidy()
-    assert average["conf_low"].notna().all()
+    reach = (average["conf_high"] - average["conf_low"])[:3] / 2 / average["std_error"][:3]
+    assert reach.between(2, 3.5).all()
     fit.save(tmp_path / "fit.model")
     pd.testing.assert_frame_equal(cs.load(tmp_path / "fit.model").tidy(), fit.tidy())
 
