@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -112,16 +113,28 @@ def refuse_nameless_episodes(data: ModelData) -> None:
 
 def tally(data: ModelData, codes: Array, size: int) -> Array:
     """Under each code: the patients, and their events. Episodes of one follow-up count once."""
-    frequencies, patients, events = (
-        data.sampling.frequencies,
-        data.sampling.patients,
-        data.outcome.events,
-    )
-    codes = codes.astype(np.intp, copy=False)
-    events = _totals(codes, events if frequencies is None else events * frequencies, size)
+    frequencies, patients = data.sampling.frequencies, data.sampling.patients
+    events = data.outcome.events if data.outcome.are_counts else data.outcome.had_event
+    events = totals(codes, events if frequencies is None else events * frequencies, size)
     if patients is not None and data.outcome.entry is not None:
-        codes = np.unique(patients * size + codes) % size
-    return np.array([_totals(codes, frequencies, size), events])
+        codes = np.unique(patients * size + codes.astype(np.intp)) % size
+    return np.array([totals(codes, frequencies, size), events])
+
+
+def totals(codes: Array, counts: Array | None, size: int) -> Array:
+    """Under each code: the rows, or the sum of their `counts`."""
+    if size > 2:
+        return np.bincount(codes.astype(np.intp, copy=False), counts, size).astype(float)
+    # Most variables are yes/no, and bincount is at its slowest with two bins.
+    whole: Any
+    second: Any
+    if counts is None:
+        whole, second = len(codes), np.count_nonzero(codes != 0)
+    elif counts.dtype == bool:
+        whole, second = np.count_nonzero(counts), np.count_nonzero(counts & (codes != 0))
+    else:
+        whole, second = counts.sum(), codes @ counts
+    return np.array([whole - second, second][:size], float)
 
 
 def sample_of(title: str, data: ModelFrame, has_events: bool = True) -> Sample:
@@ -237,11 +250,3 @@ def _learns_from_rows(formula: Formula, cohort: Cohort) -> bool:
     """Means, knots and quartiles are those of the patients, not of the table's rows."""
     nodes = [*formula.variables, *formula.strata, *formula.offsets, formula.outcome]
     return any(is_curve(n) or str(learn(n, cohort)) != str(n) for n in filter(None, nodes))
-
-
-def _totals(codes: Array, counts: Array | None, size: int) -> Array:
-    if size != 2:
-        return np.bincount(codes, counts, size).astype(float)
-    # Most variables are yes/no, and bincount is at its slowest with two bins.
-    second = float(codes.sum() if counts is None else codes @ counts)
-    return np.array([(len(codes) if counts is None else counts.sum()) - second, second])

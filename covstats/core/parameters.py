@@ -72,8 +72,8 @@ class Parameters:
             values=self.values[..., at],
             covariance=self.covariance[among],
             labels=self.labels and tuple(self.labels[j] for j in at),
-            aliased=np.broadcast_to(self.aliased, self.values.shape)[..., at],
-            unbounded=np.broadcast_to(self.unbounded, self.values.shape)[..., at],
+            aliased=_taken(self.aliased, at),
+            unbounded=_taken(self.unbounded, at),
             between=None if self.between is None else self.between[among],
             leverage=self.leverage and replace(self.leverage, forms=self.leverage.forms[among]),
         )
@@ -138,26 +138,28 @@ class Parameters:
 
     def test(self) -> Significance:
         """Wald's test that all are zero, which after imputation is the test D1."""
-        free = self.take(~np.broadcast_to(self.aliased, len(self)))
+        free = (
+            self.take(~np.broadcast_to(self.aliased, len(self))) if np.any(self.aliased) else self
+        )
         count, variances = len(free), _diagonal(free.covariance)
         if not count or np.any(free.unbounded) or not (variances > 0).all():
             return Significance(np.nan, count, np.nan)
-        scaled = free.transformed(free.values / np.sqrt(variances), 1 / np.sqrt(variances))
-        if (
-            np.linalg.eigvalsh(scaled.covariance)[0] < 1e-12
-        ):  # as with fewer clusters than coefficients
+        unit = 1 / np.sqrt(variances)
+        values, units = free.values * unit, np.outer(unit, unit)
+        between = 0 * units if free.between is None else free.between * units
+        within, df, factor = free.covariance * units - between, self.df, 1.0
+        # Singular, as with fewer clusters than coefficients.
+        if count > 1 and np.linalg.eigvalsh(within + between)[0] < 1e-12:
             return Significance(np.nan, count, np.nan)
-        between = 0 * scaled.covariance if scaled.between is None else scaled.between
-        within, df, factor = scaled.covariance - between, self.df, 1.0
-        if scaled.leverage:
-            within, df, factor = scaled.leverage.jointly(scaled.values, within, df)
+        if free.leverage:
+            within, df, factor = free.leverage.combine(np.diag(unit)).jointly(values, within, df)
         if np.isnan(df):
             return Significance(np.nan, count, np.nan)
-        statistic = float(scaled.values @ np.linalg.solve(within + between, scaled.values))
-        if scaled.between is not None and count > 1:
-            statistic, df = rubin.d1(scaled.values, within, between, self.imputations, df)
-        elif scaled.between is not None:
-            df = float(scaled.errors()[1][0])
+        statistic = float(values @ np.linalg.solve(within + between, values))
+        if free.between is not None and count > 1:
+            statistic, df = rubin.d1(values, within, between, self.imputations, df)
+        elif free.between is not None:
+            df = float(free.errors()[1][0])
         if np.isinf(df):
             return chi_squared(statistic, count)
         p_value = float(special.fdtrc(count, df, factor * statistic / count))
@@ -216,6 +218,10 @@ def chi_squared(statistic: float, df: int) -> Significance:
 def tidy_tests(terms: Sequence[str], tests: Sequence[Significance]) -> pd.DataFrame:
     rows = [(term, *test) for term, test in zip(terms, tests, strict=True)]
     return pd.DataFrame(rows, columns=["term", *Significance._fields])
+
+
+def _taken(mask: Array | bool, at: Array) -> Array | bool:
+    return mask[..., at] if isinstance(mask, np.ndarray) else mask
 
 
 def _touches(weights: Array, mask: Array | bool) -> Array:

@@ -131,7 +131,7 @@ class RegressionModel(Model):
 
         Where an id repeats they may be rows, so `whose` gives the patients of each.
         """
-        patients, events = np.mean(tallies, axis=0).round().tolist()
+        patients, events = np.rint(sum(tallies) / len(tallies)).tolist()
         if self.family.has_events:
             return [*map(Events, events, patients, whose)]
         return [Count(n, patients=own) for n, own in zip(patients, whose, strict=True)]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
-from covstats.core.model_frame import ModelFrame
+from covstats.core.model_frame import ModelFrame, totals
 from covstats.engine.blocks import Array
 from covstats.formula import Design, DesignTerm, ModelData, OutcomeKind, Variable, columns_in
 
@@ -21,30 +22,32 @@ def patients_under(data: ModelData, codes: Array, size: int, events: Array | Non
     Weights do not count, and frequencies do. Without `events`, both are the patients.
     """
     frequencies, patients = data.sampling.frequencies, data.sampling.patients
-    codes = codes.astype(np.intp, copy=False)
 
-    def count(chosen: Array | slice) -> Array:
-        rows = chosen
-        if patients is not None:
-            first = np.unique((patients * size + codes)[chosen], return_index=True)[1]
-            rows = np.arange(len(codes))[chosen][first]
-        return np.bincount(codes[rows], None if frequencies is None else frequencies[rows], size)
+    def count(chosen: Array | None) -> Array:
+        if patients is not None:  # each patient's first such row under each code
+            rows = np.arange(len(codes)) if chosen is None else np.flatnonzero(chosen)
+            keys = patients[rows] * size + codes[rows].astype(np.intp)
+            chosen = np.zeros(len(codes), bool)
+            chosen[rows[np.unique(keys, return_index=True)[1]]] = True
+        if frequencies is not None:
+            chosen = frequencies if chosen is None else frequencies * chosen
+        return totals(codes, chosen, size)
 
-    everyone = count(slice(None))
+    everyone = count(None)
     return np.array(
-        [everyone, everyone if events is None else count(np.flatnonzero(events))], float
+        [everyone, everyone if events is None else count(events.astype(bool, copy=False))]
     )
 
 
 def patients_behind(data: ModelData, codes: Array, size: int, kind: OutcomeKind) -> Array:
     """Under each code: the patients, those with an event, and those without a yes/no outcome's."""
-    events = None if kind in ("number", "category") else data.outcome.events != 0
+    events = None if kind in ("number", "category") else data.outcome.had_event
     everyone, with_event = patients_under(data, codes, size, events)
     without = everyone
     if kind in ("binary", "matched"):
         without = everyone - with_event
         if data.sampling.patients is not None:  # one patient may have rows of both kinds
-            without = patients_under(data, codes, size, data.outcome.events == 0)[1]
+            without = patients_under(data, codes, size, ~data.outcome.had_event)[1]
     return np.array([everyone, with_event, without])
 
 
@@ -57,10 +60,10 @@ class Support:
 
     overall: float
     variables: tuple[Variable, ...] = ()
-    levels: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)  # `patients_behind`
-    cells: Mapping[str, float] = field(
-        default_factory=dict
-    )  # an interaction's smallest, and `_varying`
+    # By factor and level, its `patients_behind`.
+    levels: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
+    # An interaction's smallest, and a number's `_varying`.
+    cells: Mapping[str, float] = field(default_factory=dict)
     categories: float = math.inf  # the rarest of the outcome's
     everyone: float = math.inf  # the patients
 
@@ -81,8 +84,12 @@ class Support:
                 if (size := math.prod(shape)) > _MOST_CELLS:
                     found[name] = np.zeros((3, 1))
                     continue
-                codes = [data.values[v.name].data[data.rows].astype(np.intp) for v in own]
-                flat = np.ravel_multi_index(codes, shape) if own[1:] else codes[0]
+                codes = [data.values[v.name].data[data.rows] for v in own]
+                flat = (
+                    np.ravel_multi_index(tuple(np.array(codes, np.intp)), shape)
+                    if own[1:]
+                    else codes[0]
+                )
                 found[name] = patients_behind(data, np.asarray(flat), size, kind)
             for name in numbers:
                 found[name] = _varying(data, data.values[name].data[data.rows])
@@ -91,12 +98,12 @@ class Support:
             return found
 
         each = [frame.parts.total(counts) for frame in frames]
-        found = {name: np.min([own[name] for own in each], axis=0) for name in each[0]}
+        found = {name: reduce(np.minimum, (own[name] for own in each)) for name in each[0]}
         return cls(
             found[""].min(),
             variables,
             {
-                name: dict(zip(levels_of(variable), found[name].T, strict=True))
+                name: dict(zip(levels_of(variable), found[name].T.tolist(), strict=True))
                 for name, (variable,) in factors.items()
             },
             {name: found[name].min() for name in (*crossed, *numbers)},
@@ -117,7 +124,7 @@ class Support:
     def by_level(self, variable: Variable) -> Array:
         """For a number there is one."""
         known = self.levels.get(variable.name, {})
-        found = [known[level].min() if level in known else 0 for level in levels_of(variable)]
+        found = [min(known[level]) if level in known else 0 for level in levels_of(variable)]
         return np.minimum(found or [self.cells.get(variable.name, math.inf)], self.overall)
 
     def of_variable(self, variable: Variable) -> float:
@@ -148,7 +155,7 @@ class Support:
             if within := [t for t in interactions if set(term.variables) <= set(t.variables)]:
                 found[span] = min(map(self._of_cells, within))
             elif not variable.levels or (variable.polynomial and not term.every_level[0]):
-                found[span] = own.min()
+                found[span] = min(own)
             elif term.every_level[0]:  # each is the level's own, at the others' references
                 others = (self.by_level(v)[0] for v in design.variables if v != variable)
                 found[span] = np.minimum(own, min(others, default=math.inf))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -90,7 +91,7 @@ class CategorySummary(_Variable):
     by_column: ClassVar = ("observed", "counts", "mass", "totals")
     shown_as = "n (%)"
 
-    @property
+    @functools.cached_property
     def shares(self) -> Array:
         return self.mass / np.where(self.totals > 0, self.totals, np.nan)
 

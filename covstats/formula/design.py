@@ -25,7 +25,7 @@ class DesignTerm:
     variables: tuple[Variable, ...]
     every_level: tuple[bool, ...]  # for each factor: no level is left out as the reference
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return term_name([variable.name for variable in self.variables])
 
@@ -40,7 +40,7 @@ class DesignTerm:
             for v, every in zip(self.variables, self.every_level, strict=True)
         ]
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return math.prod(map(len, self.parts))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -51,6 +52,15 @@ class Outcome:
     def events(self) -> Array:
         """Each row's events, of any cause."""
         return self.value != 0 if self.levels else self.value
+
+    @functools.cached_property
+    def had_event(self) -> Array:
+        return self.value != 0
+
+    @functools.cached_property
+    def are_counts(self) -> bool:
+        """Whether a row's `events` can be other than none or one."""
+        return not self.levels and not np.array_equal(self.value, self.had_event)
 
     def is_cut_up(self, patients: Array) -> bool:
         """Whether each patient's rows are episodes of one follow-up, with at most a final event.

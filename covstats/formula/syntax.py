@@ -60,9 +60,7 @@ class Name:
     name: str
 
     def __str__(self) -> str:
-        reserved = self.name in _CONSTANTS | _CONSTANTS_OF_NUMBERS | _PYTHON_SPELLINGS
-        plain = re.fullmatch(_NAME, self.name) and not reserved
-        return self.name if plain else _quote(self.name, "`")
+        return _written_name(self.name)
 
 
 @dataclass(frozen=True)
@@ -110,6 +108,12 @@ class Call:
 
 Node = Name | Constant | Call
 TRUE, FALSE = Constant(True), Constant(False)
+
+
+@functools.lru_cache(4096)
+def _written_name(name: str) -> str:
+    reserved = name in _CONSTANTS | _CONSTANTS_OF_NUMBERS | _PYTHON_SPELLINGS
+    return name if re.fullmatch(_NAME, name) and not reserved else _quote(name, "`")
 
 
 def parse(text: str) -> Node:

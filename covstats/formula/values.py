@@ -221,7 +221,7 @@ def parse_numbers(levels: Sequence[str]) -> Array:
 
 def settled(values: Values) -> Values:
     """Undeclared text as numbers, if that is what it holds: numbers must not become a factor."""
-    if values.kind != "text" or values.declared:
+    if values.kind != "text" or values.declared or not re.search(r"\d", "".join(values.levels)):
         return values
     numeric = ~np.isnan(parse_numbers(values.levels))
     has_codes = any(re.match(r"0\d", level) for level in values.levels)
