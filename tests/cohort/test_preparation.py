@@ -74,14 +74,11 @@ def trained(path, case):
 def assert_same(cohort, prepared, columns):
     got, wanted = cohort.collect().frame, prepared.frame
     for name in columns:
-        expected = wanted[name].loc[got.index].astype(object).fillna("NA")
-        assert got[name].astype(object).fillna("NA").tolist() == expected.tolist()
-
-
-@pytest.fixture(autouse=True)
-def plain_fillna():
-    with pd.option_context("future.no_silent_downcasting", True):
-        yield
+        found, expected = (
+            ["NA" if pd.isna(value) else value for value in column]
+            for column in (got[name], wanted[name].loc[got.index])
+        )
+        assert found == expected
 
 
 @pytest.mark.parametrize("case", REPEATED | ONCE_ONLY)
