@@ -18,7 +18,7 @@ def discrimination(
     outcome: Outcome, score: Array, strata: Array | None = None, weights: Array | None = None
 ) -> float:
     """The AUC, or Harrell's C for a survival outcome."""
-    if not outcome.value.any() or (outcome.time is None and outcome.value.all()):
+    if not outcome.can_be_ranked:
         raise FitError("An inner fold lacks one of the outcomes. Use fewer folds.")
     if outcome.time is None:
         return (

@@ -157,7 +157,7 @@ def by_auc(model: Model, data: Cohort, most: int, seed: int) -> Importance:
         values = settled(rows.given.values(name))
         own, score = outcome.take(~values.missing), values.data[~values.missing]
         weights = rows.weights[~values.missing]
-        if not _has_both(own):
+        if not own.can_be_ranked:
             return np.nan
         if values.kind == "text" and len(values.levels) > 2 and not values.ordered:
             totals = np.bincount(score, weights).clip(1e-300)
@@ -218,13 +218,9 @@ def _labelled(
         raise OptionError('With competing events there is no C-index here. Use "ratio" or "shap".')
     rows = ExplainedRows.of(model, data, most, seed, predict, labelled=True)
     outcome = model.read_outcome(rows.given)
-    if not predicts_number(model) and not _has_both(outcome):
+    if not predicts_number(model) and not outcome.can_be_ranked:
         raise DataError(f"This needs rows with and without the event ({outcome.definition}).")
     return rows, outcome, "C-index" if model.is_timed else "AUC"
-
-
-def _has_both(outcome: Outcome) -> bool:
-    return bool(outcome.value.any() and (outcome.time is not None or not outcome.value.all()))
 
 
 def _contrast(profiles: Profiles, own: ColumnValues) -> tuple[str, float, float]:

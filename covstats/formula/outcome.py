@@ -62,6 +62,11 @@ class Outcome:
         """Whether a row's `events` can be other than none or one."""
         return not self.levels and not np.array_equal(self.value, self.had_event)
 
+    @property
+    def can_be_ranked(self) -> bool:
+        """Whether there is an event, and a row to compare it with."""
+        return bool(self.value.any() and (self.time is not None or not self.value.all()))
+
     def is_cut_up(self, patients: Array) -> bool:
         """Whether each patient's rows are episodes of one follow-up, with at most a final event.
 

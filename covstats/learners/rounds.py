@@ -34,7 +34,8 @@ def with_rounds(learner: Learner, rows: Rows, seed: int) -> Learner:
     usable = [
         fold
         for fold in resamples
-        if _has_both(rows.outcome.take(fold.train)) and _has_both(rows.outcome.take(fold.test))
+        if rows.outcome.take(fold.train).can_be_ranked
+        and rows.outcome.take(fold.test).can_be_ranked
     ][: int(np.ceil(_ENOUGH_EVENTS * len(resamples) / rarer))]
     found = run_jobs(functools.partial(_best_rounds, learner, rows, seed), usable, "Rounds")
     return learner.having({learner.rounds: round(np.mean(found)) if found else _FEW_ROUNDS})
@@ -100,11 +101,6 @@ def _weights(fold: Fold) -> Array | None:
     seen = np.average(testing.target, weights=testing.weights)
     own = 1 if testing.weights is None else testing.weights
     return own * np.where(testing.target, share / seen, (1 - share) / (1 - seen))
-
-
-def _has_both(outcome: Outcome) -> bool:
-    """Whether there is an event, and a row to compare it with."""
-    return bool(outcome.value.any() and (outcome.time is not None or not outcome.value.all()))
 
 
 def _log_likelihood(outcome: Outcome, score: Array, weights: Array | None) -> float:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covstats.cohort import Cohort
+from covstats.cohort.identifiers import GROUP
 from covstats.core.model import Model
 from covstats.engine.blocks import Array
 from covstats.engine.coarsening import (
@@ -28,8 +29,6 @@ from covstats.learners.forms import SurvivalForest, TimeCurves, TreeSum
 from covstats.learners.survival import Curves
 from covstats.learners.training import Trained
 from covstats.saving.estimators import parts_of
-
-FEWEST_IN_LEAF = 3
 
 _ROW_HOLDERS = ("support_vectors_", "_fit_X", "unique_times_")
 _COMPARED_ROWS = 500
@@ -112,7 +111,7 @@ def _danger(trained: Trained, patients: TrainingPatients | None) -> str:
         return f"A model by {learner.title} may keep patients' rows"
     if patients and _has_small_leaf(trained, patients):
         return (
-            f"A leaf of this model by {learner.title} has under {FEWEST_IN_LEAF} patients (a "
+            f"A leaf of this model by {learner.title} has under {GROUP} patients (a "
             "larger min_samples_leaf, or XGBoost's min_child_weight, prevents that)"
         )
     return ""
@@ -127,7 +126,7 @@ def _has_small_leaf(trained: Trained, patients: TrainingPatients) -> bool:
     for leaves in trained.form.reached(trained.inputs(patients.x)):
         leaves = np.unique(leaves * span + patients.ids) // span if repeats else leaves
         counts = np.bincount(leaves - leaves.min())
-        if counts[counts > 0].min() < FEWEST_IN_LEAF:
+        if counts[counts > 0].min() < GROUP:
             return True
     return False
 
