@@ -20,7 +20,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from cohorts import registry
-from jobs import DEATH, JOBS
+from jobs import JOBS
+from jobs.job import DEATH
 from watch import watched
 
 import covstats as cs
