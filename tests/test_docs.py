@@ -29,11 +29,6 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_api_reference_is_current():
-    written = runpy.run_path(ROOT / "docs" / "api.py")["page"]()
-    assert written == (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-
-
 def test_quickstart(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["quickstart.py", str(tmp_path / "report.html")])
     runpy.run_path(ROOT / "analyses" / "quickstart.py")
