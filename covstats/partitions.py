@@ -7,13 +7,14 @@ of a lost worker is simply done again.
 from __future__ import annotations
 
 import functools
+import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, TypeVar
 
 from covstats.errors import CovstatsError, OptionError
-from covstats.parallel import as_worker, single_threaded_blas
+from covstats.parallel import as_worker, progress, single_threaded_blas
 from covstats.quiet import diverted
 
 Item = TypeVar("Item", covariant=True)
@@ -43,13 +44,13 @@ class Partitions(Generic[Item]):
     def total(self, summarise: Callable[[Item], Any], merge: Callable[..., Any] = add) -> Any:
         """One pass. Summaries are merged in an order that the workers cannot change."""
         dask = load_dask()
-        answers = self._delayed(functools.partial(_attempt, (*self.steps, summarise)))
+        answers = each = self._delayed(functools.partial(_attempt, (*self.steps, summarise)))
         merged = dask.delayed(functools.partial(_merged, merge), name="merge")
         while len(answers) > 1:
             starts = range(0, len(answers), _MERGED_AT_ONCE)
             answers = [merged(*answers[k : k + _MERGED_AT_ONCE]) for k in starts]
         with single_threaded_blas(), diverted(_unless_of_size):
-            (answer,) = dask.compute(*answers)
+            answer = _computed(answers[0], each)
         if isinstance(answer, CovstatsError):
             raise answer
         return answer
@@ -100,6 +101,32 @@ def load_dask() -> Any:
             'A partitioned cohort needs the dask extra: pip install ".[dask]" in a clone.'
         ) from None
     return dask
+
+
+def _computed(answer: Any, each: Sequence[Any]) -> Any:
+    """A delayed answer, with a bar that follows the partitions' own."""
+    dask, title = load_dask(), "Reading partitions"
+    if inspect.ismethod(scheduler := dask.base.get_scheduler(collections=[answer])):
+        from distributed import as_completed
+
+        # A summary that was waited for would stay in a worker's memory, so a token stands for it.
+        tokens = map(dask.delayed(_forget, pure=False), each)
+        future, *done = scheduler.__self__.compute([answer, *tokens])  # type: ignore[attr-defined]
+        for _ in progress(as_completed(done), title, len(done)):
+            pass
+        return future.result()
+    keys, bar = {own.key for own in each}, iter(progress(each, title))
+
+    def finished(key: Any, *_: Any) -> None:
+        if key in keys:
+            next(bar, None)
+
+    next(bar)
+    return answer.compute(callbacks=[(None, None, None, finished, None)])
+
+
+def _forget(summary: Any) -> None:
+    return None
 
 
 def _call(task: Callable[[Any], Any], source: Any) -> Any:

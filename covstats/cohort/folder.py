@@ -48,7 +48,7 @@ class Piece:
     def read(self, schema: pa.Schema, names: list[str]) -> pa.Table:
         try:
             groups = self.fragment.subset(row_group_ids=self.groups)
-            table = groups.to_table(schema=schema, columns=names, use_threads=False)
+            table = groups.to_table(schema, names, batch_size=self.rows, use_threads=False)
         except (OSError, pa.ArrowException) as error:
             raise FileError(f"Cannot read {Path(self.fragment.path).name}: {error}") from None
         for name in self.index.keys() & names:
@@ -188,7 +188,8 @@ def _cohort(
     table, columns = piece.read(schema, list(meanings)), {}
     for name, meaning in meanings.items():
         if meaning is None:
-            column = table[name].combine_chunks()
+            chunks = table[name]
+            column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
             column = column if is_bytes(column.type) else as_written(column)
             columns[name] = interpret_alone(name, column, True, options)[0]
             continue

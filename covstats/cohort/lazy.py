@@ -17,7 +17,7 @@ from covstats.cohort.identifiers import without_ids
 from covstats.engine.blocks import Array
 from covstats.errors import DataError
 from covstats.formula import Node, Values, columns_in, evaluate, from_pandas
-from covstats.formula.specimen import merged, merged_levels, specimen
+from covstats.formula.specimen import end_to_end, merged, specimen
 from covstats.partitions import Partitions, load_dask, refuse
 from covstats.result import Exclusion, Sample
 
@@ -75,13 +75,7 @@ class LazyCohort(BaseCohort):
     def gathered(self) -> pd.DataFrame:
         names = self.columns
         frames = self._rows.load(set(names)).each(lambda part: part.frame[names])
-        frames = [frame for frame in frames if len(frame)] or frames[:1]
-        for name in names:
-            if all(isinstance(frame[name].dtype, pd.CategoricalDtype) for frame in frames):
-                each = (list(frame[name].cat.categories) for frame in frames)
-                levels = functools.reduce(merged_levels, each)
-                frames = [f.assign(**{name: f[name].cat.set_categories(levels)}) for f in frames]
-        return pd.concat(frames)
+        return end_to_end([frame for frame in frames if len(frame)] or frames[:1])
 
     def parts(self, columns: Collection[str]) -> Partitions[Any]:
         """The partitions that have rows, with at least these columns."""

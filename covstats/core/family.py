@@ -25,6 +25,7 @@ from covstats.engine.mixed.integrated import Laplace, Observations, Terms
 from covstats.engine.mixed.quadrature import Quadrature
 from covstats.engine.mixed.structure import Structure
 from covstats.engine.newton import Likelihood, maximise
+from covstats.engine.partitioned_likelihood import Partitioned
 from covstats.errors import FormulaError, OptionError, check_choice, check_share
 from covstats.formula import (
     Formula,
@@ -198,7 +199,7 @@ class Family(ABC):
             return data
         return replace(data, design=replace(data.design, intercept=intercept))
 
-    def partitioned(self, data: PartitionedData, centres: Array) -> Likelihood:
+    def partitioned(self, data: PartitionedData, centres: Array) -> Partitioned:
         """The likelihood of rows that lie in partitions."""
         refuse("This model")
 
@@ -294,7 +295,8 @@ def likelihood_of(
 ) -> tuple[Likelihood, Array]:
     """The likelihood of the centred columns, and their centres, which are found if not given."""
     if isinstance(data, PartitionedData):
-        centres = data.centres() if centres is None else centres
-        return family.partitioned(data, centres), centres
+        middle = data.centres() if centres is None else centres
+        sample = data.sample.map(lambda own: family.likelihood(own, own.centred(middle)))
+        return replace(family.partitioned(data, middle), sample=sample), middle
     x, centres = data.centre() if centres is None else (data.centred(centres), centres)
     return family.likelihood(data, x), centres

@@ -70,6 +70,10 @@ class Likelihood(ABC):
         vectors = {name: value[rows] for name, value in values.items() if np.ndim(value) == 1}
         return replace(own, x=self.matrix[rows], **vectors)
 
+    def drawn(self, size: int) -> Likelihood:
+        """The likelihood of about so many random rows."""
+        return self.take(np.unique(np.random.default_rng(0).integers(self.shape[0], size=size)))
+
     @property
     def parts(self) -> Partitions[Any]:
         """The likelihoods that hold the rows: in memory, just this one."""
@@ -331,9 +335,9 @@ def _subsample_start(likelihood: Likelihood) -> Array | None:
     """A fit to a few percent of a large cohort, which saves passes over all of it."""
     rows, width = likelihood.shape
     size = max(10_000, 400 * width)
-    if rows < 4 * size or not isinstance(likelihood.parts, Whole):
+    if rows < 4 * size:
         return None
-    sample = likelihood.take(np.unique(np.random.default_rng(0).integers(rows, size=size)))
+    sample = likelihood.drawn(size)
     origin = sample.null_start()
     # A weak prior keeps the start finite where the subsample alone is separated or aliased.
     low, high = sample.matrix.extremes()

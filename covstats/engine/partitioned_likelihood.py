@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from covstats.engine.glm_likelihood import Distribution, intercept_start
 from covstats.engine.newton import Likelihood, Sums
 from covstats.engine.partial_likelihood import CoxLikelihood, PartialLikelihood, RiskSums
 from covstats.engine.risk_sets import RiskSets
-from covstats.partitions import Partitions, add, refuse
+from covstats.partitions import Partitions, Whole, add, refuse
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,8 @@ class Partitioned(Likelihood):
 
     partitions: Partitions[Any]
     dimensions: tuple[int, int]  # of the whole design matrix
+    # In memory, the likelihood of the few rows that were drawn to start from.
+    sample: Partitions[Any] = field(default=Whole([]), kw_only=True)
 
     @property
     def parts(self) -> Partitions[Any]:
@@ -40,7 +42,10 @@ class Partitioned(Likelihood):
         return Sums(*self.parts.total(lambda part: part.sums(beta, curvature)))
 
     def changed(self, change: Callable[[Any], Any]) -> Self:
-        return replace(self, partitions=self.parts.map(change))
+        return replace(self, partitions=self.parts.map(change), sample=self.sample.map(change))
+
+    def drawn(self, size: int) -> Likelihood:
+        return self.sample.total(lambda likelihood: likelihood)
 
     def among(self, columns: Array) -> Self:
         narrow = self.changed(lambda part: part.among(columns))

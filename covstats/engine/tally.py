@@ -32,10 +32,7 @@ class Combinations:
     def of(cls, columns: Sequence[Array], counts: Array | None = None) -> Combinations | None:
         if not len(columns[0]):
             return None
-        place = np.zeros(len(columns[0]), np.int64)
-        for column in columns:
-            rank, distinct = dense_rank(column.astype(float, copy=False))
-            place = dense_rank(place * len(distinct) + rank)[0]
+        place = _places(columns)
         example = np.empty(place.max() + 1, np.intp)
         if len(example) > MOST_COMBINATIONS:
             raise TooVaried(
@@ -51,12 +48,17 @@ class Combinations:
 
     def find(self, columns: Sequence[Array]) -> Array:
         """Where each of these rows was counted."""
-        own, place = np.zeros(len(self.counts), np.int64), np.zeros(len(columns[0]), np.int64)
-        for counted, column in zip(self.columns, columns, strict=True):
-            rank, distinct = dense_rank(counted.astype(float, copy=False))
-            own, keys = dense_rank(own * len(distinct) + rank)
-            place = keys.searchsorted(place * len(distinct) + distinct.searchsorted(column))
-        return place
+        return _places(list(map(np.append, self.columns, columns)))[len(self.counts) :]
+
+
+def _places(columns: Sequence[Array]) -> Array:
+    """Each row's position among the distinct rows."""
+    place = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        if (column != column[0]).any():
+            rank, distinct = dense_rank(column.astype(float, copy=False))
+            place = dense_rank(place * len(distinct) + rank)[0]
+    return place
 
 
 @dataclass(frozen=True, eq=False)

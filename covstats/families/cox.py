@@ -15,7 +15,6 @@ from covstats.engine.blocks import Array
 from covstats.engine.maximum import Maximum
 from covstats.engine.mixed.frailty import PenalisedCox
 from covstats.engine.mixed.structure import Structure
-from covstats.engine.newton import Likelihood
 from covstats.engine.partial_likelihood import PartialLikelihood
 from covstats.engine.partitioned_likelihood import PartitionedCox
 from covstats.engine.risk_sets import RiskSets
@@ -64,7 +63,7 @@ class Cox(Family):
     ) -> PenalisedCox:
         return PenalisedCox(structure, likelihood, plain)
 
-    def partitioned(self, data: PartitionedData, centres: Array) -> Likelihood:
+    def partitioned(self, data: PartitionedData, centres: Array) -> PartitionedCox:
         """The risk sets come from counts by distinct follow-up, and the partitions share them."""
         (distinct, table), factors = data.distinct_follow_ups, data.design.strata
         outcome, strata = distinct.outcome, distinct.strata.codes if factors else None

@@ -45,7 +45,7 @@ class Generalised(Family):
         loglik, mean, variance = self.distribution.moments(eta, y)
         return loglik, y - mean, variance
 
-    def partitioned(self, data: PartitionedData, centres: Array) -> Likelihood:
+    def partitioned(self, data: PartitionedData, centres: Array) -> PartitionedGLM:
         parts = data.parts.map(lambda part: self.likelihood(part, part.centred(centres)))
         return PartitionedGLM(parts, (data.n, data.design.width), self.distribution)
 

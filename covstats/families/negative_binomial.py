@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from covstats.core.predictor import MeanResponse
 from covstats.engine.blocks import Array
 from covstats.engine.maximum import Maximum
 from covstats.engine.mixed.integrated import Terms
-from covstats.engine.newton import Likelihood, maximise
+from covstats.engine.newton import maximise
 from covstats.engine.overdispersed import Overdispersed, in_predictor, perfect_fit
 from covstats.families.glm import Poisson
 from covstats.formula import ModelData, PartitionedData
@@ -37,7 +37,7 @@ class NegativeBinomial(Poisson):
             loglik += perfect_fit(y, ancillary[0])[0]
         return loglik, slope, curvature
 
-    def partitioned(self, data: PartitionedData, centres: Array) -> Likelihood:
+    def partitioned(self, data: PartitionedData, centres: Array) -> NoReturn:
         refuse("This model")
 
     def ancillary(self, categories: tuple[str, ...]) -> list[Label]:

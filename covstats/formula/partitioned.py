@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
@@ -28,7 +29,7 @@ from covstats.formula.model_data import (
 )
 from covstats.formula.outcome import Outcome
 from covstats.formula.rows import complete_rows, lacking
-from covstats.formula.specimen import MOST_LEVELS, merged, specimen
+from covstats.formula.specimen import MOST_LEVELS, end_to_end, merged, specimen
 from covstats.formula.syntax import Node, columns_in, is_call
 from covstats.formula.terms import Formula
 from covstats.formula.values import Values
@@ -43,6 +44,8 @@ from covstats.formula.variable import (
     typed,
 )
 from covstats.partitions import NEEDS_ALL_ROWS, Partitions, add, refuse
+
+_FEWEST_DRAWN, _MOST_CELLS_DRAWN = 25_000, 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +63,24 @@ class PartitionedData:
     n: int
     total: int
     events: float
+    drawn: Any  # a cohort in memory, of a few complete rows from every partition
     sampling: Sampling = field(default_factory=Sampling)
     weighting: Weighting = field(default_factory=Weighting)
 
     @property
     def parts(self) -> Partitions[ModelData]:
         """The data of each partition that has a complete row."""
+        return self.parts_with([*self.design.variables, *self.design.offsets])
+
+    @property
+    def sample(self) -> Partitions[ModelData]:
+        """The data of the rows that were drawn, which give a fit its centres and its start."""
+        return replace(self, cohort=self.drawn).parts
+
+    def parts_with(self, variables: Sequence[Variable]) -> Partitions[ModelData]:
+        """The `parts`, for a pass that needs no other variables than these and the strata."""
         design, formula, read = self.design, self.formula, self.read
-        needed = dict.fromkeys([*design.variables, *design.strata, *design.offsets])
+        needed = dict.fromkeys([*variables, *design.strata])
         needed |= dict.fromkeys(self.incomplete)
 
         def data_of(part: Source) -> ModelData | None:
@@ -86,8 +99,7 @@ class PartitionedData:
         return narrowed(self, names)
 
     def centres(self) -> Array:
-        each = np.sort(self.parts.each(lambda data: data.centre()[1]), axis=0)
-        return each[(len(each) - 1) // 2]
+        return self.sample.total(lambda data: data.centre()[1])
 
     @property
     def follow_up(self) -> ModelData:
@@ -100,7 +112,8 @@ class PartitionedData:
 
     def tallied(self, factors: Sequence[Variable]) -> tuple[ModelData, Combinations]:
         """A row for each distinct follow-up within the factors, with its frequency."""
-        table = self.parts.total(lambda data: Combinations.of(follow_up_keys(data, factors)))
+        keys = self.parts_with(factors).map(lambda data: follow_up_keys(data, factors))
+        table = keys.total(Combinations.of)
         *codes, entry, time, event = table.columns
         values = {
             factor.name: Values("text", own.astype(np.intp), factor.name, factor.levels)
@@ -132,25 +145,30 @@ def partitioned_data(
         node: node in formula.strata or is_categorical(node, source, categorical) for node in nodes
     }
 
-    def read(part: Source) -> tuple[dict[Any, Values], Outcome, Rows]:
+    def read(part: Source) -> tuple[dict[Any, Values], Outcome, Rows, Source]:
         values = {node: raw_values(expression, part) for node, expression in learnt.items()}
         found = read_outcome(outcome, part)
-        return values, found, _complete(values, found)
+        return values, found, _complete(values, found), part
 
-    def survey(item: tuple[dict[Any, Values], Outcome, Rows]) -> tuple[Any, ...]:
-        values, found, rows = item
+    def survey(item: tuple[dict[Any, Values], Outcome, Rows, Source]) -> tuple[Any, ...]:
+        values, found, rows, part = item
         gaps = np.array(
             [found.missing.sum(), *(np.count_nonzero(v.missing) for v in values.values())]
         )
         value = found.value[rows]
         specimens = {node: specimen(own, grouped[node], rows) for node, own in values.items()}
-        return specimens, (len(value), value.sum(), gaps, [(value.any(), found.take(np.arange(0)))])
+        spelling = value.any(), found.take(np.arange(0))
+        return specimens, (len(value), value.sum(), gaps, [spelling], _draw(part, rows, share))
 
-    parts = source.parts(columns_in(outcome, *learnt.values())).map(read)
+    columns = columns_in(outcome, *learnt.values())
+    parts = source.parts(columns).map(read)
     if not len(source):
         refuse_incomplete({}, 0)
+    # With one row in 200, a fit to any number of rows takes four steps.
+    size = min(max(len(source) / 200, _FEWEST_DRAWN), _MOST_CELLS_DRAWN / len(columns))
+    share = min(size / len(source), 0.05)
     specimens, counts = parts.total(survey, lambda a, b: (merged(a[0], b[0]), add(a[1], b[1])))
-    used, events, gaps, outcomes = counts
+    used, events, gaps, outcomes, drawn = counts
     labels = ["the outcome", *(label_of_gap(node, source) for node in nodes)]
     missing = {label: int(count) for label, count in zip(labels, gaps, strict=True) if count}
     if not used:
@@ -179,6 +197,7 @@ def partitioned_data(
         incomplete=tuple(variables[n] for n, count in zip(nodes, gaps[1:], strict=True) if count),
         n=used,
         events=float(events),
+        drawn=drawn[0].evolve(_rows=end_to_end([part.frame for part in drawn])),
     )
 
 
@@ -188,6 +207,12 @@ def as_written(outcome: Outcome, node: Any, source: Source) -> Outcome:
     label = label_of(status, source)
     definition = outcome.definition.replace(outcome.label, label)
     return replace(outcome, label=label, definition=definition)
+
+
+def _draw(part: Any, rows: Rows, share: float) -> list[Any]:
+    complete = np.arange(len(part))[rows]
+    drawn = np.random.default_rng(0).choice(complete, math.ceil(share * len(complete)), False)
+    return [part.take(np.sort(drawn))] if len(drawn) else []
 
 
 def _quartiles(parts: Partitions[Any], node: Node) -> Array:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from covstats.errors import DataError
 from covstats.formula.values import Values, alphabetical, parse_numbers
@@ -51,6 +53,16 @@ def merged_levels(first: Sequence[str], second: Sequence[str]) -> list[str]:
         if order(first) == list(first) and order(second) == list(second):
             return order(levels)
     return levels
+
+
+def end_to_end(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The rows of some partitions as one frame, whose categories have the levels of them all."""
+    for name in frames[0].columns[[isinstance(t, pd.CategoricalDtype) for t in frames[0].dtypes]]:
+        if all(isinstance(frame[name].dtype, pd.CategoricalDtype) for frame in frames):
+            each = (list(frame[name].cat.categories) for frame in frames)
+            levels = functools.reduce(merged_levels, each)
+            frames = [f.assign(**{name: f[name].cat.set_categories(levels)}) for f in frames]
+    return pd.concat(frames)
 
 
 def _by_number(levels: Sequence[str]) -> list[str]:

@@ -126,7 +126,7 @@ def is_text_type(kind: pa.DataType) -> bool:
 
 def _is_text(column: pa.Array, asked: bool) -> bool:
     kind = column.type
-    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):  # long ids
+    if kind in (pa.int64(), pa.uint64()) or pa.types.is_decimal(kind):  # long ids
         extremes = pc.min_max(column).as_py().values()
         return asked or any(abs(value or 0) >= _EXACT for value in extremes)
     return is_text_type(kind) or (asked and not kind.num_fields and not is_bytes(kind))
@@ -143,6 +143,8 @@ def _native(column: pa.Array) -> Any:
         return column.to_pandas().astype("boolean").array
     if pa.types.is_floating(column.type) or pa.types.is_null(column.type):
         return np.asarray(column.cast(pa.float64()))
+    if pa.types.is_integer(column.type):
+        return np.asarray(column)
     return column.to_pandas().array
 
 
@@ -189,5 +191,7 @@ def _parsed(cells: Cells, options: Options, mark: str | None) -> Any:
 
 
 def _without_codes(values: Any, codes: list[Any]) -> Any:
+    if not codes and isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        return values
     column = without_codes(pd.Series(values, copy=False), codes)
     return column.to_numpy() if column.dtype.kind in "iuf" else column.array
