@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
@@ -20,18 +18,17 @@ from covstats.errors import DataError, FormulaError, OptionError
 from covstats.prose import Passage, Text
 from covstats.result import Method, Summary
 
-# From the masks of a term's parameters and of those of the terms that contain it.
-Tester = Callable[[Array, Array], Significance]
-
 
 def term_tests(model: RegressionModel) -> Summary:
-    terms, (kind, test), tests = model.design.terms, _tester(model), []
-    for term in terms:
-        own, relatives = np.zeros((2, len(model.parameters)), bool)
-        own[model.positions(term.name)] = True
-        for other in terms:
-            relatives[model.positions(other.name)] = set(term.variables) < set(other.variables)
-        tests.append(test(own & ~model.parameters.aliased, relatives & ~model.parameters.aliased))
+    terms = model.design.terms
+    own, relatives = np.zeros((2, len(terms), len(model.parameters)), bool)
+    for k, term in enumerate(terms):
+        own[k, model.positions(term.name)] = True
+    variables = [set(term.variables) for term in terms]
+    for k, inner in enumerate(variables):
+        relatives[k] = own[[inner < outer for outer in variables]].any(axis=0)
+    free = ~model.parameters.aliased
+    kind, tests = _tests(model, own & free, relatives & free)
     text = f"Each term was tested, given all terms that do not contain it, by {kind} tests."
     title = f"{kind[0].upper()}{kind[1:]} tests for {model.outcome}"
     table = table_of_tests(
@@ -72,21 +69,19 @@ def likelihood_ratio(first: RegressionModel, second: RegressionModel) -> Summary
     return Summary(numbers, table, large.telling(Method("inference", text)))
 
 
-def _tester(model: RegressionModel) -> tuple[str, Tester]:
+def _tests(model: RegressionModel, own: Array, relatives: Array) -> tuple[str, list[Significance]]:
+    """From the masks of each term's parameters, and of those of the terms that contain it."""
     parameters, one = model.parameters, model.each[0]
     if parameters.uses_f or not one.true_likelihood:
         kind = "pooled Wald" if model.each[1:] else "F" if parameters.uses_f else "Wald"
-        return f"robust {kind}" if model.robust else kind, functools.partial(_wald, parameters)
-    objective = one.objective()
-    profile, start = Profile(objective.sums, one.maximum), objective.null_start()
-
-    def test(own: Array, relatives: Array) -> Significance:
-        gain = profile.loglik_without(relatives, start) - profile.loglik_without(
-            relatives | own, start
-        )
-        return chi_squared(max(2 * gain, 0), int(own.sum()))
-
-    return "penalised likelihood-ratio" if model.family.firth else "likelihood-ratio", test
+        tests = [_wald(parameters, *masks) for masks in zip(own, relatives, strict=True)]
+        return f"robust {kind}" if model.robust else kind, tests
+    profile = Profile(one.objective(), one.maximum)
+    dropped = np.vstack([relatives, relatives | own])
+    larger, smaller = profile.logliks_without(dropped, "Testing terms").reshape(2, -1)
+    ratios = 2 * (larger - smaller).clip(0)
+    tests = [*map(chi_squared, ratios.tolist(), own.sum(axis=1).tolist())]
+    return "penalised likelihood-ratio" if model.family.firth else "likelihood-ratio", tests
 
 
 def _wald(parameters: Parameters, own: Array, relatives: Array) -> Significance:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -61,18 +61,36 @@ class GLM(Likelihood):
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         def block(rows: slice) -> tuple[Any, ...]:
-            x, y = self.x[rows], self.y[rows]
-            eta = x @ beta if self.offset is None else x @ beta + self.offset[rows]
-            with np.errstate(all="ignore"):  # the solver rejects a step that overflows
-                loglik, mean, variance = self.family.moments(eta, y)
-                parts: Any = loglik, y - mean, variance
-                if self.weights is not None:
-                    parts = parts * self.weights[None, rows]
-                information = gram(x, parts[2]) if curvature else np.empty((0, 0))
-                return parts[0].sum(), parts[1] @ x, information
+            x = self.x[rows]
+            loglik, residual, variance = self._terms(x @ beta, rows)
+            with np.errstate(all="ignore"):
+                information = gram(x, variance) if curvature else np.empty((0, 0))
+                return loglik.sum(), residual @ x, information
 
         loglik, gradient, information = sum_rows(block, self.x)
         return Sums(float(loglik), gradient, information, np.diag(information))
+
+    def tangents(self, betas: Array) -> tuple[Array, Array]:
+        """In one pass, which reads each block of rows once for them all."""
+
+        def block(rows: slice) -> tuple[Array, Array]:
+            x, logliks = self.matrix[rows], np.empty(len(betas))
+            residuals = x.linear_predictors(betas)
+            for k, eta in enumerate(residuals):
+                loglik, residuals[k], _ = self._terms(eta, rows)
+                logliks[k] = loglik.sum()
+            with np.errstate(all="ignore"):
+                return logliks, residuals @ x
+
+        return sum_rows(block, self.x)
+
+    def _terms(self, eta: Array, rows: slice) -> Any:
+        """Each row's log-likelihood, residual and variance, times its weight."""
+        y, eta = self.y[rows], eta if self.offset is None else eta + self.offset[rows]
+        with np.errstate(all="ignore"):  # the solver rejects a step that overflows
+            loglik, mean, variance = self.family.moments(eta, y)
+            terms: Any = loglik, y - mean, variance
+            return terms if self.weights is None else terms * self.weights[None, rows]
 
     def fitted(self, beta: Array) -> tuple[Array, Array]:
         """Each row's residual and variance, both times its weight."""
@@ -92,8 +110,18 @@ class GLM(Likelihood):
 
     def firth_terms(self, beta: Array, inverse: Array, curvature: bool) -> tuple[Array, Array]:
         """For the binomial family: each row gains its leverage, half as an event and half not."""
-        halves = replace(self, y=np.full(len(self.y), 0.5), weights=self.leverage(beta, inverse))
-        return halves.sums(beta, curvature)[1:3]
+
+        def block(rows: slice) -> tuple[Array, Array]:
+            x = self.matrix[rows]
+            eta = x @ beta if self.offset is None else x @ beta + self.offset[rows]
+            _, mean, variance = self.family.moments(eta, self.y[rows])
+            leverage = variance * x.quadratic_form(inverse).clip(0)
+            if self.weights is not None:
+                leverage *= self.weights[rows]
+            information = x.gram(leverage * variance) if curvature else np.empty((0, 0))
+            return (leverage * (0.5 - mean)) @ x, information
+
+        return sum_rows(block, self.x)
 
     def eventless(self) -> Array:
         return (

@@ -63,6 +63,11 @@ class Likelihood(ABC):
     @abstractmethod
     def sums(self, beta: Array, curvature: bool = True) -> Sums: ...
 
+    def tangents(self, betas: Array) -> tuple[Array, Array]:
+        """The log-likelihood and the gradient at each row of `betas`."""
+        logliks, gradients, *_ = zip(*(self.sums(beta, False) for beta in betas), strict=True)
+        return np.array(logliks), np.array(gradients)
+
     def take(self, rows: Array) -> Self:
         """The likelihood of some of the rows. Every vector among its fields has a value a row."""
         own: Any = self  # a dataclass, unless it takes rows in a way of its own

@@ -1,36 +1,121 @@
 """Refits with some coefficients held: likelihood-ratio tests and profile-likelihood intervals."""
 
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
 from covstats.engine.blocks import Array
 from covstats.engine.intervals import critical_value
 from covstats.engine.maximum import Maximum
-from covstats.engine.newton import Likelihood, NoConvergence, Objective, Sums, newton_raphson
-from covstats.parallel import single_threaded_blas
+from covstats.engine.nearby import Moves, converged
+from covstats.engine.newton import Likelihood, NoConvergence, Sums, newton_raphson
+from covstats.parallel import progress, single_threaded_blas
+
+_TOGETHER = 32  # refits that share each pass over the rows
+_TOLERANCE = 1e-8  # of a log-likelihood, or of a limit in standard errors
 
 
 class Profile:
-    """The likelihood around its maximum. Refits borrow the information at the maximum."""
+    """The likelihood around its maximum.
+
+    Refits go side by side, on the information at the maximum. Any that this does not serve, as
+    in sparse data, is then searched for alone.
+    """
 
     @single_threaded_blas()
-    def __init__(self, objective: Objective, maximum: Maximum) -> None:
-        self.objective, self.maximum = objective, maximum
-        self.at_maximum = objective(maximum.beta, True)
+    def __init__(self, likelihood: Likelihood, maximum: Maximum) -> None:
+        self.likelihood, self.maximum = likelihood, maximum
+        self.at_maximum = likelihood.sums(maximum.beta)
 
-    @single_threaded_blas()
-    def loglik_without(self, dropped: Array, null_start: Array) -> float:
-        """The highest log-likelihood with the `dropped` coefficients at zero."""
+    def logliks_without(self, dropped: Array, title: str) -> Array:
+        """For each row of masks, the highest log-likelihood with those coefficients at zero."""
+
+        def batch(masks: Array) -> Array:
+            found = self._logliks_together(masks)
+            for k in np.flatnonzero(np.isnan(found)):
+                found[k] = self._loglik_alone(masks[k])
+            return found
+
         held = dropped & ~self.maximum.aliased
-        if not held.any():
-            return self.at_maximum.loglik
-        finite = not self.maximum.unbounded.any()
-        start = self._guess(held, -self.maximum.beta[held]) if finite else null_start
+        logliks, refitted = np.full(len(held), self.at_maximum.loglik), held.any(axis=1)
+        logliks[refitted] = _in_batches(batch, held[refitted], title)
+        return logliks
+
+    def limits(self, columns: Array, z: float) -> Array:
+        """For each column, where the signed root of the likelihood ratio is `-z` and `z`."""
+
+        def batch(own: Array) -> Array:
+            found = self._limits_together(own, z)
+            for k, upper in np.argwhere(np.isnan(found)):
+                found[k, upper] = self._limit_alone(own[k], z if upper else -z)
+            return found
+
+        return _in_batches(batch, columns, "Profiling").reshape(-1, 2)
+
+    def _logliks_together(self, masks: Array) -> Array:
+        beta, covariance = self.maximum.beta, self.maximum.inverse_information
+        if self.maximum.unbounded.any():
+            return np.full(len(masks), np.nan)
+        precisions = [np.linalg.inv(covariance[np.ix_(held, held)]) for held in masks]
+
+        def pulls(which: Array, vectors: Array) -> Array:
+            """The gradients that would move the held coefficients by as much as `vectors`."""
+            found = np.zeros_like(vectors)
+            for pull, vector, k in zip(found, vectors, which, strict=True):
+                pull[masks[k]] = precisions[k] @ vector[masks[k]]
+            return found
+
+        def moves(which: Array, betas: Array) -> Moves:
+            logliks, gradients = self.likelihood.tangents(betas)
+            gradients[masks[which]] = 0
+            steps = gradients @ covariance
+            steps -= pulls(which, steps) @ covariance
+            steps[masks[which]] = 0
+            sizes = np.vecdot(steps, gradients)
+            return Moves(steps, sizes, logliks + sizes / 2)
+
+        first = pulls(np.arange(len(masks)), np.tile(beta, (len(masks), 1)))
+        starts = np.where(masks, 0, beta - first @ covariance)
+        return converged(moves, starts, first @ beta, _TOLERANCE)[1]
+
+    def _limits_together(self, columns: Array, z: float) -> Array:
+        """Each step moves the limit and refits the rest at once, after Venzon and Moolgavkar."""
+        beta, covariance = self.maximum.beta, self.maximum.inverse_information
+        if self.maximum.unbounded.any():
+            return np.full((len(columns), 2), np.nan)
+        # One standard error along each profile.
+        paths = covariance[columns] / np.sqrt(covariance.diagonal()[columns, None])
+
+        def moves(sign: int, which: Array, betas: Array) -> Moves:
+            logliks, gradients = self.likelihood.tangents(betas)
+            outward = sign * paths[which]
+            slopes = np.vecdot(gradients, outward)
+            refits = gradients @ covariance - slopes[:, None] * outward
+            gains = np.vecdot(refits, gradients)
+            roots = np.sqrt(2 * (self.at_maximum.loglik - logliks) - gains)
+            lengths = np.where(slopes < 0, (roots - z) * roots / slopes, np.nan)
+            return Moves(refits + lengths[:, None] * outward, gains + lengths**2, logliks)
+
+        travelled, starts = np.full(len(paths), z**2), beta - z * paths
+        lows, _ = converged(functools.partial(moves, -1), starts, travelled, _TOLERANCE)
+        # A skewed likelihood moves both limits the same way.
+        starts = np.where(np.isnan(lows), starts, lows) + 2 * z * paths
+        highs, _ = converged(functools.partial(moves, 1), starts, travelled, _TOLERANCE)
+        return np.array([lows, highs])[:, np.arange(len(columns)), columns].T
+
+    def _loglik_alone(self, held: Array) -> float:
+        if self.maximum.unbounded.any():
+            start = self.likelihood.null_start()
+        else:
+            start = self._guess(held, -self.maximum.beta[held])
         return self._refit(np.where(held, 0, start), held)[0].loglik
 
-    @single_threaded_blas()
-    def limit(self, column: int, z: float) -> float:
-        """Where the signed root of the likelihood ratio equals `z`; NaN if that is out of reach."""
+    def _limit_alone(self, column: int, z: float) -> float:
+        """NaN if it is out of reach."""
         estimates, held = self.maximum.beta, np.arange(len(self.maximum.beta)) == column
         error = np.sqrt(self.maximum.covariance[column, column]) * np.sign(z)
         # Distances are in standard errors. `inside` and `outside` bracket the limit.
@@ -64,47 +149,60 @@ class Profile:
         # Under separation the information at the maximum says little about anywhere else.
         reuse = not self.maximum.unbounded.any()
         with np.errstate(all="ignore"):
-            sums = self.objective(start, not reuse)
+            sums = self.likelihood.sums(start, not reuse)
             if reuse:
                 sums = sums._replace(
                     information=self.at_maximum.information, magnitude=self.at_maximum.magnitude
                 )
             return newton_raphson(
-                self.objective, start, ~(held | self.maximum.aliased), sums, reuse
+                self.likelihood.sums, start, ~(held | self.maximum.aliased), sums, reuse
             )
 
 
-def _reparameterised(objective: Objective, matrix: Array) -> Objective:
-    """The objective in terms of coefficients that `matrix` turns into its own."""
+@single_threaded_blas()
+def _in_batches(task: Callable[[Array], Array], items: Array, title: str) -> Array:
+    batches = np.array_split(items, len(items) // _TOGETHER + 1)
+    found = [task(batch) for batch in progress(batches, title) if len(batch)]
+    return np.concatenate(found) if found else np.empty(0)
 
-    def sums(beta: Array, curvature: bool) -> Sums:
-        loglik, gradient, information, magnitude = objective(matrix @ beta, curvature)
+
+class _Reparameterised(Likelihood):
+    """A likelihood in terms of coefficients that `change` turns into its own."""
+
+    def __init__(self, inner: Likelihood, change: Array) -> None:
+        self.inner, self.change = inner, change
+
+    def sums(self, beta: Array, curvature: bool = True) -> Sums:
+        loglik, gradient, information, magnitude = self.inner.sums(self.change @ beta, curvature)
         if curvature:
-            information = matrix.T @ information @ matrix
+            information = self.change.T @ information @ self.change
             magnitude = np.diag(information)
-        return Sums(loglik, matrix.T @ gradient, information, magnitude)
+        return Sums(loglik, gradient @ self.change, information, magnitude)
 
-    return sums
+    def null_start(self) -> Array:
+        return self.inner.null_start()
 
 
 def profile_limits(
     likelihood: Likelihood, maximum: Maximum, uncentring: Array, confidence: float, tests: bool
 ) -> dict[str, Array]:
     """The limits of `uncentring` times the coefficients, with any likelihood-ratio `tests`."""
-    z, units = critical_value(confidence), np.eye(len(uncentring))
-    centred, estimates = Profile(likelihood.sums, maximum), maximum.transformed(uncentring)
-    moved = (uncentring != units).any(axis=1)  # centring changes only intercepts and thresholds
-    if moved.any():
-        uncentred = Profile(_reparameterised(likelihood.sums, np.linalg.inv(uncentring)), estimates)
-    count = len(units) - likelihood.profiled
+    z, units = critical_value(confidence), np.eye(len(uncentring), dtype=bool)
+    estimates, count = maximum.transformed(uncentring), len(units) - likelihood.profiled
     low, high, ratio = np.full((3, count), np.nan)
-    null_start = likelihood.null_start()
-    for column in np.flatnonzero(estimates.estimable[:count]).tolist():
-        profile = uncentred if moved[column] else centred
-        low[column], high[column] = profile.limit(column, -z), profile.limit(column, z)
+
+    def fill(chosen: Array, objective: Likelihood, around: Maximum) -> None:
+        if not len(columns := np.flatnonzero((chosen & estimates.estimable)[:count])):
+            return
+        profile = Profile(objective, around)
+        low[columns], high[columns] = profile.limits(columns, z).T
         if tests:
-            without = profile.loglik_without(units[column] == 1, null_start)
-            ratio[column] = max(2 * (maximum.loglik - without), 0)
+            without = profile.logliks_without(units[columns], "Testing")
+            ratio[columns] = 2 * (maximum.loglik - without).clip(0)
+
+    moved = (uncentring != units).any(axis=1)  # centring changes only intercepts and thresholds
+    fill(~moved, likelihood, maximum)
+    fill(moved, _Reparameterised(likelihood, np.linalg.inv(uncentring)), estimates)
     found = {"conf_low": low, "conf_high": high}
     if tests:
         found["statistic"] = np.sign(estimates.beta[:count]) * np.sqrt(ratio)
