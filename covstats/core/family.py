@@ -76,7 +76,7 @@ class Family(ABC):
     latent_variance: ClassVar[float | None] = None  # of a yes/no outcome, on the link's scale
     takes_frequencies: ClassVar[bool] = True  # the likelihood itself can weight rows by them
     scales_sandwich: ClassVar[bool] = True  # for the number of clusters
-    refits_by_weights: ClassVar[bool] = False  # for the bootstrap: see `Reweighting`
+    refits_by_weights: ClassVar[bool] = False  # in resamples: see `Reweighting`
     has_rivals: ClassVar[bool] = False  # risks also rest on models of the competing causes
     proportional_odds: ClassVar[bool] = False  # one odds ratio holds at every cut of the outcome
     profiled_parameters: ClassVar[int] = 0  # estimated outside the solver, and counted by the AIC

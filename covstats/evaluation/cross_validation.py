@@ -41,7 +41,7 @@ class CrossValidation(Validation):
         cls, refit: Refit, names: tuple[str, ...], watched: Array, patients: Array, fold: Resample
     ) -> Attempt:
         test, train = fold.test, fold.train
-        tested, trained = np.unique(patients[test]), np.unique(patients[train])
+        tested, trained = (np.flatnonzero(np.bincount(patients[own])) for own in (test, train))
         drawn = np.random.default_rng(tested[:1]).permutation(trained)
         count = min(len(tested), _MOST_RECALLED) if cls.is_random else _MOST_RECALLED
         recalled = train[np.isin(patients[train], drawn[:count])]

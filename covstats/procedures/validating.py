@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -117,12 +118,14 @@ def run(
         judges.append(_Judge(aim, own, final.rows[tracked(final)], patients))
     chosen = metric_choice.chosen(names, [final.predictions for final in finals])
     refits, cells = _Refits(analysis, formula, settled, drawn.kind, chosen, judges), np.inf
-    if drawn.kind is Optimism and aim.is_plain:
+    if len(aims) == 1 and aim.is_plain:
         refits = replace(refits, quick=Reweighting.of(fit, everyone, refits.predictions))
-        cells = refits.quick.likelihood.matrix.numbers.size if refits.quick else cells
+        cells = math.prod(refits.quick.likelihood.shape) if refits.quick else cells
     runs = resampling.run(refits.attempts, drawn.resamples, "Validating", cells)
     terms = {term_name(t): " × ".join(label_of(v, cohort) for v in t) for t in formula.terms}
     each = (Runs(runs.resamples, [*own], runs.failures) for own in zip(*runs.answers, strict=True))
+    if drawn.kind is not Optimism:  # which alone fits again, and so needs the matrix kept
+        refits = replace(refits, quick=None)
     repeats = (functools.partial(refits.again, judge) for judge in judges)
     return [
         drawn.kind(final, chosen, own, drawn.words, fit.predicting(), terms, fixed, again)

@@ -70,12 +70,22 @@ def test_the_optimism_bootstrap_agrees_with_rms(traps, from_r):
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*memorise")
-def test_the_short_cut_equals_refitting(traps, monkeypatch, spec):
+@pytest.mark.parametrize("plan", [{"bootstrap": 10}, {"folds": 4}])
+def test_the_short_cut_equals_refitting(traps, monkeypatch, spec, plan):
     fit = spec.fit(traps)
     assert short_cut(fit, traps)
-    quick = spec.validate(traps, bootstrap=10).tidy()
+    quick = spec.validate(traps, **plan).tidy()
     monkeypatch.setattr(Reweighting, "of", lambda *_: None)
-    pd.testing.assert_frame_equal(quick, spec.validate(traps, bootstrap=10).tidy(), atol=1e-6)
+    pd.testing.assert_frame_equal(quick, spec.validate(traps, **plan).tidy(), atol=1e-6)
+
+
+def test_a_fold_does_not_borrow_the_coefficient_of_a_column_that_it_lacks(traps, monkeypatch):
+    rows = traps.assign(half=np.arange(120) % 2, local=np.arange(120) % 2 * traps["age"])
+    spec = cs.logistic("y ~ trt + local")
+    assert short_cut(spec.fit(rows), rows)
+    quick = spec.validate(rows, site="half").by_fold()
+    monkeypatch.setattr(Reweighting, "of", lambda *_: None)
+    pd.testing.assert_frame_equal(quick, spec.validate(rows, site="half").by_fold(), atol=1e-6)
 
 
 @pytest.mark.parametrize(
