@@ -81,10 +81,10 @@ def group_totals(x: Matrix, groups: Array, weights: Array | None = None) -> Desi
     x, count = DesignMatrix.of(x), int(groups.max()) + 1
 
     def total(column: int) -> Array:
-        values = x.numbers[:, column]
+        values = x.dense_column(column)
         return np.bincount(groups, values if weights is None else values * weights)
 
-    numbers = by_column(total, (count, x.numbers.shape[1]), len(x))
+    numbers = by_column(total, (count, len(x.dense_columns)), len(x))
     if x.coded is None:
         return DesignMatrix(numbers)
     coded = indicators(groups, count, weights).T @ x.coded

@@ -202,7 +202,7 @@ def within_strata(x: DesignMatrix, strata: Array, weights: Array) -> DesignMatri
     x = DesignMatrix(x.dense()) if np.prod(x.shape) <= _MAX_DENSE else x
     totals = group_totals(x.numbers, strata, weights).numbers
     means = totals / np.bincount(strata, weights).clip(1e-300)[:, None]
-    return replace(x, numbers=np.asfortranarray(x.numbers - means[strata]))
+    return replace(x, panels=np.asfortranarray(x.numbers - means[strata]))
 
 
 def _towards(start: Array | float, end: Array | float, share: Array | float) -> Array:

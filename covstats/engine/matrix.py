@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from covstats.errors import DataError
 
 Array = NDArray[Any]
 
+BYTES = np.int8  # of yes/no columns, which are -1 and 0 once centred on yes
 MAX_CELLS = 1_500_000_000  # 12 GB
 _FEW_CELLS = 20_000
 
@@ -22,14 +24,26 @@ _FEW_CELLS = 20_000
 class DesignMatrix:
     """It multiplies as NumPy would multiply `dense()`, at the cost of its dense columns alone.
 
-    A factor in the `coded` block costs one entry a row, however many levels it has.
+    A factor in the `coded` block costs one entry a row, however many levels it has. Yes/no columns
+    can be bytes until they are multiplied, so a large matrix is multiplied by blocks of rows.
     """
 
-    numbers: Array  # the dense columns, column-major
+    panels: Any  # the dense columns: a column-major array, or several side by side
     coded: Any = None  # the others, as compressed sparse rows
     is_coded: Any = None  # by column; each block keeps its columns in the design's order
 
     __array_ufunc__ = None  # so that NumPy leaves `v @ x` to this class
+
+    def __post_init__(self) -> None:
+        self.panels = self.panels if isinstance(self.panels, tuple) else (self.panels,)
+
+    @property
+    def numbers(self) -> Array:
+        """The dense columns as one array. From then on they are held so, and not as bytes."""
+        panels = self.panels
+        if len(panels) > 1 or panels[0].dtype == BYTES:
+            self.panels = panels = (np.concatenate([p.T for p in panels], dtype=float).T,)
+        return panels[0]
 
     @staticmethod
     def of(x: Matrix) -> DesignMatrix:
@@ -42,8 +56,9 @@ class DesignMatrix:
 
     @property
     def shape(self) -> tuple[int, int]:
-        rows, width = self.numbers.shape
-        return rows, width if self.coded is None else len(self.is_coded)
+        if self.coded is None:
+            return len(self), sum(panel.shape[1] for panel in self.panels)
+        return len(self), len(self.is_coded)
 
     @property
     def coded_width(self) -> int:
@@ -54,19 +69,19 @@ class DesignMatrix:
         return np.arange(self.shape[1]) if self.coded is None else np.flatnonzero(~self.is_coded)
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return len(self.panels[0])
 
     def __getitem__(self, rows: slice | Array) -> DesignMatrix:
         """Some rows, by a slice, their positions or a mask."""
         if isinstance(rows, slice):
             if rows.indices(len(self)) == (0, len(self), 1):
                 return self
-            numbers = self.numbers[rows]
+            panels = tuple(panel[rows] for panel in self.panels)
         else:
             rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-            numbers = self.numbers.T.take(rows, axis=1).T
+            panels = tuple(panel.T.take(rows, axis=1).T for panel in self.panels)
         coded = None if self.coded is None else self.coded[rows]
-        return DesignMatrix(numbers, coded, self.is_coded)
+        return DesignMatrix(panels, coded, self.is_coded)
 
     def __matmul__(self, beta: Array) -> Array:
         if self.coded is None:
@@ -92,20 +107,29 @@ class DesignMatrix:
         rows, values = self.entries(column)
         return values if isinstance(rows, slice) else np.bincount(rows, values, len(self))
 
+    def dense_column(self, place: int) -> Array:
+        """The column that has this place among the dense ones."""
+        for panel in self.panels:
+            if place < panel.shape[1]:
+                break
+            place -= panel.shape[1]
+        return panel[:, place].astype(float, copy=False)
+
     def entries(self, column: int) -> tuple[slice | Array, Array]:
         """The rows in which a column may differ from zero, and its values there."""
         if self.coded is None:
-            return slice(None), self.numbers[:, column]
+            return slice(None), self.dense_column(column)
         coded_before = np.count_nonzero(self.is_coded[:column])
         if not self.is_coded[column]:
-            return slice(None), self.numbers[:, column - coded_before]
+            return slice(None), self.dense_column(column - coded_before)
         columns = self._coded_columns
         own = slice(*columns.indptr[coded_before : coded_before + 2])
         return columns.indices[own], columns.data[own]
 
     def extremes(self) -> tuple[Array, Array]:
         """Each column's least and greatest value."""
-        low, high = self.numbers.min(axis=0), self.numbers.max(axis=0)
+        low = np.concatenate([panel.min(axis=0) for panel in self.panels], dtype=float)
+        high = np.concatenate([panel.max(axis=0) for panel in self.panels], dtype=float)
         if self.coded is None:
             return low, high
         columns = self._coded_columns
@@ -125,12 +149,10 @@ class DesignMatrix:
 
     def among(self, columns: Array) -> DesignMatrix:
         """The columns under a mask."""
-        if self.coded is None:
-            return DesignMatrix(self.numbers.T[columns].T)
-        numbers, kept = self.numbers.T[columns[~self.is_coded]].T, columns[self.is_coded]
-        if not kept.any():
-            return DesignMatrix(numbers)
-        return DesignMatrix(numbers, self.coded[:, np.flatnonzero(kept)], self.is_coded[columns])
+        panels = tuple(panel.T[own].T for panel, own in self._by_panel(columns))
+        if self.coded is None or not (kept := columns[self.is_coded]).any():
+            return DesignMatrix(panels)
+        return DesignMatrix(panels, self.coded[:, np.flatnonzero(kept)], self.is_coded[columns])
 
     def compact(self, rows: Array) -> tuple[Array, Matrix]:
         """The columns that some rows use, and those rows of them.
@@ -149,7 +171,7 @@ class DesignMatrix:
             return columns, self[rows].among(np.isin(np.arange(self.shape[1]), columns))
         coded = np.zeros((len(rows), len(levels)))
         coded[np.repeat(np.arange(len(rows)), sizes), places] = self.coded.data[entries]
-        return columns, np.hstack([self.numbers[rows], coded])
+        return columns, np.hstack([*(panel[rows] for panel in self.panels), coded])
 
     def with_factor(self, codes: Array, levels: int) -> DesignMatrix:
         """With an indicator column appended for each of the `levels` that `codes` number."""
@@ -157,14 +179,14 @@ class DesignMatrix:
         if self.coded is not None:
             coded = sparse.hstack([self.coded, coded], format="csr")
         before = np.zeros(self.shape[1], bool) if self.coded is None else self.is_coded
-        return DesignMatrix(self.numbers, coded, np.append(before, np.ones(levels, bool)))
+        return DesignMatrix(self.panels, coded, np.append(before, np.ones(levels, bool)))
 
     def with_columns(self, columns: Array) -> DesignMatrix:
         """With dense columns appended."""
-        numbers = np.vstack([self.numbers.T, columns.T]).T
+        panels = (*self.panels, np.asfortranarray(columns, float))
         if self.coded is None:
-            return DesignMatrix(numbers)
-        return DesignMatrix(numbers, self.coded, np.pad(self.is_coded, (0, columns.shape[1])))
+            return DesignMatrix(panels)
+        return DesignMatrix(panels, self.coded, np.pad(self.is_coded, (0, columns.shape[1])))
 
     def scaled(self, factors: Array) -> DesignMatrix:
         """Each row times its factor."""
@@ -186,10 +208,14 @@ class DesignMatrix:
         x = self
         if x.coded is not None and centres[x.is_coded].any():
             x = x.densified(centres != 0)  # a level that most rows have is not sparse once centred
-        own = centres[x.dense_columns]
-        for column in np.flatnonzero(own):
-            x.numbers[:, column] -= own[column]
-        return x
+        panels = []
+        for panel, own in x._by_panel(centres):
+            if panel.dtype == BYTES and own.any() and not ((own == 0) | (own == 1)).all():
+                panel = panel.astype(float)
+            for column in np.flatnonzero(own):
+                panel[:, column] -= own[column].astype(panel.dtype)
+            panels.append(panel)
+        return DesignMatrix(tuple(panels), x.coded, x.is_coded)
 
     def densified(self, columns: Array) -> DesignMatrix:
         """A copy in which the columns under a mask are dense."""
@@ -242,6 +268,13 @@ class DesignMatrix:
     @functools.cached_property
     def _coded_columns(self) -> Any:
         return self.coded.tocsc()
+
+    def _by_panel(self, values: Array) -> Iterator[tuple[Array, Array]]:
+        """Each panel with its part of the `values`, of which every column has one."""
+        values = values if self.coded is None else values[~self.is_coded]
+        for panel in self.panels:
+            yield panel, values[: panel.shape[1]]
+            values = values[panel.shape[1] :]
 
     def _scaled_coded(self, factors: Array) -> Any:
         coded = self.coded

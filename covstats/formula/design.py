@@ -60,12 +60,10 @@ class DesignTerm:
             variable.design_columns(values[variable.name], rows, every)
             for variable, every in zip(self.variables, self.every_level, strict=True)
         ]
-        for column, (first, *others) in zip(
-            target.T, itertools.product(*blocks[::-1]), strict=True
-        ):
-            column[:] = first
-            for other in others:
-                column *= other
+        for column, factors in zip(target.T, itertools.product(*blocks[::-1]), strict=True):
+            column[:] = factors[0] if factors else 1  # the intercept is a term of no variables
+            for other in factors[1:]:
+                column *= other.astype(column.dtype, copy=False)
 
     def coded(self, values: Mapping[str, Values], rows: Rows, n: int) -> Any:
         """The same columns as a sparse matrix, which holds only those of each row's own cell."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from covstats.engine.blocks import Array, share_out
-from covstats.engine.matrix import DesignMatrix, check_cells
+from covstats.engine.blocks import BLOCK_ROWS, Array, share_out
+from covstats.engine.matrix import BYTES, DesignMatrix, check_cells
 from covstats.formula.design import Design, DesignTerm
 from covstats.formula.expression import Source
 from covstats.formula.terms import Formula
 from covstats.formula.values import Values
-from covstats.formula.variable import Rows, Variable, read_variable
+from covstats.formula.variable import Rows, Variable, is_binary, read_variable
 
 # A term is kept as codes if its factors have so many cells, and it would fill so much when dense.
 _CODED_CELLS, _CODED_SIZE = 16, 100_000
@@ -45,40 +46,55 @@ class DesignRows:
 
     def matrix(self) -> Array:
         """A new column-major design matrix of the complete rows, all of it dense."""
-        return self._dense(self.design)
+        return self._panels(self.design, compactly=False)[0]
 
     def design_matrix(self) -> DesignMatrix:
         """A new design matrix of the complete rows, with large factors kept as codes."""
         design = self.design
         coded = [term for term in design.terms if _worth_coding(term, self.n)]
+        others = tuple(term for term in design.terms if term not in coded)
+        dense = replace(design, terms=others) if coded else design
+        panels = self._panels(dense, compactly=self.n > BLOCK_ROWS)
         if not coded:
-            return DesignMatrix(self.matrix())
-        numbers = self._dense(
-            replace(design, terms=tuple(t for t in design.terms if t not in coded))
-        )
+            return DesignMatrix(panels)
         is_coded = np.zeros(design.width, bool)
         for term in coded:
             is_coded[design.spans[term.name]] = True
         blocks = [term.coded(self.values, self.rows, self.n) for term in coded]
-        return DesignMatrix(numbers, sparse.hstack(blocks, format="csr"), is_coded)
+        return DesignMatrix(panels, sparse.hstack(blocks, format="csr"), is_coded)
 
     def centred(self, centres: Array) -> DesignMatrix:
         """The design matrix, less a value for each column."""
         return self.design_matrix().centred(centres)
 
-    def _dense(self, design: Design) -> Array:
+    def _panels(self, design: Design, compactly: bool) -> tuple[Array, ...]:
+        """The columns as one array of floats, or with each run of yes/no terms as bytes."""
         check_cells(self.n, design.width)
-        matrix = np.empty((self.n, design.width), order="F")
-        matrix[:, : design.intercept] = 1
+        terms = [DesignTerm((), ()), *design.terms] if design.intercept else design.terms
+        panels, targets = [], []
+        for is_yes_no, run in itertools.groupby(terms, lambda t: compactly and self._is_yes_no(t)):
+            own = [*run]
+            edges = [0, *itertools.accumulate(term.width for term in own)]
+            panels.append(np.empty((self.n, edges[-1]), BYTES if is_yes_no else float, "F"))
+            spans = itertools.starmap(slice, itertools.pairwise(edges))
+            targets += [(term, panels[-1][:, span]) for term, span in zip(own, spans, strict=True)]
 
-        def fill(term: DesignTerm) -> None:
-            own = matrix[:, design.spans[term.name]]
+        def fill(target: tuple[DesignTerm, Array]) -> None:
+            term, own = target
             term.fill(own, self.values, self.rows)
             for name in (v.name for v in term.variables if v.name in design.gaps):
                 own[self.values[name].missing[self.rows]] = np.nan
 
-        share_out(fill, design.terms, self.n)
-        return matrix
+        share_out(fill, targets, self.n)
+        return tuple(panels) or (np.empty((self.n, 0)),)
+
+    def _is_yes_no(self, term: DesignTerm) -> bool:
+        """New rows may hold any number where those that were learnt from had only 0 and 1."""
+        return all(
+            v.name not in self.design.gaps
+            and (not v.polynomial if v.levels else v.binary and is_binary(self.values[v.name].data))
+            for v in term.variables
+        )
 
     def offset(self) -> Array | None:
         parts = [self.values[variable.name].data[self.rows] for variable in self.design.offsets]

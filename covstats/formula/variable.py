@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covstats.engine.blocks import Array
+from covstats.engine.matrix import BYTES
 from covstats.engine.tally import Numbers
 from covstats.errors import DataError, FormulaError, examples, suggestion
 from covstats.formula.bases import curve_of, inner_of, is_curve, orthogonal
@@ -201,7 +202,9 @@ def describe(
         x = values.data[source.observations(columns_in(node), rows)]
         return _curve(Variable(name, label, expression), x, source), values
     if values.kind != "text":
-        binary = not is_call(node, "scale") and _is_binary(values.data)
+        binary = not is_call(node, "scale") and is_binary(values.data)
+        if binary and values.data.dtype.kind in "iu":  # every later pass then reads an eighth
+            values = replace(values, data=values.data.astype(BYTES, copy=False))
         return Variable(name, label, expression, binary=binary), values
     levels = source.fixed_levels.get(name)
     if levels is None:
@@ -309,7 +312,7 @@ def _numeric(values: Values) -> Values:
     return values
 
 
-def _is_binary(data: Array) -> bool:
+def is_binary(data: Array) -> bool:
     if data.dtype.kind in "iu":
         return bool(len(data) and np.bitwise_or.reduce(data) in (0, 1))
     return bool(((data == 0) | (data == 1) | np.isnan(data)).all())
