@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from covstats.core.model_frame import ModelFrame, totals
-from covstats.engine.blocks import Array
+from covstats.engine.blocks import Array, share_out
 from covstats.formula import Design, DesignTerm, ModelData, OutcomeKind, Variable, columns_in
 
 _MOST_CELLS = 1_000_000  # an interaction with more has small ones
@@ -82,23 +82,17 @@ class Support:
         numbers = [v.name for v in design.variables if not levels_of(v)]
         crossed = {t.name: tuple(filter(levels_of, t.variables)) for t in design.terms}
         crossed = {name: own for name, own in crossed.items() if len(own) > 1}
+        grouped = factors | crossed
+        names = [*grouped, *numbers]
 
         def counts(data: ModelData) -> dict[str, Array]:
-            found = {"": patients_behind(data, np.zeros(data.n, np.intp), 1, kind)}
-            for name, own in (factors | crossed).items():
-                shape = [len(levels_of(variable)) for variable in own]
-                if (size := math.prod(shape)) > _MOST_CELLS:
-                    found[name] = np.zeros((3, 1))
-                    continue
-                codes = [data.values[v.name].data[data.rows] for v in own]
-                flat = (
-                    np.ravel_multi_index(tuple(np.array(codes, np.intp)), shape)
-                    if own[1:]
-                    else codes[0]
-                )
-                found[name] = patients_behind(data, np.asarray(flat), size, kind)
-            for name in numbers:
-                found[name] = _varying(data, data.values[name].data[data.rows])
+            def count(name: str) -> Array:
+                if name in grouped:
+                    return _by_cell(data, grouped[name], kind)
+                return _varying(data, data.values[name].data[data.rows])
+
+            found = {"": patients_behind(data, np.zeros(data.n, np.int8), 1, kind)}
+            found |= zip(names, share_out(count, names, data.n), strict=True)
             if kind == "category":
                 found["~"] = patients_under(data, data.outcome.value, categories)
             return found
@@ -175,6 +169,16 @@ class Support:
 
     def _of_cells(self, term: DesignTerm) -> float:
         return min(self.cells.get(term.name, math.inf), *map(self.of_variable, term.variables))
+
+
+def _by_cell(data: ModelData, factors: Sequence[Variable], kind: OutcomeKind) -> Array:
+    shape = [len(levels_of(variable)) for variable in factors]
+    if (size := math.prod(shape)) > _MOST_CELLS:
+        return np.zeros((3, 1))
+    codes = [data.values[variable.name].data[data.rows] for variable in factors]
+    if factors[1:]:
+        codes = [np.asarray(np.ravel_multi_index(tuple(np.array(codes, np.intp)), shape))]
+    return patients_behind(data, codes[0], size, kind)
 
 
 def _varying(data: ModelData, x: Array) -> Array:

@@ -29,7 +29,7 @@ def sum_blocks(
 def sum_rows(block_sums: Callable[[slice], tuple[Any, ...]], x: Matrix) -> tuple[Any, ...]:
     """`sum_blocks` over a matrix. Coded columns need long blocks, to repay each Gram matrix."""
     levels = DesignMatrix.of(x).coded_width
-    size = max(_TASK_ROWS, 100 * levels) if levels else BLOCK_ROWS
+    size = max(_TASK_ROWS, 100 * levels) if levels else 2 * BLOCK_ROWS
     return sum_blocks(block_sums, len(x), size)
 
 
@@ -79,12 +79,14 @@ def by_column(
 def group_totals(x: Matrix, groups: Array, weights: Array | None = None) -> DesignMatrix:
     """The rows, each times its weight, added up within groups that are numbered from 0."""
     x, count = DesignMatrix.of(x), int(groups.max()) + 1
+    dense = DesignMatrix(x.panels)
 
     def total(column: int) -> Array:
-        values = x.dense_column(column)
-        return np.bincount(groups, values if weights is None else values * weights)
+        rows, values = dense.entries(column)
+        values = values if weights is None else values * weights[rows]
+        return np.bincount(groups[rows], values, count)
 
-    numbers = by_column(total, (count, len(x.dense_columns)), len(x))
+    numbers = by_column(total, (count, dense.shape[1]), len(x))
     if x.coded is None:
         return DesignMatrix(numbers)
     coded = indicators(groups, count, weights).T @ x.coded

@@ -30,10 +30,9 @@ class Distribution:
 
 def _binomial(eta: Array, y: Array) -> tuple[Array, Array, Array]:
     odds = np.exp(-np.abs(eta))  # of the less likely outcome, so it cannot overflow
-    likelier = 1 / (1 + odds)
-    rarer = odds * likelier
-    loglik = y * eta - np.maximum(eta, 0) - np.log1p(odds)
-    return loglik, np.where(eta > 0, likelier, rarer), likelier * rarer
+    likelier, positive = 1 / (1 + odds), (eta > 0).astype(float)
+    loglik = (y - positive) * eta + np.log(likelier)
+    return loglik, np.maximum(positive, odds) * likelier, odds * likelier**2
 
 
 def _poisson(eta: Array, y: Array) -> tuple[Array, Array, Array]:

@@ -104,27 +104,31 @@ class DesignMatrix:
         return self._joined(self.numbers, self.coded.toarray("F"))
 
     def column(self, column: int) -> Array:
-        rows, values = self.entries(column)
-        return values if isinstance(rows, slice) else np.bincount(rows, values, len(self))
+        rows, values = self._held(column)
+        if isinstance(rows, slice):
+            return values.astype(float, copy=False)
+        return np.bincount(rows, values, len(self))
 
-    def dense_column(self, place: int) -> Array:
-        """The column that has this place among the dense ones."""
+    def entries(self, column: int) -> tuple[slice | Array, Array]:
+        """The rows in which a column may differ from zero, and its values there."""
+        rows, values = self._held(column)
+        if values.dtype != BYTES:
+            return rows, values
+        rows = np.flatnonzero(values != 0)
+        return rows, values.take(rows).astype(float)
+
+    def _held(self, column: int) -> tuple[slice | Array, Array]:
+        coded_before = 0 if self.coded is None else np.count_nonzero(self.is_coded[:column])
+        if self.coded is not None and self.is_coded[column]:
+            columns = self._coded_columns
+            own = slice(*columns.indptr[coded_before : coded_before + 2])
+            return columns.indices[own], columns.data[own]
+        place = column - coded_before
         for panel in self.panels:
             if place < panel.shape[1]:
                 break
             place -= panel.shape[1]
-        return panel[:, place].astype(float, copy=False)
-
-    def entries(self, column: int) -> tuple[slice | Array, Array]:
-        """The rows in which a column may differ from zero, and its values there."""
-        if self.coded is None:
-            return slice(None), self.dense_column(column)
-        coded_before = np.count_nonzero(self.is_coded[:column])
-        if not self.is_coded[column]:
-            return slice(None), self.dense_column(column - coded_before)
-        columns = self._coded_columns
-        own = slice(*columns.indptr[coded_before : coded_before + 2])
-        return columns.indices[own], columns.data[own]
+        return slice(None), panel[:, place]
 
     def extremes(self) -> tuple[Array, Array]:
         """Each column's least and greatest value."""

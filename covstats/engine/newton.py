@@ -337,7 +337,7 @@ def _head_start(likelihood: Likelihood, beta: Array, free: Array, sums: Sums) ->
 
 
 def _subsample_start(likelihood: Likelihood) -> Array | None:
-    """A fit to a few percent of a large cohort, which saves passes over all of it."""
+    """A start from a fit to a few percent of a large cohort, which saves costly passes."""
     rows, width = likelihood.shape
     size = max(10_000, 400 * width)
     if rows < 4 * size:
@@ -349,11 +349,42 @@ def _subsample_start(likelihood: Likelihood) -> Array | None:
     prior = np.pad((high - low) ** 2 / 4, (0, len(origin) - width))
     prior[prior == 0] = 1
 
-    def penalised(beta: Array, curvature: bool) -> Sums:
-        return sample.sums(beta, curvature).penalised(prior, beta - origin)
+    def penalised(beta: Array, curvature: bool, rows: Likelihood = sample) -> Sums:
+        return rows.sums(beta, curvature).penalised(prior, beta - origin)
 
     try:
         free = np.ones(len(origin), bool)
-        return newton_raphson(penalised, origin, free, penalised(origin, True), True)[0].beta
+        beta = newton_raphson(penalised, origin, free, penalised(origin, True), True)[0].beta
+        if not isinstance(likelihood.parts, Whole):  # there, any pass costs its reading
+            return beta
+        larger = likelihood.drawn(max(size, rows // 8))
+        _, _, information, magnitude = penalised(beta, True, larger)
+        inverse = _inverse(information, free, magnitude).matrix * larger.shape[0] / rows
     except NoConvergence:
         return None
+    return _quasi_newton(likelihood.sums, beta, inverse)
+
+
+def _quasi_newton(objective: Objective, beta: Array, inverse: Array) -> Array:
+    """BFGS steps from a rough `inverse` of the information, for as long as they gain quickly.
+
+    They need only gradients, which cost a fraction of the information.
+    """
+    sums, last_decrement = objective(beta, False), np.inf
+    while True:
+        step = inverse @ sums.gradient
+        decrement = float(step @ sums.gradient)
+        rate = decrement / last_decrement
+        if not (decrement > _TOLERANCE and rate < 0.1):
+            return beta
+        if rate and decrement * rate < _TOLERANCE / 10:
+            return beta + step
+        moved = _line_search(objective, beta, step, sums.loglik, decrement, False)
+        if moved is None:
+            return beta
+        step, change = moved[0] - beta, sums.gradient - moved[1].gradient
+        (beta, sums), last_decrement = moved, decrement
+        if (curvature := step @ change) > 0:
+            foreseen = inverse @ change
+            half = np.outer(step * (1 + change @ foreseen / curvature) / 2 - foreseen, step)
+            inverse = inverse + (half + half.T) / curvature

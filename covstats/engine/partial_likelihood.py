@@ -214,12 +214,13 @@ class PartialLikelihood(CoxLikelihood):
     def row_sums(self, risk: Array, hazard: Array, emphasis: Array, curvature: bool) -> Any:
         """The gradient, and X'WX with each row's expected events as its weight."""
         sets = self.sets.suited_to(risk)
-        expected = risk * np.maximum(sets.while_at_risk(hazard), 0)
-        residual = sets.events * (emphasis[sets.exit] if len(emphasis) > 1 else emphasis) - expected
+        cumulative = sets.reader(hazard)
 
         def block(rows: slice) -> tuple[Any, ...]:
-            x = self.x[rows]
-            return residual[rows] @ x, gram(x, expected[rows]) if curvature else np.empty((0, 0))
+            x, expected = self.x[rows], risk[rows] * np.maximum(cumulative(rows), 0)
+            own = emphasis[sets.exit[rows]] if len(emphasis) > 1 else emphasis
+            gradient = (sets.events[rows] * own - expected) @ x
+            return gradient, gram(x, expected) if curvature else np.empty((0, 0))
 
         return sum_rows(block, self.x)
 

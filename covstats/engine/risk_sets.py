@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -121,12 +122,16 @@ class RiskSets:
 
     def while_at_risk(self, per_slot: Array) -> Array:
         """For each row, the sum of `per_slot` over the slots in which it is at risk."""
+        return self.reader(per_slot)(slice(None))
+
+    def reader(self, per_slot: Array) -> Callable[[slice], Array]:
+        """The same for one block of rows at a time."""
         if self.intervals:
-            return self.intervals.within(per_slot)
-        running = self.segments.cumsum(per_slot)
-        return (
-            running[self.exit] if self.entry is None else running[self.exit] - running[self.entry]
-        )
+            return self.intervals.within(per_slot).__getitem__
+        running, exits, entries = self.segments.cumsum(per_slot), self.exit, self.entry
+        if entries is None:
+            return lambda rows: running.take(exits[rows])
+        return lambda rows: running.take(exits[rows]) - running.take(entries[rows])
 
     def to_steps(self, per_slot: Array) -> Array:
         """What each step sees of a sum over risk sets."""

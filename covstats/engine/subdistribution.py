@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,11 +40,9 @@ class SubdistributionSets(RiskSets):
         before = np.append(0, np.cumsum(stayed[:-1]))
         return super().at_risk(values, rows) + self.followed * before
 
-    def while_at_risk(self, per_slot: Array) -> Array:
-        totals, staying = super().while_at_risk(per_slot), self.staying
-        later = _from_each(self.followed * per_slot)[self.exit[staying] + 1]
-        totals[staying] += self.inverse[staying] * later
-        return totals
+    def reader(self, per_slot: Array) -> Callable[[slice], Array]:
+        followed, later = super().reader(per_slot), _from_each(self.followed * per_slot)[1:]
+        return lambda rows: followed(rows) + self.inverse[rows] * later.take(self.exit[rows])
 
 
 @dataclass(frozen=True, eq=False)

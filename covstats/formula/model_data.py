@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from covstats.engine.blocks import Array
+from covstats.engine.blocks import Array, share_out
 from covstats.engine.matrix import DesignMatrix
 from covstats.engine.newton import middle_values
 from covstats.engine.sandwich import Sampling
@@ -125,7 +125,7 @@ def model_data(
     taken as groups, as survival curves need. With `keep_gaps`, rows may lack predictors.
     """
     outcome = read(outcome_of(formula), source)
-    observed = {node: observe(node, source, categorical) for node in formula.variables}
+    observed = _each(lambda node: observe(node, source, categorical), formula.variables, source)
     observed |= {node: observe(node, source, categorical=True) for node in formula.strata}
     observed |= {node: _observe_offset(node, source) for node in formula.offsets}
 
@@ -141,12 +141,18 @@ def model_data(
     if not len(outcome.value):
         refuse_incomplete(missing, len(source))
 
-    described = {node: describe(node, *observed[node], source, rows) for node in observed}
+    described = _each(lambda node: describe(node, *observed[node], source, rows), observed, source)
     variables = {node: variable for node, (variable, _) in described.items()}
     design = design_of(formula, variables, source, len(outcome.value), categorical)
     design = replace(design, gaps=tuple(name for name in allowed if allowed[name][rows].any()))
     by_name = {variable.name: values for variable, values in described.values()}
     return ModelData(design, by_name, rows, len(source), formula, outcome, missing, source)
+
+
+def _each(task: Callable[[Node], Any], nodes: Collection[Node], source: Source) -> dict[Node, Any]:
+    """On threads, unless the user's own functions, which may not bear that, could be called."""
+    rows = 0 if source.functions else len(source)
+    return dict(zip(nodes, share_out(task, [*nodes], rows), strict=True))
 
 
 def outcome_of(formula: Formula) -> Node:

@@ -1,4 +1,4 @@
-"""Factors kept as codes give the answers of their dense indicator columns."""
+"""Factors kept as codes or bytes give the answers of their indicator columns as floats."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import covstats as cs
 from covstats.engine import blocks
-from covstats.engine.matrix import DesignMatrix
+from covstats.engine.matrix import BYTES, DesignMatrix
 from covstats.engine.partial_likelihood import PartialLikelihood
 from covstats.engine.subdistribution import SubdistributionLikelihood
 from covstats.formula import rows
@@ -38,6 +38,7 @@ def patients(seed, n=500):
 @pytest.fixture
 def code_factors(monkeypatch):
     def switch_on():
+        monkeypatch.setattr(rows, "BLOCK_ROWS", 0)
         monkeypatch.setattr(rows, "_CODED_CELLS", 2)
         monkeypatch.setattr(rows, "_CODED_SIZE", 0)
 
@@ -80,6 +81,44 @@ def test_a_coded_matrix_multiplies_as_its_dense_columns_do(code_factors, terms, 
     ]
     for found, expected in pairs:
         assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "terms", ["z", "z + site + x + ward", "x + z:site + z:x + I(1 - z) - 1", "ordered(ward) + z"]
+)
+def test_a_matrix_of_bytes_multiplies_as_its_floats_do(monkeypatch, terms):
+    monkeypatch.setattr(rows, "BLOCK_ROWS", 0)
+    cohort, rng = cs.Cohort(patients(0)), np.random.default_rng(0)
+    data = model_data(parse_formula(f"y ~ {terms}", cohort), cohort)
+    centres = data.centre()[1]
+    dense, (n, width) = data.matrix() - centres, (data.n, data.design.width)
+    beta, w, codes = rng.normal(size=width), rng.random(n), rng.integers(5, size=n)
+    kept, picked = np.arange(width) != 1, rng.integers(n, size=40)
+    pairs = [
+        (lambda x: x.dense(), dense),
+        (lambda x: x @ beta, dense @ beta),
+        (lambda x: w @ x, w @ dense),
+        (lambda x: x[picked].dense(), dense[picked]),
+        (lambda x: x.among(kept).dense(), dense[:, kept]),
+        (lambda x: x.extremes(), (dense.min(axis=0), dense.max(axis=0))),
+        (lambda x: [x.column(j) for j in range(width)], dense.T),
+        (lambda x: x.with_columns(dense).dense(), np.hstack([dense, dense])),
+        (lambda x: x.centred(beta).dense(), dense - beta),
+        (lambda x: blocks.gram(x, w), dense.T * w @ dense),
+        (lambda x: blocks.group_totals(x, codes, w).dense(), np.eye(5)[codes].T * w @ dense),
+    ]
+    for found, expected in pairs:
+        x = data.centred(centres)  # afresh, since a product leaves it as floats
+        assert any(panel.dtype == BYTES for panel in x.panels)
+        assert_allclose(found(x), expected, atol=1e-9)
+
+
+def test_new_rows_may_hold_any_number_where_the_fit_saw_only_0_and_1(monkeypatch):
+    monkeypatch.setattr(rows, "BLOCK_ROWS", 0)
+    fit = cs.linear("t ~ z").fit(patients(0))
+    intercept, slope = fit.tidy()["estimate"]
+    for z in ([0.5, 1], [300, 0]):
+        assert_allclose(fit.predict(pd.DataFrame({"z": z})), intercept + slope * np.array(z))
 
 
 TERMS = "x + site + z + region + x:ward"
