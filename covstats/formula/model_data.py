@@ -22,6 +22,7 @@ from covstats.formula.syntax import Name, Node, is_call
 from covstats.formula.terms import Formula
 from covstats.formula.values import Values
 from covstats.formula.variable import Variable, describe, label_of_gap, observe
+from covstats.parallel import Answer
 from covstats.partitions import Partitions, Whole
 
 MAX_LEVELS = 2_000
@@ -149,7 +150,9 @@ def model_data(
     return ModelData(design, by_name, rows, len(source), formula, outcome, missing, source)
 
 
-def _each(task: Callable[[Node], Any], nodes: Collection[Node], source: Source) -> dict[Node, Any]:
+def _each(
+    task: Callable[[Node], Answer], nodes: Collection[Node], source: Source
+) -> dict[Node, Answer]:
     """On threads, unless the user's own functions, which may not bear that, could be called."""
     rows = 0 if source.functions else len(source)
     return dict(zip(nodes, share_out(task, [*nodes], rows), strict=True))

@@ -113,6 +113,7 @@ def test_a_matrix_of_bytes_multiplies_as_its_floats_do(monkeypatch, terms):
         assert_allclose(found(x), expected, atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:Some values lie far outside")
 def test_new_rows_may_hold_any_number_where_the_fit_saw_only_0_and_1(monkeypatch):
     monkeypatch.setattr(rows, "BLOCK_ROWS", 0)
     fit = cs.linear("t ~ z").fit(patients(0))
