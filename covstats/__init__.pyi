@@ -6,16 +6,12 @@ from .api.comparisons import side_by_side as side_by_side
 from .api.landmarking import landmark as landmark
 from .api.propensity_scores import covariate_balance as covariate_balance
 from .api.propensity_scores import propensity as propensity
-from .api.regressions import cause_specific as cause_specific
 from .api.regressions import conditional_logistic as conditional_logistic
-from .api.regressions import cox as cox
-from .api.regressions import fine_gray as fine_gray
 from .api.regressions import linear as linear
 from .api.regressions import logistic as logistic
 from .api.regressions import multinomial as multinomial
 from .api.regressions import negative_binomial as negative_binomial
 from .api.regressions import ordinal as ordinal
-from .api.regressions import parametric as parametric
 from .api.regressions import poisson as poisson
 from .api.regressions import regression as regression
 from .api.regressions import risk_ratio as risk_ratio
@@ -24,6 +20,10 @@ from .api.risk_models import lasso as lasso
 from .api.risk_models import load as load
 from .api.risk_models import model as model
 from .api.risk_models import published as published
+from .api.survival_regressions import cause_specific as cause_specific
+from .api.survival_regressions import cox as cox
+from .api.survival_regressions import fine_gray as fine_gray
+from .api.survival_regressions import parametric as parametric
 from .cohort import Cohort as Cohort
 from .cohort import read as read
 from .cohort import stack as stack

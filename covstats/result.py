@@ -110,11 +110,20 @@ class Fact(ABC):
 
 @dataclass(frozen=True)
 class Method(Fact):
-    """A sentence or two of the methods section: plain prose, in the past tense."""
+    """A sentence or two of the methods section: plain prose, in the past tense.
+
+    Args:
+        topic: what it is about, such as "predictor_forms" or "missing_data". That sets its place.
+        text: the sentences.
+        model: its model's name, in a comparison of several.
+        detail: its exact code or settings, for a supplement.
+
+    >>> cs.Method("predictor_forms", "Urea was capped at 30 mmol/L.")
+    """
 
     topic: MethodTopic
     text: str
-    detail: str = field(default="", kw_only=True)  # its exact code or settings, for a supplement
+    detail: str = field(default="", kw_only=True)
 
     def sentences(self) -> Iterable[Sentence]:
         return [(self.topic, self.text)]
@@ -211,25 +220,40 @@ class Result(ABC):
 
     Subclasses are dataclasses with `frozen=True, eq=False, repr=False`. Their tables and figures
     say how many patients they rest on: see `render.withholding`.
+
+    >>> result = cs.distributions("death ~ urea", cohort)
     """
 
     @abstractmethod
     def tidy(self) -> pd.DataFrame:
-        """The plain numbers."""
+        """The plain numbers.
+
+        >>> result.tidy()
+        """
 
     @abstractmethod
     def table(self) -> Table:
-        """The numbers laid out for a paper."""
+        """The numbers laid out for a paper.
+
+        >>> result.table()
+        """
 
     @abstractmethod
     def record(self) -> Record:
-        """How the result was made."""
+        """How the result was made.
+
+        >>> result.record()
+        """
 
     def records(self) -> list[Record]:
         """A record for each model, where a result sets several side by side."""
         return [self.record()]
 
     def plot(self) -> Figure:
+        """The result's figure, if it has one.
+
+        >>> result.plot()
+        """
         raise OptionError("This result has no figure. Use .table() or .tidy().")
 
     def exhibits(self) -> list[Exhibit]:

@@ -33,11 +33,15 @@ class BedsideVerbs(PublicHealthVerbs):
     ) -> Self:
         """A logistic or Cox model as a score in whole points, which is a fit like any other.
 
-        The highest total is at `most` this. `bands` gives your own cut-offs, and the others are
-        chosen. A Cox model's card has the risks by `times`. Its `.table()` is the card, `.score`
-        gives totals, and `.specification.validate` repeats the banding and the rounding:
+        Its `.table()` is the card, `.score` gives totals, and `.specification.validate` repeats the
+        banding and the rounding.
 
-            fit.points(most=15, bands={"age": [50, 65, 80]}).score(new)
+        Args:
+            most: the limit of the highest total.
+            bands: your own cut-offs, by column. The others are chosen.
+            times: for a Cox model, the horizons of the card's risks.
+
+        >>> fit.points(most=15, bands={"age": [50, 65, 80]})
         """
         model = self._of_one_moment("A points score")
         own, grid = checked_bands(bands or {}), () if times is None else horizons(model, times)
@@ -57,6 +61,11 @@ class BedsideVerbs(PublicHealthVerbs):
         """A points score's total; or else the model's own output, before any calibration.
 
         After balancing, that output is not a risk.
+
+        Args:
+            data, time: as in `predict`.
+
+        >>> fit.points().score(test)
         """
         if not isinstance(self.model, ScoreCard):
             return super().score(data, time)
@@ -65,9 +74,13 @@ class BedsideVerbs(PublicHealthVerbs):
         return pd.Series(self.model.total(self.prepare(cohort)), cohort.index, name="points")
 
     def by_total(self, data: Any = None, *, time: float | None = None) -> Summary:
-        """A points score's risk for each total, beside that observed in `data`.
+        """A points score's risk for each total, beside the observed one.
 
-        By default those are the training rows, and `time` is the last on the card.
+        Args:
+            data: by default, the training rows.
+            time: by default, the last on the card.
+
+        >>> fit.points().by_total(test)
         """
         card = self._card()
         return risks_by_total(card, self._or_training(data), self._time(time))
@@ -81,7 +94,11 @@ class BedsideVerbs(PublicHealthVerbs):
     ) -> Performance:
         """A points score beside the model that it came from, to show what was lost.
 
-        `.differences()` pairs them. `data` and `time` are as in `by_total`.
+        Args:
+            data, time: as in `by_total`.
+            metrics: as in `evaluate`.
+
+        >>> fit.points().against_full(test).differences()
         """
         from covstats.procedures.comparison import compare_fits
 
@@ -104,10 +121,14 @@ class BedsideVerbs(PublicHealthVerbs):
     ) -> Path:
         """Write one HTML page that gives a patient's risk, offline, and return its path.
 
-        A survival model shows the risks by `times`. The page has the tables of `validation`, says
-        whom it is for in the words of `intended_use`, and opens with any `notice`:
+        Args:
+            path: the file to write.
+            times: for a survival model, the horizons of the risks.
+            validation: an evaluation or a validation, or several, whose tables the page shows.
+            intended_use: whom it is for, and when.
+            title, notice: the page's heading, and a line that it opens with.
 
-            fit.calculator("risk.html", validation=fit.evaluate(test), intended_use="Adults ...")
+        >>> fit.calculator("risk.html", validation=fit.evaluate(test), intended_use="Adults")
         """
         from covstats.calculator.page import Wording, write
 

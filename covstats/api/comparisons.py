@@ -81,9 +81,17 @@ def compare(  # type: ignore[misc]
 ) -> Result:
     """Compare named models on the same rows.
 
-    Fits are evaluated together, with the options of `fit.evaluate`. Specifications are validated
-    on the same resamples, with the options of `spec.validate`, and the first of the `metrics`
-    picks the best. An existing score joins either by its column: {"New": fit, "SOFA": "sofa"}.
+    Fits are evaluated together. Specifications are validated on the same resamples.
+
+    Args:
+        models: fits or specifications by name. An existing score joins either by its column.
+        data: a cohort; for fits, also a dictionary of them by name.
+        folds, repeats, site: for specifications, as in `Specification.validate`.
+        threshold, by: for fits, as in `Fit.evaluate`.
+        bootstrap, time, cause, censored, seed: as in whichever of those applies.
+        metrics: those to compute. Among specifications, the first picks the best.
+
+    >>> cs.compare({"New": spec.fit(train), "Urea": "urea"}, test).differences()
     """
     if not isinstance(models, Mapping) or not models:
         raise OptionError(
@@ -128,7 +136,13 @@ def compare(  # type: ignore[misc]
 
 
 def side_by_side(fits: Mapping[str, Fit] | Sequence[Fit]) -> SideBySide:
-    """Regressions side by side, under the names given or numbered. Each keeps its own rows."""
+    """Regressions side by side. Each keeps its own rows.
+
+    Args:
+        fits: a dictionary of them by name, or a list, which is numbered.
+
+    >>> cs.side_by_side({"Crude": cs.logistic("death ~ treated").fit(cohort), "Adjusted": fit})
+    """
     if isinstance(fits, Sequence):
         fits = {f"Model {number}": fit for number, fit in enumerate(fits, 1)}
     if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
@@ -139,7 +153,13 @@ def side_by_side(fits: Mapping[str, Fit] | Sequence[Fit]) -> SideBySide:
 
 
 def likelihood_ratio(first: Fit, second: Fit) -> Summary:
-    """Test a regression against one that is nested in it and was fitted on the same rows."""
+    """Test a regression against one that is nested in it and was fitted on the same rows.
+
+    Args:
+        first, second: the two fits, in either order.
+
+    >>> cs.likelihood_ratio(cs.logistic("death ~ age + sex").fit(cohort), fit)
+    """
     if not (isinstance(first, Fit) and isinstance(second, Fit)):
         raise OptionError("Give two fitted regressions, as in likelihood_ratio(basic, full).")
     one, other = (as_regression(fit.model, "likelihood_ratio()") for fit in (first, second))
@@ -151,7 +171,11 @@ def importance(
 ) -> Importances:
     """The leading predictors of several models in one table, and a bubble plot from `.plot()`.
 
-    Name each fit, or its `.explain()` or `.importance()`. A fit is measured in its default way.
+    Args:
+        models: by name, each fit, or its `.explain()` or `.importance()`.
+        data, time: for the fits, which are measured in their default way, as in `Fit.importance`.
+
+    >>> cs.importance({"Logistic": fit, "Cox": hazard})
     """
     given = list(models.values()) if isinstance(models, Mapping) else []
     if not given or not all(isinstance(one, Fit | Importance) for one in given):

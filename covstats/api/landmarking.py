@@ -47,18 +47,18 @@ def landmark(
 ) -> LandmarkSpecification:
     """Update a model's risk at each landmark, from what is known by then of those still at risk.
 
-    daily = cs.landmark(cs.cox("Surv(days, death) ~ age + crp"), range(8), horizon=7, time="day")
-    daily.fit(cohort, results).predict(cohort, results)
+    Args:
+        model: any specification. Its formula may use the tests' summaries, and `landmark`.
+        at, horizon: the landmarks, and how far each looks ahead, in the units of follow-up. Without
+            a horizon, a model with no Surv() predicts its outcome over the rest of the stay.
+        end: for a model with no Surv(), the column of the time or date of the event, or of leaving.
+        time, start: when each result was taken, in the units of follow-up; or its date, with the
+            column of the date of admission.
+        summary, tests, test, value, zone: as in `Cohort.window`. A slope is per unit of follow-up.
+        lookback: how old a result may be. By default there is no limit.
+        unit: "hours", "days", "weeks", "months" or "years", unless the follow-up's label says so.
 
-    model: any specification. Its formula may use the tests' summaries, and `landmark`.
-    at, horizon: the landmarks, and how far each looks ahead, in the units of follow-up. Without a
-        horizon, a model with no Surv() predicts its outcome over the rest of the stay.
-    end: for a model with no Surv(), the column of the time or date of the event, or of leaving.
-    time, start: when each result was taken, in the units of follow-up; or its date, with the
-        column of the date of admission.
-    summary, tests, test, value, zone: as in `Cohort.window`. A slope is per unit of follow-up.
-    lookback: how old a result may be. By default there is no limit.
-    unit: "hours", "days", "weeks", "months" or "years", unless the follow-up's label says so.
+    >>> cs.landmark(cs.cox("Surv(days, death) ~ age + ldh"), range(8), horizon=7, time="day")
     """
     if not isinstance(model, Specification):
         raise OptionError("cs.landmark takes a specification, before .fit(), such as cs.cox(...).")
@@ -104,17 +104,33 @@ def _checked_landmarks(at: Any) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class LandmarkSpecification:
-    """A model and its landmarks. Each verb takes the patients, and then their results."""
+    """A model and its landmarks. Each verb takes the patients, and then their results.
+
+    >>> daily = cs.landmark(cs.cox("Surv(days, death) ~ age + ldh"), [1, 3], horizon=7, time="day")
+    """
 
     model: Specification
     landmarks: Landmarks
 
     def rows(self, data: Any, results: Any = None) -> Cohort:
-        """The stacked rows: one for each patient at each landmark that finds them at risk."""
+        """The stacked rows: one for each patient at each landmark that finds them at risk.
+
+        Args:
+            data, results: as in `fit`.
+
+        >>> daily.rows(cohort, results)
+        """
         return dynamic.training_rows(self.model.analysis, self.landmarks, data, results)[0]
 
     def fit(self, data: Any, results: Any = None) -> LandmarkFit:
-        """Fit one model to the stacked rows. Its errors allow for a patient's several rows."""
+        """Fit one model to the stacked rows. Its errors allow for a patient's several rows.
+
+        Args:
+            data: the patients, with a row each.
+            results: their time-stamped results, with their ids.
+
+        >>> daily.fit(cohort, results)
+        """
         analysis = self.model.analysis
         model = dynamic.fit(
             analysis, *dynamic.training_rows(analysis, self.landmarks, data, results)
@@ -137,7 +153,11 @@ class LandmarkSpecification:
     ) -> OverTime:
         """Honest performance at each landmark. Resamples keep all of a patient's rows together.
 
-        The options are those of any specification's `validate`.
+        Args:
+            data, results: as in `fit`.
+            folds, repeats, bootstrap, site, metrics, seed: as in `Specification.validate`.
+
+        >>> daily.validate(cohort, results, folds=3)
         """
         scheme, analysis = ResamplePlan(folds, repeats, bootstrap, site, seed), self.model.analysis
         rows, spec = dynamic.training_rows(analysis, self.landmarks, data, results)
@@ -148,7 +168,10 @@ class LandmarkSpecification:
 
 
 class LandmarkFit(Fit):
-    """A fit to stacked rows. Any verb of `Fit` that is not here takes those, from `rows`."""
+    """A fit to stacked rows. Any verb of `Fit` that is not here takes those, from `rows`.
+
+    >>> updated = daily.fit(train, results)
+    """
 
     @property
     def landmarks(self) -> Landmarks:
@@ -157,19 +180,36 @@ class LandmarkFit(Fit):
         return found
 
     def rows(self, data: Any, results: Any = None) -> Cohort:
-        """Other patients and their results, stacked as the model's own were."""
+        """Other patients and their results, stacked as the model's own were.
+
+        Args:
+            data, results: as in `predict`.
+
+        >>> updated.rows(test, results)
+        """
         return dynamic.new_rows(self.model, self.landmarks, data, results, outcome=True)
 
     def predict(self, data: Any, results: Any = None) -> pd.DataFrame:
         """The id, `landmark` and `risk`, for each patient at each landmark before they left.
 
-        A patient whose time of leaving is not given gets every landmark.
+        Args:
+            data: the patients. One whose time of leaving is not given gets every landmark.
+            results: their time-stamped results.
+
+        >>> updated.predict(test, results)
         """
         rows = dynamic.new_rows(self.model, self.landmarks, data, results, outcome=False)
         return dynamic.predictions(self.model, self.landmarks, self._new_rows(rows))
 
     def patient(self, id: Any, data: Any, results: Any = None) -> Summary:
-        """One patient's risk over time, as in `fit.patient("P7", cohort, results).plot()`."""
+        """One patient's risk over time. Its `.plot()` is the course.
+
+        Args:
+            id: the patient's.
+            data, results: as in `predict`.
+
+        >>> updated.patient(results["patient"][0], cohort, results)
+        """
         own = dynamic.patient_among(data, self.landmarks, id)
         rows = dynamic.new_rows(self.model, self.landmarks, own, results, outcome=False)
         return dynamic.one_patient(self.model, self.landmarks, self._new_rows(rows))
@@ -185,11 +225,24 @@ class LandmarkFit(Fit):
         bootstrap: int | None = None,
         seed: int = 1,
     ) -> Performance:
-        """Performance at each landmark, among those then at risk, with any fit's options."""
+        """Performance at each landmark, among those then at risk.
+
+        Args:
+            data, results: as in `predict`.
+            threshold, by, metrics, bootstrap, seed: as in `Fit.evaluate`.
+
+        >>> updated.evaluate(test, results)
+        """
         scored = dynamic.scored(self.model, self.landmarks, self.rows(data, results), threshold)
         return Performance.of(scored, self.record(), by, metrics, bootstrap, seed)
 
     def save(self, path: str | Path, *, times: Times = None, **options: Any) -> Path:
-        """Write a model file, which also says how to stack new rows. The options are the usual."""
+        """Write a model file, which also says how to stack new rows.
+
+        Args:
+            path, times, options: as in `Fit.save`.
+
+        >>> updated.save("daily.covstats")
+        """
         own = [] if (horizon := dynamic.horizon(self.landmarks)) is None else [horizon]
         return super().save(path, times=own + ([] if times is None else listed(times)), **options)

@@ -14,7 +14,7 @@ from covstats.cohort import Cohort, preparation
 from covstats.cohort.plausible import warn_of_far_values
 from covstats.core.measure import exponentiated
 from covstats.core.model import PREDICTS, Model
-from covstats.errors import CovstatsError, FileError, FitError, OptionError, check_count, check_seed
+from covstats.errors import CovstatsError, FileError, OptionError
 from covstats.evaluation.aims import Times, aims
 from covstats.formula import Formula
 from covstats.formula.causes import Cause, Censored
@@ -23,15 +23,10 @@ from covstats.result import Exhibit, Record, Result, Summary
 if TYPE_CHECKING:
     from covstats.evaluation.performance import Performance
     from covstats.evaluation.thresholds import Thresholds
-    from covstats.explanation.equation import Equation
-    from covstats.explanation.importance import Importance
-    from covstats.explanation.shap_result import Explanation
     from covstats.learners.tuning import Tuning
     from covstats.procedures.risk_groups import RiskGroups
     from covstats.render import Table
     from covstats.render.figure import Figure
-
-MOST_EXPLAINED = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,8 +86,12 @@ class PredictionVerbs(Result):
     def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
         """A row for each coefficient; or for each column of a learner, or member of an ensemble.
 
-        With `exponentiate`, estimates and limits are ratios; errors stay on the log scale. A
-        coefficient that cannot be estimated has missing values.
+        A coefficient that cannot be estimated has missing values.
+
+        Args:
+            exponentiate: give estimates and limits as ratios. Errors stay on the log scale.
+
+        >>> fit.tidy(exponentiate=True)
         """
         return (
             exponentiated(self.model.tidy(), self.model.ratio)
@@ -104,7 +103,10 @@ class PredictionVerbs(Result):
         return self.model.table()
 
     def plot(self) -> Figure:
-        """A regression's forest plot, or a LASSO's coefficients per standard deviation."""
+        """A regression's forest plot, or a LASSO's coefficients per standard deviation.
+
+        >>> fit.plot()
+        """
         return self.model.plot()
 
     def record(self) -> Record:
@@ -114,14 +116,27 @@ class PredictionVerbs(Result):
         return self.model.exhibits()
 
     def prepare(self, data: Any) -> Cohort:
-        """The rows as the model sees them: derived, imputed and transformed as in training."""
+        """The rows as the model sees them: derived, imputed and transformed as in training.
+
+        Args:
+            data: any patients who have the model's `columns`.
+
+        >>> fit.prepare(test).frame
+        """
         return self.model.prepare(data)
 
     def predict(self, data: Any, time: float | None = None) -> pd.Series:
-        """The risk of the event, by `time` for survival; or the expected mean or count.
+        """The risk of the event, or the expected mean or count.
 
-        It is missing where a predictor is. For a partitioned cohort, it is a lazy Dask Series.
-        A value far outside those that the model was fitted to brings a warning.
+        It is missing where a predictor is, unless the model fills gaps. A value far outside those
+        that the model was fitted to brings a warning.
+
+        Args:
+            data: any patients who have the model's `columns`. A partitioned cohort gives a lazy
+                Dask Series.
+            time: for a survival model, the horizon.
+
+        >>> hazard.predict(test, time=28)
         """
         return self._series(data, time, PREDICTS[self.model.kind], calibrated=True)
 
@@ -130,14 +145,26 @@ class PredictionVerbs(Result):
         return self._series(data, time, "score", calibrated=False)
 
     def probabilities(self, data: Any) -> pd.DataFrame:
-        """Each row's probability of each category of the outcome."""
+        """Each row's probability of each category of the outcome.
+
+        Args:
+            data: as in `predict`.
+
+        >>> cs.multinomial("smoking ~ age + sex").fit(train).probabilities(test)
+        """
         if self.model.kind != "category":
             raise OptionError("The outcome has no categories to predict. Use .predict(data).")
         cohort = self.prepare(self._new_rows(data))
         return pd.DataFrame(self.model.output(cohort, None), cohort.index, self.model.categories)
 
     def linear_predictor(self, data: Any) -> pd.Series:
-        """Each row's sum of coefficients times predictors, with any intercept and offset."""
+        """Each row's sum of coefficients times predictors, with any intercept and offset.
+
+        Args:
+            data: as in `predict`.
+
+        >>> fit.linear_predictor(test)
+        """
         cohort = self.prepare(self._new_rows(data))
         return pd.Series(self.model.linear_predictor(cohort), cohort.index, name="linear_predictor")
 
@@ -154,13 +181,21 @@ class PredictionVerbs(Result):
         bootstrap: int | None = None,
         seed: int = 1,
     ) -> Performance:
-        """Performance in a cohort, or in a dictionary of them by name, and `by` subgroup.
+        """Discrimination, calibration and classification, with their intervals.
 
-        `threshold` is by default the fit's own, or else 0.5. A survival model needs a `time` for
-        all but concordance and slope. A list of either, such as [30, 365], gives each. With a
-        `cause`, the other values of the status compete with it, but for 0 or those that are
-        `censored`. `metrics` names those to compute, or "all". With `bootstrap` resamples,
-        intervals are their percentiles.
+        Args:
+            data: a cohort, or a dictionary of them by name.
+            threshold: the risk from which a patient is positive, or a list of them. By default the
+                fit's own, or else 0.5.
+            time: the horizon, or a list of them. A survival model needs one for all but concordance
+                and slope.
+            cause, censored: the event, where the status' other values compete with it, and the
+                values that mean no event.
+            by: the variables whose subgroups are also evaluated.
+            metrics: those to compute, or "all".
+            bootstrap, seed: the resamples for percentile intervals, and their seed.
+
+        >>> spec.fit(train).evaluate(test, threshold=0.3, by="sex")
         """
         from covstats.evaluation.performance import Performance
         from covstats.evaluation.scored_cohort import UNNAMED, named_cohorts
@@ -189,64 +224,18 @@ class PredictionVerbs(Result):
     ) -> RiskGroups | Summary:
         """Kaplan-Meier curves of high against low risk, with log-rank test and hazard ratio.
 
-        Two thresholds, as in [0.1, 0.3], add a middle group. For a model of a yes/no outcome, name
-        an `outcome` such as "Surv(days, death)", or else get each group's observed risk.
+        Args:
+            data: the patients to group.
+            outcome: for a model of a yes/no outcome, the follow-up. Without it, each group's
+                observed risk is given.
+            threshold: the risk from which it is high. Two, as in [0.1, 0.3], add a middle group.
+            time: for a survival model, the horizon of the risks.
+
+        >>> fit.risk_groups(test, "Surv(days, death)", threshold=0.3)
         """
         from covstats.procedures.risk_groups import of_model
 
         return of_model(self.model, data, outcome, threshold, time)
-
-    # Without `data`, the verbs that explain a fit take the training rows.
-
-    def explain(
-        self,
-        data: Any = None,
-        *,
-        by: str | None = None,
-        time: float | None = None,
-        rows: int | None = None,
-        seed: int = 1,
-    ) -> Explanation:
-        """SHAP values for each variable, in at most `rows` rows, and `by` subgroup.
-
-        They are exact for regressions and trees, and sampled for other models and for a risk by
-        `time`. See `.plot()`, `.dependence(variable)` and `.patient(row)`.
-        """
-        from covstats.explanation.shap_values import explain
-
-        return explain(self._explainable(rows, seed), self._or_training(data), by, time, rows, seed)
-
-    def importance(
-        self,
-        data: Any = None,
-        *,
-        method: str | None = None,
-        time: float | None = None,
-        rows: int | None = None,
-        seed: int = 1,
-    ) -> Importance:
-        """The variables ranked by "ratio", "gain", "permutation", "auc" or "shap".
-
-        The default is the first of those that the model has.
-        """
-        from covstats.explanation.measures import importance
-
-        cohort = None if data is None else self._or_training(data)
-        return importance(self._explainable(rows, seed), cohort, method, time, rows, seed)
-
-    def equation(self, times: Sequence[float] | float | None = None) -> Equation:
-        """A regression in full, with splines written out and any baseline survival at `times`."""
-        from covstats.explanation.equation import equation
-
-        return equation(self._explainable(), times)
-
-    def nomogram(
-        self, data: Any = None, *, times: Sequence[float] | float | None = None
-    ) -> Summary:
-        """A regression's points, over the values in `data`. Its `.plot()` is the nomogram."""
-        from covstats.explanation.nomogram import nomogram
-
-        return nomogram(self._explainable(), self._or_training(data), times)
 
     def save(
         self,
@@ -258,9 +247,14 @@ class PredictionVerbs(Result):
     ) -> Path:
         """Write a model file, for `cs.load`. No patient can be recovered from it.
 
-        A survival model's risks are then exact at `times`, and close at others. `keep_rows` keeps
-        the exact curve, and saves a model that describes single patients, such as "knn"; its file
-        is patient data. `trust` names the types of a plug-in's estimator, as in `cs.load`.
+        Args:
+            path: the file to write.
+            times: where a survival model's risks must be exact. At others they are close.
+            keep_rows: keep the exact curve, and save a model that describes single patients, such
+                as "knn". The file is then patient data.
+            trust: the types of a plug-in's estimator, as in `cs.load`.
+
+        >>> hazard.save("survival.covstats", times=[7, 28])
         """
         from covstats.saving.model_file import save
 
@@ -300,14 +294,6 @@ class PredictionVerbs(Result):
 
     def _or_training(self, data: Any) -> Cohort:
         return self.model.training if data is None else self.model.as_trained(data, outcome=True)
-
-    def _explainable(self, rows: int | None = None, seed: int = 1) -> Model:
-        if rows is not None:
-            check_count("rows", rows, 1, MOST_EXPLAINED)
-        check_seed(seed)
-        if not self.formula.terms:
-            raise FitError("The model has no predictors, so there is nothing to explain.")
-        return self.model
 
     @contextlib.contextmanager
     def _naming_damage(self) -> Iterator[None]:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from covstats.api import regressions, risk_models
-from covstats.api.fluent import Fit, Specification, as_names
+from covstats.api import regressions, risk_models, survival_regressions
+from covstats.api.fluent import Fit, Specification
+from covstats.api.step_verbs import as_names
 from covstats.cohort import Cohort, as_cohort
 from covstats.effects.e_values import ComparedMeans
 from covstats.errors import FormulaError, OptionError, check_seed, check_share, examples
@@ -35,13 +36,15 @@ def propensity(
 ) -> Propensity:
     """Each patient's probability of treatment, by which to weight or match a cohort.
 
-        scores = cs.propensity("treated ~ age + sex").fit(cohort)
-        cs.logistic("death ~ treated").fit(scores.weighted("ATE"))
+    Args:
+        formula: the treatment, and what was known before it. Of two categories, the one that is not
+            the reference is the treatment.
+        learner, parameters: by default logistic regression; or any learner of `cs.model`, with its
+            parameters.
+        folds, seed: in which a learner's scores are cross-fitted, before they are calibrated.
 
-    formula: the treatment, and what was known before it. Of two categories, the one that is not
-        the reference is the treatment.
-    learner: by default logistic regression; or any learner of `cs.model`, with its parameters as
-        further keywords. A learner's scores are cross-fitted in so many `folds`, and calibrated.
+    >>> weighted = cs.propensity("treated ~ age + spo2").fit(cohort).weighted("ATE")
+    >>> cs.logistic("death ~ treated").fit(weighted)
     """
     if sides(formula)[0] is None or is_call(sides(formula)[0], "Surv"):
         raise FormulaError("cs.propensity needs a formula such as 'treated ~ age + sex'.")
@@ -60,11 +63,12 @@ def propensity(
 def covariate_balance(data: Cohort | Fit, variables: str | None = None) -> CovariateBalance:
     """How alike the treatment groups were, before and after weighting or matching.
 
-        cs.covariate_balance(scores.matched(caliper=0.2)).plot()
+    Args:
+        data: a cohort from `.weighted()` or `.matched()`, or a regression fitted to one. After
+            `impute_multiple`, the differences are averaged over the imputations.
+        variables: by default those of the score.
 
-    data: a cohort from `.weighted()` or `.matched()`, or a regression fitted to one. After
-        `impute_multiple`, the differences are averaged over the imputations.
-    variables: such as "~ age + I(age^2) + site"; by default those of the score.
+    >>> cs.covariate_balance(weighted, "~ age + I(age^2) + site")
     """
     if isinstance(data, Fit):
         fits = data.fits if data.model.is_averaged else [data]
@@ -74,18 +78,30 @@ def covariate_balance(data: Cohort | Fit, variables: str | None = None) -> Covar
 
 @dataclass(frozen=True)
 class Propensity:
-    """How to estimate a propensity score. It holds no data."""
+    """How to estimate a propensity score. It holds no data.
+
+    >>> plan = cs.propensity("treated ~ age + sex + spo2")
+    """
 
     scoring: ScoreEstimation
 
     def fit(self, data: Any) -> PropensityFit:
-        """Estimate the scores in a cohort or frame that has one row for each patient."""
+        """Estimate the scores.
+
+        Args:
+            data: the patients, with a row each.
+
+        >>> plan.fit(cohort)
+        """
         return PropensityFit(self.scoring.fit(as_cohort(data)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PropensityFit(Result):
-    """A cohort's propensity scores. Its table and figure show how the groups overlap."""
+    """A cohort's propensity scores. Its table and figure show how the groups overlap.
+
+    >>> scores = cs.propensity("treated ~ age + sex + spo2").fit(cohort)
+    """
 
     estimated: Scores
 
@@ -103,7 +119,13 @@ class PropensityFit(Result):
         return Fit(self.estimated.model)
 
     def trimmed(self, below: float = 0.1) -> PropensityFit:
-        """Without the patients whose score is `below` this, or as near to 1, and fitted again."""
+        """Without the patients whose score is extreme, and fitted again.
+
+        Args:
+            below: the least score that stays. Those as near to 1 leave too.
+
+        >>> scores.trimmed(0.1)
+        """
         check_tail("below", below, 0.1)
         own = self.estimated
         return PropensityFit(replace(own.scoring, trim=below).fit(own.source))
@@ -118,12 +140,15 @@ class PropensityFit(Result):
     ) -> Cohort:
         """The cohort with the column `propensity_weight`, which its analyses then use.
 
-        estimand: whom the effect is about: everyone ("ATE"), the treated ("ATT"), or the patients
-            who could well have had either treatment ("overlap").
-        stabilise: scale the ATE's weights by each group's share, so that their mean is near 1.
-        truncate: such as 0.01, to bring weights back to their 1st and 99th centiles.
-        lost: a model of loss to follow-up, such as "is.na(death) ~ treated + age". The lost leave
-            the cohort, and the others are weighted to stand for them.
+        Args:
+            estimand: whom the effect is about: everyone ("ATE"), the treated ("ATT"), or the
+                patients who could well have had either treatment ("overlap").
+            stabilise: scale the ATE's weights by each group's share, so that their mean is near 1.
+            truncate: such as 0.01, to bring weights back to their 1st and 99th centiles.
+            lost: a model of loss to follow-up, such as "is.na(death) ~ treated + age". The lost
+                leave the cohort, and the others are weighted to stand for them.
+
+        >>> scores.weighted("ATT")
         """
         return Weigher(Estimand.named(estimand), stabilise, truncate, lost).apply(self.estimated)
 
@@ -139,10 +164,13 @@ class PropensityFit(Result):
 
         Matching is to the nearest neighbour, without replacement, as in R's MatchIt.
 
-        caliper: the farthest that a control may be, in standard deviations of the score.
-        ratio: the most controls for each treated patient.
-        exact: columns on which a set's patients must agree.
-        scale: match on the "logit" of the score, or on the "probability" itself.
+        Args:
+            caliper: the farthest that a control may be, in standard deviations of the score.
+            ratio: the most controls for each treated patient.
+            exact: columns on which a set's patients must agree.
+            scale: match on the "logit" of the score, or on the "probability" itself.
+
+        >>> scores.matched(caliper=0.1, exact=["sex"])
         """
         return Matcher(caliper, ratio, as_names(exact), scale).apply(self.estimated)
 
@@ -156,13 +184,15 @@ class PropensityFit(Result):
     ) -> ComparedMeans:
         """Risks or means under each treatment, which are right if either of two models is.
 
-            scores.doubly_robust("Surv(days, death) ~ age + sex", time=30)
+        Args:
+            outcome: a formula, for logistic, linear or Cox regression as the outcome requires; or a
+                specification, such as a learner's, which is cross-fitted. The treatment is added
+                unless it is there.
+            estimand: as for `weighted`.
+            time: for a survival outcome, when the risks are compared.
+            confidence: the level of the intervals.
 
-        outcome: a formula, for logistic, linear or Cox regression as the outcome requires; or a
-            specification, such as a learner's, which is cross-fitted. The treatment is added
-            unless it is there.
-        estimand: as for `weighted`.
-        time: for a survival outcome, when the risks are compared.
+        >>> scores.doubly_robust("Surv(days, death) ~ age + spo2", time=14)
         """
         check_share("confidence", confidence)
         if not isinstance(outcome, Specification):
@@ -172,7 +202,10 @@ class PropensityFit(Result):
         return summary_of(found, target, time, confidence)
 
     def tidy(self) -> pd.DataFrame:
-        """For each group, its `level` of the treatment, `n`, and the quartiles of its scores."""
+        """For each group, its `level` of the treatment, `n`, and the quartiles of its scores.
+
+        >>> scores.tidy()
+        """
         own = self.estimated
         scores = [own.probability[own.treated == arm] for arm in (0, 1)]
         quartiles = [np.quantile(x, [0, 0.25, 0.5, 0.75, 1]) for x in scores]
@@ -189,7 +222,10 @@ class PropensityFit(Result):
         return Table("Propensity scores", [*map(Column, headers)], rows, notes, fewest=self._fewest)
 
     def plot(self) -> Figure:
-        """The scores of both groups."""
+        """The scores of both groups.
+
+        >>> scores.plot()
+        """
         from covstats.render.balance_plots import overlap_plot
 
         own = self.estimated
@@ -212,7 +248,7 @@ def _regression_for(formula: str, cohort: Cohort) -> Specification:
     if not isinstance(formula, str) or (outcome := sides(formula)[0]) is None:
         raise FormulaError("Give the outcome's model, as in 'death ~ age + sex'.")
     if is_call(outcome, "Surv"):
-        return regressions.cox(formula)
+        return survival_regressions.cox(formula)
     logistic = regressions.logistic(formula)
     variable, _ = read_variable(logistic.analysis.parse(cohort).outcome or outcome, cohort)
     return logistic if variable.binary or variable.levels else regressions.linear(formula)

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-from covstats.api.regression_verbs import RegressionVerbs, as_regression
+from covstats.api.regression_verbs import as_regression
+from covstats.api.survival_verbs import SurvivalVerbs
 from covstats.effects import attributable, e_values, joint_effects
 from covstats.result import Summary
 
 
-class PublicHealthVerbs(RegressionVerbs):
+class PublicHealthVerbs(SurvivalVerbs):
     def e_value(self, exposure: str, *, rare: bool | None = None) -> Summary:
         """How strong an unmeasured confounder must be to explain the exposure's estimate away.
 
-        `fit.e_value("smoking").tidy()` has a row for the estimate, and then one for its confidence
-        limit. `rare` says whether odds and hazard ratios are nearly risk ratios: by default, if
-        under 15% had the event. Give `rare=True` for a case-control study of a rare disease.
+        Its `.tidy()` has a row for the estimate, and then one for its confidence limit.
+
+        Args:
+            exposure: a term of the model.
+            rare: whether odds and hazard ratios are nearly risk ratios: by default, if under 15%
+                had the event. Set it for a case-control study of a rare disease.
+
+        >>> fit.e_value("treated")
         """
         return e_values.e_value(as_regression(self.model, "e_value()"), exposure, rare)
 
@@ -24,9 +30,12 @@ class PublicHealthVerbs(RegressionVerbs):
     ) -> Summary:
         """The joint effects of two exposures, and their relative excess risk due to interaction.
 
-        As in `fit.interaction("smoking", "asbestos")`; the model need not hold their product. The
-        ratios are the model's, but standardised risk ratios for a yes/no outcome that is not
-        `rare` (see `e_value`), and for survival by a given `time`.
+        Args:
+            first, second: factors or yes/no variables. The model need not hold their product.
+            time: for a survival model, compare standardised risks by then.
+            rare: as in `e_value`. If a yes/no outcome is not, its standardised risks are compared.
+
+        >>> fit.interaction("smoking", "sex")
         """
         model = as_regression(self.model, "interaction()")
         return joint_effects.interaction(model, (first, second), time, rare)
@@ -41,9 +50,14 @@ class PublicHealthVerbs(RegressionVerbs):
     ) -> Summary:
         """The share of events that would go if everyone had the exposure's reference level.
 
-        As in `fit.attributable_fraction("smoking")`. `at` gives another value, which a number
-        needs. A survival model needs the `time`. With `case_control`, as in matched sets, it comes
-        from the cases' odds ratios, since the sample's risks mean nothing.
+        Args:
+            exposure: the column that is set.
+            at: another value for everyone to have. A number needs one.
+            time: for a survival model, the horizon.
+            case_control: take it from the cases' odds ratios, as in matched sets, since the
+                sample's risks mean nothing.
+
+        >>> fit.attributable_fraction("smoking")
         """
         model = as_regression(self.model, "attributable_fraction()")
         return attributable.attributable_fraction(model, exposure, at, time, case_control)

@@ -8,21 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from covstats.api.prediction_verbs import PredictionVerbs
+from covstats.api.explanation_verbs import ExplanationVerbs
 from covstats.core.equations import of_category
 from covstats.core.exposure import Only
 from covstats.core.model import PREDICTS, Model, times_of
 from covstats.core.regression_model import RegressionModel
 from covstats.effects import (
-    changing_hazards,
     contrasts,
     diagnostics,
     dose_response,
-    hazard_checks,
     site_effects,
     standardisation,
     subgroups,
-    survival_curves,
     term_tests,
     variances,
 )
@@ -47,7 +44,7 @@ def as_regression(model: Model, purpose: str) -> RegressionModel:
     return model
 
 
-class RegressionVerbs(PredictionVerbs):
+class RegressionVerbs(ExplanationVerbs):
     @property
     def missing(self) -> dict[str, int]:
         """For each variable of a regression, the rows that lacked it."""
@@ -91,23 +88,38 @@ class RegressionVerbs(PredictionVerbs):
         return float(np.mean(found))
 
     def table(self, crude: bool | None = None, *, only: Only = None) -> Table:
-        """The model for a paper. `crude` adds each variable of a regression alone.
+        """The model for a paper.
 
-        `only` names the columns or terms to show, crude and adjusted, and calls the others
-        adjustments. By default that is the `exposure`, if there is one; "." shows every term.
+        Args:
+            crude: add the estimate of each variable alone, on the same rows.
+            only: the columns or terms to show, crude and adjusted; the others are called
+                adjustments. By default the `exposure`, if there is one. "." shows every term.
+
+        >>> fit.table(crude=True)
         """
         if not crude and only is None and not isinstance(self.model, RegressionModel):
             return super().table()
         return as_regression(self.model, "crude=True" if crude else "only=").table(crude, only)
 
     def forest(self, crude: bool | None = None, *, only: Only = None) -> Figure:
-        """A regression's table as a forest plot."""
+        """A regression's table as a forest plot.
+
+        Args:
+            crude, only: as in `table`.
+
+        >>> fit.forest(only=["sex", "smoking"])
+        """
         return as_regression(self.model, "forest()").forest(crude, only)
 
     def inline(self, term: str, style: Style | str | None = None, *, category: Any = None) -> str:
         """One estimate for running text, such as "OR 1.32 (95% CI 1.23 to 1.42)".
 
-        Here and in other effects, a multinomial model needs the `category` of its outcome.
+        Args:
+            term: a variable, or a `term` of `tidy()`.
+            style: a `Style`, "lancet", "jama" or "nejm".
+            category: for a multinomial model, the category of its outcome.
+
+        >>> fit.inline("treated", "jama")
         """
         model = of_category(as_regression(self.model, "inline()"), category)
         return contrasts.inline(model, term, Style.of(style))
@@ -116,6 +128,8 @@ class RegressionVerbs(PredictionVerbs):
         """Test each term, given all terms that do not contain it.
 
         By likelihood ratio; by Wald's test with robust errors or imputations; by F if linear.
+
+        >>> fit.term_tests()
         """
         return term_tests.term_tests(as_regression(self.model, "term_tests()"))
 
@@ -123,6 +137,11 @@ class RegressionVerbs(PredictionVerbs):
         """`predict` with its confidence interval: the columns conf_low and conf_high follow it.
 
         An outcome in categories gives a row for each patient and `category`.
+
+        Args:
+            data, time: as in `predict`.
+
+        >>> fit.predict_interval(test)
         """
         model = as_regression(self.model, "predict_interval()")
         model.check_time(time)
@@ -142,8 +161,12 @@ class RegressionVerbs(PredictionVerbs):
     ) -> ComparedMeans:
         """Average predictions with everyone at each level, and their differences and ratios.
 
-        `at` gives the values to compare, the reference first; a numeric exposure needs it. A
-        survival model needs the `time` by which risks are averaged.
+        Args:
+            exposure: the column that is set.
+            at: the values to compare, the reference first. A number needs them.
+            time: for a survival model, the horizon of the risks.
+
+        >>> hazard.standardise("treated", time=28)
         """
         model = as_regression(self.model, "standardise()")
         return standardisation.standardise(model, exposure, at, time)
@@ -155,17 +178,29 @@ class RegressionVerbs(PredictionVerbs):
         *,
         category: Any = None,
     ) -> Summary:
-        """One patient against another, as in `contrast({"age": 70}, versus={"age": 50})`.
+        """One patient against another, or a weighted sum of coefficients.
 
-        Without `versus`, a weighted sum of coefficients: `contrast({"stageC": 1, "stageB": -1})`.
+        Args:
+            values: the first patient's values. Without `versus`, a weight for each `term` of
+                `tidy()`.
+            versus: the values in which the second patient differs.
+            category: as in `inline`.
+
+        >>> fit.contrast({"age": 70}, versus={"age": 50})
         """
         model = of_category(as_regression(self.model, "contrast()"), category)
         return contrasts.contrast(model, values, versus)
 
     def trend(self, factor: str, scores: Scores | None = None, *, category: Any = None) -> Summary:
-        """Test for trend, with a factor's levels scored 1, 2, 3, ... in their order.
+        """Test for trend, with a score in a factor's place.
 
-        `scores` lists the levels from lowest to highest, or gives each its number.
+        Args:
+            factor: a variable of the model.
+            scores: its levels from lowest to highest, or a number for each. Ordered levels get 1,
+                2, 3, ... by default.
+            category: as in `inline`.
+
+        >>> fit.trend("smoking", ["Never", "Former", "Current"])
         """
         model = of_category(as_regression(self.model, "trend()"), category)
         return contrasts.trend(model, factor, scores)
@@ -179,83 +214,32 @@ class RegressionVerbs(PredictionVerbs):
         given: Mapping[str, Any] | None = None,
         category: Any = None,
     ) -> dose_response.DoseResponse:
-        """The effect along a spline against `reference` (the median), with a test of linearity.
+        """The effect along a spline or polynomial, with a test of linearity.
 
-        `at` chooses the table's values. `given` fixes the variables that `column` interacts with.
+        Args:
+            column: the number.
+            reference: the value that the others are compared with; by default, the median.
+            at: the table's values.
+            given: the values of the variables that `column` interacts with.
+            category: as in `inline`.
+
+        >>> cs.logistic("death ~ rcs(age, 4) + sex").fit(cohort).dose_response("age", 60)
         """
         model = of_category(as_regression(self.model, "dose_response()"), category)
         return dose_response.dose_response(model, column, reference, at, given)
 
     def subgroups(self, exposure: str, by: str | Sequence[str], *, category: Any = None) -> Summary:
-        """An exposure's effect in subgroups like "sex" or "age >= 65", with interaction tests."""
+        """An exposure's effect in each subgroup, with tests of interaction.
+
+        Args:
+            exposure: one term of the model.
+            by: the columns or expressions that make subgroups, each in turn.
+            category: as in `inline`.
+
+        >>> fit.subgroups("treated", ["sex", "age >= 65"])
+        """
         model = of_category(as_regression(self.model, "subgroups()"), category)
         return subgroups.subgroups(model, exposure, by)
-
-    def survival(self, data: Any, times: Sequence[float] | None = None) -> Summary:
-        """The predicted survival curve of each row, with its band. R's `survfit`."""
-        model = as_regression(self.model, "survival()")
-        return survival_curves.predicted_curves(model, model.prepare(self._new_rows(data)), times)
-
-    def adjusted_survival(
-        self,
-        exposure: str,
-        at: Sequence[Any] | None = None,
-        *,
-        times: Sequence[float] | None = None,
-    ) -> Summary:
-        """Survival curves with everyone at each level in turn, averaged over the patients."""
-        model = as_regression(self.model, "adjusted_survival()")
-        return survival_curves.adjusted_curves(model, exposure, at, times)
-
-    def incidence(self, data: Any, times: Sequence[float] | None = None) -> Summary:
-        """Among competing causes, each row's predicted cumulative incidence, with its band."""
-        model = as_regression(self.model, "incidence()")
-        return survival_curves.predicted_curves(
-            model, model.prepare(self._new_rows(data)), times, "incidence"
-        )
-
-    def adjusted_incidence(
-        self,
-        exposure: str,
-        at: Sequence[Any] | None = None,
-        *,
-        times: Sequence[float] | None = None,
-    ) -> Summary:
-        """Among competing causes, the cumulative incidence with everyone at each level in turn.
-
-        It is averaged over the patients, as in `fit.adjusted_incidence("sex", times=[7, 30])`.
-        `at` gives the values to compare; a numeric `exposure` needs it.
-        """
-        model = as_regression(self.model, "adjusted_incidence()")
-        return survival_curves.adjusted_curves(model, exposure, at, times, "incidence")
-
-    def concordance(self) -> Summary:
-        """Harrell's C on the rows that were fitted, within strata, with its standard error."""
-        return hazard_checks.concordance(as_regression(self.model, "concordance()"))
-
-    def proportional_hazards(self, transform: hazard_checks.TimeScale = "km") -> Summary:
-        """R's `cox.zph`: a score test for each term, and Schoenfeld residuals from `.plot()`."""
-        model = as_regression(self.model, "proportional_hazards()")
-        return hazard_checks.proportional_hazards(model, transform)
-
-    def by_period(
-        self, term: str, at: Sequence[float] | None = None
-    ) -> changing_hazards.ChangingRatio:
-        """A term's hazard ratio in each period, as in `by_period("treated", at=[7, 14])`.
-
-        `at` cuts follow-up. By default three periods have about equal numbers of events.
-        """
-        return changing_hazards.by_period(as_regression(self.model, "by_period()"), term, at)
-
-    def over_time(
-        self, term: str, times: Sequence[float] | None = None, *, knots: int = 4
-    ) -> changing_hazards.ChangingRatio:
-        """A term's hazard ratio as a smooth curve over follow-up: `over_time("treated").plot()`.
-
-        `times` chooses the table's rows. The curve is a spline of log time with so many `knots`.
-        """
-        model = as_regression(self.model, "over_time()")
-        return changing_hazards.over_time(model, term, times, knots)
 
     def variances(self) -> Summary:
         """The random effects' variances, with profile-likelihood intervals.
@@ -263,38 +247,60 @@ class RegressionVerbs(PredictionVerbs):
         Random intercepts also get the intraclass correlation, and the median odds, rate or hazard
         ratio, wherever the model has one.
 
-            cs.logistic("death ~ age + (1 | site)").fit(cohort).variances()
+        >>> mixed.variances()
         """
         return variances.variances(as_regression(self.model, "variances()"))
 
     def sites(self, group: str | None = None, term: str | None = None) -> Summary:
         """Each site's effect against a typical site, shrunk by how little it tells. R's `ranef`.
 
-        `group` chooses among several groupings, and `term` a slope in place of the intercept:
-        `fit.sites("hospital", "treatedYes")`. Both are as `variances().tidy()` names them.
+        Args:
+            group: one of several groupings, as `variances().tidy()` names it.
+            term: a random slope, in place of the intercept.
+
+        >>> mixed.sites()
         """
         return site_effects.sites(as_regression(self.model, "sites()"), group, term)
 
     def funnel(self, group: str | None = None) -> Summary:
         """Each site's observed outcomes against those expected of its patients at a typical site.
 
-        `fit.funnel().plot()` draws them, with the limits that chance alone would keep them in.
-        `group` chooses among several groupings.
+        Its `.plot()` draws them, with the limits that chance alone would keep them in.
+
+        Args:
+            group: as in `sites`.
+
+        >>> mixed.funnel()
         """
         return site_effects.funnel(as_regression(self.model, "funnel()"), group)
 
     def checks(self) -> review.Checks:
-        """What a statistical reviewer would ask, each with its evidence, verdict and remedy."""
+        """What a statistical reviewer would ask, each with its evidence, verdict and remedy.
+
+        >>> hazard.checks()
+        """
         return review.checks(as_regression(self.model, "checks()"))
 
     def vif(self) -> Summary:
-        """Each term's generalised variance inflation factor, as in R's car."""
+        """Each term's generalised variance inflation factor, as in R's car.
+
+        >>> fit.vif()
+        """
         return diagnostics.vif(as_regression(self.model, "vif()"))
 
     def influence(self) -> Summary:
-        """Each row's Cook's distance, and how far it moves each coefficient."""
+        """Each row's Cook's distance, and how far it moves each coefficient.
+
+        >>> fit.influence()
+        """
         return diagnostics.influence(as_regression(self.model, "influence()"))
 
     def residuals(self, against: str | None = None) -> Summary:
-        """Observed less expected, smoothed against the linear predictor or any numeric column."""
+        """Observed less expected. Its `.plot()` smooths them.
+
+        Args:
+            against: any numeric column; by default, the linear predictor.
+
+        >>> fit.residuals("age")
+        """
         return diagnostics.residuals(as_regression(self.model, "residuals()"), against)

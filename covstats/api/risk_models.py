@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from covstats.api.fluent import Fit, Specification, as_names
+from covstats.api.fluent import Fit, Specification
 from covstats.api.landmarking import LandmarkFit
+from covstats.api.step_verbs import as_names
 from covstats.cohort.study import study_of
 from covstats.errors import FormulaError, OptionError, check_seed, examples
 from covstats.families.cox import Ties
@@ -34,8 +35,17 @@ def lasso(
 ) -> Specification:
     """Penalised logistic, linear or Cox regression, as the outcome requires. R's `glmnet`.
 
-    `penalty` is glmnet's lambda, or the rule by which cross-validation chooses it: "1se" (the
-    default) or "min". `alpha` below 1 gives the elastic net. Terms in `keep` are not penalised.
+    Args:
+        formula: the outcome and the candidate predictors.
+        penalty: glmnet's lambda, or the rule by which cross-validation chooses it: "1se" (the
+            default) or "min".
+        alpha: 1 is the LASSO, 0 is ridge regression, and between them is the elastic net.
+        keep: the terms that are not penalised.
+        folds, seed: of that cross-validation.
+        weights: a column of case weights.
+        ties: for survival, "breslow" or "efron".
+
+    >>> cs.lasso("death ~ age + sex + crp + urea", penalty="min", keep=["age"]).impute()
     """
     if sides(formula)[0] is None:
         raise FormulaError("cs.lasso needs a formula with an outcome, such as 'death ~ .'.")
@@ -50,8 +60,14 @@ def model(
 ) -> Specification:
     """A risk model for a yes/no or `Surv()` outcome.
 
-    `learner` is a name such as "xgboost", a scikit-learn or scikit-survival estimator, or a
-    `Learner`. Further keywords are the estimator's own parameters, such as `max_depth=4`.
+    Args:
+        formula: the outcome and the candidate predictors.
+        learner: a name such as "xgboost", a scikit-learn or scikit-survival estimator, or a
+            `Learner`.
+        seed: of the learner, and of its inner folds.
+        parameters: the estimator's own.
+
+    >>> cs.model("death ~ age + crp + urea", "xgboost", max_depth=3).impute()
     """
     outcome, _ = sides(formula)
     if outcome is None:
@@ -67,7 +83,12 @@ def ensemble(
 ) -> Specification:
     """The weighted mean of several specifications' risks.
 
-    `weights` are equal by default. "learn" finds those with the least out-of-fold log loss.
+    Args:
+        members: specifications that share one outcome.
+        weights: one for each; equal by default. "learn" finds those with the least out-of-fold log
+            loss.
+
+    >>> cs.ensemble([spec, cs.model("death ~ age + urea", "lda")], weights=[0.7, 0.3])
     """
     if not (isinstance(members, list | tuple) and len(members) > 1):
         raise OptionError("An ensemble takes a list of two or more specifications.")
@@ -86,12 +107,14 @@ def published(
 ) -> Fit:
     """A logistic or Cox model from a paper, to evaluate, compare or recalibrate like any fit.
 
-        cs.published("death", {"Intercept": -4.2, "age": 0.05, "sex == 'Male'": 0.3})
-        cs.published("Surv(days, death)", {"age - 60": 0.04}, baseline={30: 0.91})
+    Args:
+        outcome: as on the left of a formula.
+        coefficients: log odds ratios or log hazard ratios, by the expression that each multiplies.
+        baseline: for a Cox model, survival at some times where the terms and any constant add up to
+            0.
 
-    outcome: as on the left of a formula.
-    coefficients: log odds ratios or log hazard ratios, by the expression that each multiplies.
-    baseline: for a Cox model, survival at some times where the terms and any constant add up to 0.
+    >>> cs.published("death", {"Intercept": -4.2, "age": 0.05, "sex == 'Male'": 0.3})
+    >>> cs.published("Surv(days, death)", {"age - 60": 0.04}, baseline={30: 0.91})
     """
     return Fit(entered(outcome, coefficients, baseline))
 
@@ -99,7 +122,11 @@ def published(
 def load(path: str | Path, *, trust: Collection[str] = ()) -> Fit:
     """The fit that `fit.save(path)` wrote. No code from the file is run.
 
-    `trust` names the further types, as in "package.module.Class", that a plug-in's model needs.
+    Args:
+        path: the model file.
+        trust: the further types, as in "package.module.Class", that a plug-in's model needs.
+
+    >>> cs.load(fit.save("mortality.covstats")).predict(test)
     """
     from covstats.saving import model_file
 

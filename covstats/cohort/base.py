@@ -308,7 +308,10 @@ class BaseCohort:
         return self.take(~np.any([*rows.values()], axis=0), *steps) if steps else self
 
     def with_columns(self, columns: Mapping[str, Any]) -> Self:
-        """Add or replace columns from arrays that have one value for each row."""
+        """Add or replace `columns`, by name, from arrays that have one value for each row.
+
+        >>> cohort.with_columns({"risk": fit.predict(cohort)})
+        """
         frame = self._frame.copy(deep=False)
         added = {name: values for name, values in columns.items() if name not in frame.columns}
         for name in columns.keys() - added.keys():

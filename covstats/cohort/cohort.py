@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import FrozenInstanceError, fields, replace
 from typing import Any, Protocol, Self, runtime_checkable
 
 import pandas as pd
 
 from covstats.cohort import (
-    applying,
     linking,
     marks,
     patients,
-    recoding,
     splitting,
     time_varying,
     windows,
 )
 from covstats.cohort.base import BaseCohort
-from covstats.cohort.columns import by_column, distinct_names, drop, fill_down, keep, rename
+from covstats.cohort.column_verbs import ColumnVerbs
+from covstats.cohort.columns import distinct_names
 from covstats.cohort.episodes import FollowUp
 from covstats.cohort.files.options import listed
 from covstats.cohort.flow import Flow
@@ -31,8 +30,7 @@ from covstats.cohort.ranges import flag, range_table
 from covstats.cohort.result_summaries import Asked, Summaries
 from covstats.cohort.study import StudyDesign
 from covstats.cohort.survey import survey
-from covstats.errors import DataError, OptionError, suggestion
-from covstats.formula import Name, level_name
+from covstats.errors import DataError, OptionError
 from covstats.formula.causes import Cause
 
 # From pandas 3 a shallow copy is independent of the original.
@@ -59,17 +57,24 @@ class _Convertible(Protocol):
     def to_pandas(self) -> pd.DataFrame: ...
 
 
-class Cohort(FollowUpVerbs):
-    """Rows of patients. Every verb returns a new cohort and leaves this one as it was."""
+class Cohort(ColumnVerbs, FollowUpVerbs):
+    """Rows of patients. Every verb returns a new cohort and leaves this one as it was.
 
-    def __new__(cls, frame: Any = None, *_: Any, **__: Any) -> Self:
+    Args:
+        frame: a pandas, polars or Dask frame.
+        id: the column that identifies patients.
+        name: what tables and the flow diagram call the cohort.
+
+    >>> cs.Cohort(pd.DataFrame({"patient": [1, 2], "age": [45, 62]}), id="patient")
+    """
+
+    def __new__(cls, frame: Any = None, *, id: str | None = None, name: str = "") -> Self:
         dask = sys.modules.get("dask.dataframe")  # whoever has such a frame has imported it
         if dask is not None and isinstance(frame, dask.DataFrame):
             return object.__new__(PartitionedCohort)  # type: ignore[return-value]
         return object.__new__(cls)
 
     def __init__(self, frame: Any, *, id: str | None = None, name: str = "") -> None:
-        """Take a pandas, polars or Dask frame. `id` names the column that identifies patients."""
         if isinstance(frame, Cohort):
             raise DataError("This is a cohort already. To declare its id, use .identify().")
         if not isinstance(frame, pd.DataFrame):
@@ -110,41 +115,35 @@ class Cohort(FollowUpVerbs):
         return [name for name in super().__dir__() if name not in for_analyses]
 
     def include(self, condition: str, label: str | None = None) -> Self:
-        """Keep the rows that meet the condition. Rows where it is unknown leave too."""
+        """Keep the rows that meet the condition. Rows where it is unknown leave too.
+
+        Args:
+            condition: an expression.
+            label: a noun phrase for the methods and the flow diagram. A simple condition needs
+                none.
+
+        >>> cohort.include("age >= 18", "Adults")
+        """
         return self.eligible("included", condition, label)
 
     def exclude(self, condition: str, label: str | None = None) -> Self:
-        """Drop the rows that meet the condition. Rows where it is unknown stay."""
+        """Drop the rows that meet the condition. Rows where it is unknown stay.
+
+        Args:
+            condition, label: as in `include`.
+
+        >>> cohort.exclude("days < 1", "A stay of under a day")
+        """
         return self.eligible("excluded", condition, label)
 
-    def derive(self, columns: Mapping[str, str] | None = None, /, **named: str) -> Self:
-        """Add or replace columns, in order, so that each can use those before it."""
-        cohort = self
-        for name, expression in by_column(columns, named).items():
-            cohort = applying.derive(cohort, name, expression)
-        return cohort
-
-    def label(self, labels: Mapping[str, str] | None = None, /, **named: str) -> Self:
-        """Name columns as tables and figures should show them."""
-        given = by_column(labels, named)
-        self.require(*given)
-        return self.labelled({name: str(label) for name, label in given.items()})
-
-    def reference(self, levels: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
-        """Choose the level that the others are compared with. This makes the column a factor."""
-        given = {name: level_name(level) for name, level in by_column(levels, named).items()}
-        for name, level in given.items():
-            known = self.specimen(Name(name)).as_text().levels
-            if level not in known:
-                raise DataError(f"{name} has no level {level!r}. {suggestion(level, known)}")
-        return self.evolve(references={**self.references, **given})
-
-    def define(self, **functions: Callable[..., Any]) -> Self:
-        """Let expressions call your own functions, which take and return pandas Series."""
-        return self.evolve(functions={**self.functions, **functions})
-
     def identify(self, column: str) -> Self:
-        """Declare the column that identifies patients."""
+        """Declare the column that identifies patients.
+
+        Args:
+            column: its name.
+
+        >>> cs.read("patients.csv").identify("patient")
+        """
         return patients.identify(self, column)
 
     def survey(
@@ -157,76 +156,64 @@ class Cohort(FollowUpVerbs):
     ) -> Self:
         """Declare the design of a sample survey, which every analysis then follows.
 
-        Do so before `include` and `exclude`, which then choose a domain and keep the design, as
-        in `cohort.survey(weights="wt", strata="stratum", psu="unit").include("age >= 20")`.
+        Do so before `include` and `exclude`, which then choose a domain and keep the design.
 
-        weights: how many people each row stands for. Without them, they follow from `fpc`, or
-            are equal.
-        strata: the strata within which units were drawn.
-        psu: the primary sampling units, which each stratum may number from 1. Without them, the
-            units are the patients.
-        fpc: how many units the stratum's population has, or the share of them that was drawn.
+        Args:
+            weights: how many people each row stands for. Without them, they follow from `fpc`, or
+                are equal.
+            strata: the strata within which units were drawn.
+            psu: the primary sampling units, which each stratum may number from 1. Without them, the
+                units are the patients.
+            fpc: how many units the stratum's population has, or the share of them that was drawn.
+
+        >>> cohort.survey(weights="ifelse(age > 70, 800, 2000)", strata="site").include("age >= 40")
         """
         return survey(self, weights, strata, psu, fpc)
 
-    def rename(self, names: Mapping[str, str] | None = None, /, **named: str) -> Self:
-        """Rename columns, from old name to new."""
-        return rename(self, by_column(names, named))
-
-    def keep(self, *columns: str | Iterable[str]) -> Self:
-        """Keep these columns and the id."""
-        return keep(self, _names(columns))
-
-    def drop(self, *columns: str | Iterable[str]) -> Self:
-        """Drop these columns. An id that repeats gives way to anonymous patient numbers."""
-        return drop(self, _names(columns))
-
-    def fill_down(self, *columns: str | Iterable[str]) -> Self:
-        """Fill each gap from the row above, but never from another patient's."""
-        return fill_down(self, _names(columns))
-
     def one_per_patient(self, earliest: str | None = None) -> Self:
-        """Keep each patient's first row, or the one with the earliest value of a column."""
+        """Keep one row of each patient.
+
+        Args:
+            earliest: the column whose least value picks the row. Without it, the first stays.
+
+        >>> cohort.one_per_patient("admitted")
+        """
         return patients.one_per_patient(self, earliest)
-
-    def recode(
-        self, columns: Mapping[str, Mapping[Any, Any]] | None = None, /, **named: Mapping[Any, Any]
-    ) -> Self:
-        """Replace values, as in `sex={1: "Female", 2: "Male", (8, 9): None}`."""
-        cohort = self
-        for name, mapping in by_column(columns, named).items():
-            cohort = applying.prepare(cohort, recoding.recoding(cohort, name, mapping))
-        return cohort
-
-    def pool(self, column: str, below: int, into: str = "Other") -> Self:
-        """Pool the levels that have fewer than `below` patients."""
-        return applying.prepare(self, recoding.pooling(self, column, below, into))
-
-    def band(self, column: str, edges: Sequence[float], into: str | None = None) -> Self:
-        """Add `column_band`. Edges [40, 60] give <40, 40-59 and 60+."""
-        step = recoding.banding(self, column, edges, into)
-        inherits = column in self.labels and step.column not in self.labels
-        return applying.prepare(self, step).labelled({step.column: step.label} if inherits else {})
 
     def flag(self, ranges: Any) -> Self:
         """Add `test_low` and `test_high` for results beyond their reference ranges.
 
-        `ranges` is `{"crp": (None, 5)}`, or a table with the columns test, low and high, and any
-        of the cohort's, such as sex, by which ranges differ.
+        Args:
+            ranges: `(low, high)` by test; or a table with the columns test, low and high, and any
+                of the cohort's, such as sex, by which ranges differ.
+
+        >>> cohort.flag({"crp": (None, 5), "urea": (2.5, 7.8)})
         """
         return flag(self, as_cohort(range_table(ranges)))
 
     def join(self, other: Any, on: str | Sequence[str] | Mapping[str, str] | None = None) -> Self:
-        """Add the columns of a table that has at most one row for each id, or value of `on`.
+        """Add the columns of another table. Every patient stays.
 
-        Keys that the two tables name differently are paired, as in `on={"id": "patient_no"}`.
+        Args:
+            other: a table with at most one row for each key.
+            on: the key's columns; by default, the id. Those that the two tables name differently
+                are paired, as in `{"id": "patient_no"}`.
+
+        >>> cohort.join(pd.DataFrame({"site": ["North", "West"], "beds": [800, 250]}), on="site")
         """
         return linking.join(self, as_cohort(other), on)
 
     def endpoints(self, table: Any, code: str, **prefixes: str | Iterable[str]) -> Self:
-        """Add whether each patient has a code with one of the prefixes, in a long table.
+        """Add whether each patient has certain codes.
 
-        Without prefixes, every code gets a yes/no column of its own.
+        Args:
+            table: a row for each code of each patient, with the id.
+            code: its column of codes.
+            prefixes: for each new column, how its codes start. Without any, every code gets a
+                column of its own.
+
+        >>> codes = pd.DataFrame({"patient": cohort.frame["patient"][:2], "icd": "I26.9"})
+        >>> cohort.endpoints(codes, "icd", embolism="I26")
         """
         return linking.endpoints(self, as_cohort(table), code, prefixes)
 
@@ -248,20 +235,25 @@ class Cohort(FollowUpVerbs):
     ) -> Self:
         """Add a summary of each test's results from `start` up to, not including, `hours` later.
 
-        results: a table of time-stamped results. Without one, this cohort holds them itself, and
-            becomes one row for each patient.
-        time, start: when each result was taken, and when the patient was admitted. Without
-            `start`, times are in hours from admission.
-        hours: the window's length, or both its edges, as in (-6, 48).
-        summary: "mean", "first", "last", "min", "max", "count", "sum", "median", "sd", "slope"
-            (per hour) or "since" (hours from the last result to the window's end). Or a list of
-            them, or a dictionary of them by test, as in {"crp": ["last", "slope"], "ldh": "max"}.
-        tests: those wanted; by default all.
-        test, value: in a long table, the columns of tests' names and of their results.
-        end: columns with the time of the outcome, or of leaving. Patients with one before the
-            window closes are counted in the flow, and leave under `exclude_ended`.
-        zone: where times that have no time zone were recorded.
-        suffix: added to the names of the new columns.
+        Args:
+            results: a table of time-stamped results. Without one, this cohort holds them itself,
+                and becomes one row for each patient.
+            time, start: when each result was taken, and when the patient was admitted. Without
+                `start`, times are in hours from admission.
+            hours: the window's length, or both its edges, as in (-6, 48).
+            summary: "mean", "first", "last", "min", "max", "count", "sum", "median", "sd", "slope"
+                (per hour) or "since" (hours from the last result to the window's end). Or a list of
+                them, or a dictionary of them by test, as in {"crp": ["last", "slope"], "ldh":
+                "max"}.
+            tests: those wanted; by default all.
+            test, value: in a long table, the columns of tests' names and of their results.
+            end, exclude_ended: columns with the time of the outcome, or of leaving. The flow counts
+                the patients with one before the window closes, who leave if `exclude_ended` is set.
+            zone: where times that have no time zone were recorded.
+            suffix: added to the names of the new columns.
+
+        >>> timed = results.assign(hour=24 * results["day"])
+        >>> cohort.window(timed, time="hour", hours=48, tests="ldh")
         """
         edges = hours if isinstance(hours, tuple | list) else (0, hours)
         summaries = Summaries.of(summary, listed(tests))
@@ -286,12 +278,13 @@ class Cohort(FollowUpVerbs):
     ) -> Self:
         """Split follow-up at each result, and add each test's latest earlier value to the rows.
 
-            cohort.carry_forward("Surv(days, death)", labs, time="taken", start="admitted")
+        Args:
+            results: a table of time-stamped results, with the patients' ids.
+            time, start: when each was taken; and, if those are dates, the date at time 0.
+            tests, test, value: as in `window`.
+            outcome, unit, censored: as in `split_time`.
 
-        results: a table of time-stamped results, with the patients' ids.
-        time, start: when each was taken; and, if those are dates, the date at time 0.
-
-        `tests`, `test` and `value` are as in `window`, and the others as in `split_time`.
+        >>> cohort.carry_forward("Surv(days, death)", results, time="day")
         """
         spec = windows.Window(
             time, start, (-math.inf, math.inf), Summaries.of("last"), listed(tests), test, value,
@@ -308,15 +301,30 @@ class Cohort(FollowUpVerbs):
         seed: int = 1,
         names: Sequence[str] = ("Training", "Test"),
     ) -> tuple[Self, Self]:
-        """Training and test cohorts. `test` is a share of patients, or a condition on them."""
+        """Training and test cohorts. A patient's rows stay together.
+
+        Args:
+            test: the share of patients to hold out at random, or a condition that picks them.
+            stratify: a column, such as the outcome, to spread evenly over the two.
+            seed: of a random split.
+            names: what reports call the two.
+
+        >>> home, away = cohort.split("site == 'West'", names=("Development", "Validation"))
+        """
         return splitting.split(self, test, stratify, seed, names)
 
     def flow(self) -> Flow:
-        """Who was left out, and why, from the loaded file onward."""
+        """Who was left out, and why, from the loaded file onward.
+
+        >>> cohort.include("age >= 40").flow()
+        """
         return Flow((self.sample(),), self.facts)
 
     def collect(self) -> Cohort:
-        """The cohort in memory. Only a partitioned one is not there already."""
+        """The cohort in memory. Only a partitioned one is not there already.
+
+        >>> cohort.collect()
+        """
         return self
 
 
@@ -352,7 +360,3 @@ class PartitionedCohort(LazyCohort, Cohort):
 
 def as_cohort(data: Any) -> Cohort:
     return data if isinstance(data, Cohort) else Cohort(data)
-
-
-def _names(columns: Iterable[str | Iterable[str]]) -> list[str]:
-    return [name for group in columns for name in listed(group)]

@@ -21,7 +21,10 @@ _TITLE = "Flow of patients"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Flow(Result):
-    """Who was left out, why, and who remained for each analysis."""
+    """Who was left out, why, and who remained for each analysis.
+
+    >>> flow = cohort.include("age >= 40").flow()
+    """
 
     samples: tuple[Sample, ...]
     facts: tuple[Fact, ...] = ()  # how the cohort was read, chosen and prepared
@@ -30,6 +33,8 @@ class Flow(Result):
         """A row for each step: the `rows` it concerns, whether they `left`, and who remained.
 
         Where an id repeats, `remaining` counts rows, and `patients` the patients who have them.
+
+        >>> flow.tidy()
         """
         steps = []
         for sample in self.samples:

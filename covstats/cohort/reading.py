@@ -59,24 +59,28 @@ def read(
 ) -> Cohort:
     """Read CSV or TSV (compressed too), Excel, Parquet, Stata, SPSS, SAS or R.
 
-    A list of paths, or a pattern such as "wards/*.csv", gives the files one above the other.
-    A folder of Parquet files gives a partitioned cohort, which need not fit in memory.
     A column that is ambiguous stays as text, and raises an error only if it is used.
 
-    id: the column that identifies patients.
-    name: what tables and the flow diagram call the cohort.
-    missing: codes for missing values, in all columns or by column; "." stands for every other.
-    text, numbers: columns to keep as written, and columns from which to take just the number.
-    decimal, dates: "." or ",", and "dmy", "mdy" or "ymd", where the values leave it open.
-    swapped: whether a spreadsheet swapped the days and months of the dates that it recognised.
-    sheet: a workbook's sheet, by name or number from 1; a file in a zip archive; or a data frame
-        in .RData. A list or a pattern, such as "*", reads several.
-    source: the column for each row's file or sheet. With several, it is "source" by default.
-    shared_ids: whether an id that occurs in two files or sheets is the same patient in both.
-    header: the number of the row of names; for a file that has none, False or the names.
-    skip: numbers of rows to leave out.
-    pad: read short rows as ending in missing values.
-    separator, encoding: for text files in which they are not found.
+    Args:
+        path: a file. A list, or a pattern such as `"wards/*.csv"`, gives the files one above the
+            other. A folder of Parquet files gives a partitioned cohort, which need not fit in
+            memory.
+        id: the column that identifies patients.
+        name: what tables and the flow diagram call the cohort.
+        missing: codes for missing values, in all columns or by column; "." stands for every other.
+        text, numbers: columns to keep as written, and columns from which to take just the number.
+        decimal, dates: "." or ",", and "dmy", "mdy" or "ymd", where the values leave it open.
+        swapped: whether a spreadsheet swapped the days and months of the dates that it recognised.
+        sheet: a workbook's sheet, by name or number from 1; a file in a zip archive; or a data
+            frame in .RData. A list or a pattern, such as `"*"`, reads several.
+        source: the column for each row's file or sheet. With several, it is "source" by default.
+        shared_ids: whether an id that occurs in two files or sheets is the same patient in both.
+        header: the number of the row of names; for a file that has none, False or the names.
+        skip: numbers of rows to leave out.
+        pad: read short rows as ending in missing values.
+        separator, encoding: for text files in which they are not found.
+
+    >>> cs.read("patients.csv", id="patient", missing={"spo2": [0]})
     """
     by_column = missing if isinstance(missing, Mapping) else {EVERY_OTHER: missing or ()}
     options = Options(

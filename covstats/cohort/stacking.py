@@ -29,9 +29,14 @@ def stack(
     shared_ids: bool | None = None,
     **named: Any,
 ) -> Cohort:
-    """One cohort from several, with their names in `column`. Columns are matched by name.
+    """One cohort from several. Columns are matched by name.
 
-    If an id occurs in two files, `shared_ids` says whether it is the same patient in both.
+    Args:
+        cohorts, named: the cohorts, in a dictionary by name or as keywords.
+        column: the new column, which holds those names.
+        shared_ids: whether an id that occurs in two files is the same patient in both.
+
+    >>> cs.stack(Training=train, Test=test)
     """
     if not isinstance(cohorts, Mapping | None) or not (cohorts or named):
         raise OptionError("Name the cohorts, as in cs.stack(Wuhan=first, Milan=second).")

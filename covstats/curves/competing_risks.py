@@ -53,8 +53,14 @@ def competing_risks(
 ) -> CompetingRisks:
     """Each cause's cumulative incidence in each group, for `Surv(time, cause) ~ group`.
 
-    Among numbers, 0 is censored. For text, name the `censored` level or levels. The other options
-    are those of `kaplan_meier`. R's multi-state `survfit`, and `cuminc` for Gray's test.
+    R's multi-state `survfit`, and `cuminc` for Gray's test.
+
+    Args:
+        formula: its status names what ended follow-up.
+        censored: the value or values that mean no event. Among numbers it is 0 by default.
+        weights, frequencies, cluster, band, confidence: as in `kaplan_meier`.
+
+    >>> cs.competing_risks("Surv(days, status) ~ sex", censored="In hospital").fit(cohort)
     """
     check_outcome(formula, survival=True, call="competing_risks")
     formula, study = study_of(formula, weights, frequencies, cluster)
@@ -63,10 +69,21 @@ def competing_risks(
 
 @dataclass(frozen=True)
 class CompetingRisks(CurveSpecification):
+    """Which cumulative incidences to estimate. It holds no data.
+
+    >>> by_sex = cs.competing_risks("Surv(days, status) ~ sex", censored="In hospital")
+    """
+
     censored: tuple[str, ...] | None
 
     def fit(self, data: Any) -> IncidenceCurves:
-        """Estimate the curves from a cohort, or from a pandas or polars frame."""
+        """Estimate the curves.
+
+        Args:
+            data: a cohort, or a pandas or polars frame.
+
+        >>> by_sex.fit(cohort)
+        """
         if as_cohort(data).partitioned:
             refuse("This analysis")
         groups = CurveGroups.of(
@@ -88,6 +105,11 @@ class CompetingRisks(CurveSpecification):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IncidenceCurves(GroupCurves):
+    """Aalen-Johansen curves of each cause.
+
+    >>> stay = cs.competing_risks("Surv(days, status) ~ sex", censored="In hospital").fit(cohort)
+    """
+
     lines: tuple[tuple[BandedCurve, ...], ...]  # by cause, then by group
 
     @property
@@ -95,17 +117,32 @@ class IncidenceCurves(GroupCurves):
         return self.groups.data.outcome.levels[1:]
 
     def tidy(self, times: Sequence[float] | None = None) -> pd.DataFrame:
-        """Each cause's incidence at `times`, or at every step. `at_risk` have had no event yet."""
+        """Each cause's incidence. Those `at_risk` have had no event yet.
+
+        Args:
+            times: by default, every step.
+
+        >>> stay.tidy([7, 28])
+        """
         parts = [self._tidy(lines, "incidence", times) for lines in self.lines]
         table = pd.concat(parts, keys=self.causes, names=["cause"])
         return table.reset_index("cause").reset_index(drop=True)
 
     def gray(self) -> Summary:
-        """Gray's test between the groups for each cause, within any `strata()`."""
+        """Gray's test between the groups for each cause, within any `strata()`.
+
+        >>> stay.gray()
+        """
         return gray.gray(self.groups, self.record())
 
     def table(self, times: Sequence[float] = ()) -> Table:
-        """Events and incidence at `times`; by default, at the last time that all groups reach."""
+        """Events and incidence by group.
+
+        Args:
+            times: by default, the last round time that all groups reach.
+
+        >>> stay.table([7, 28])
+        """
         groups, outcome = self.groups, self.groups.data.outcome
         at = table_times(times) if np.size(times) else self._common_end()
         columns = [Column("Cause" if len(groups.names) == 1 else groups.title), Column("Events/n")]
@@ -145,9 +182,14 @@ class IncidenceCurves(GroupCurves):
         breaks: Breaks = None,
         beneath: Beneath = "at_risk",
     ) -> Figure:
-        """One cause, by default the first, in every group. Without groups, all causes together.
+        """One cause in every group. Without groups, all causes together.
 
-        The options are those of a Kaplan-Meier plot. "events" are those of the cause shown.
+        Args:
+            cause: by default, the first.
+            style, xlim, ylim, breaks, beneath: as in `SurvivalCurves.plot`. "events" are those of
+                the cause shown.
+
+        >>> stay.plot("Died")
         """
         from covstats.render.figure import in_style
         from covstats.render.view import View

@@ -95,6 +95,11 @@ class BandedCurve:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupCurves(Result):
+    """What Kaplan-Meier curves and those of competing risks share.
+
+    >>> overall = cs.kaplan_meier("Surv(days, death) ~ 1").fit(cohort)
+    """
+
     specification: CurveSpecification
     groups: CurveGroups
     curves: tuple[ProductLimit, ...]  # for each group, the share who have had no event
@@ -108,7 +113,10 @@ class GroupCurves(Result):
         return int(self.groups.count(self.groups.data.outcome.value != 0).sum())
 
     def follow_up(self) -> Summary:
-        """Median follow-up and its quartiles by reverse Kaplan-Meier, and person-time."""
+        """Median follow-up and its quartiles by reverse Kaplan-Meier, and person-time.
+
+        >>> overall.follow_up()
+        """
         return follow_up(self.groups.data, self.record())
 
     @functools.cached_property

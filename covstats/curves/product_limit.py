@@ -49,8 +49,15 @@ def kaplan_meier(
 ) -> KaplanMeier:
     """One curve for each group on the right, or for all with `~ 1`. R's `survfit`.
 
-    `strata()` leaves the curves alone and stratifies the log-rank test. `weights`, `frequencies`
-    and `cluster` are as in `logistic`: with weights or clusters, intervals and tests are robust.
+    Args:
+        formula: `Surv(time, event)` and the groups. `strata()` leaves the curves alone, and
+            stratifies the log-rank test.
+        weights, frequencies, cluster: as in `logistic`. With weights or clusters, intervals and
+            tests are robust.
+        band: the scale of the intervals: "log", "log-log" or "plain".
+        confidence: their level.
+
+    >>> cs.kaplan_meier("Surv(days, death) ~ treated").fit(cohort)
     """
     check_outcome(formula, survival=True, call="kaplan_meier")
     formula, study = study_of(formula, weights, frequencies, cluster)
@@ -58,8 +65,19 @@ def kaplan_meier(
 
 
 class KaplanMeier(CurveSpecification):
+    """Which Kaplan-Meier curves to estimate. It holds no data.
+
+    >>> by_smoking = cs.kaplan_meier("Surv(days, death) ~ smoking")
+    """
+
     def fit(self, data: Any) -> SurvivalCurves:
-        """Estimate the curves from a cohort, or from a pandas or polars frame."""
+        """Estimate the curves.
+
+        Args:
+            data: a cohort, or a pandas or polars frame.
+
+        >>> by_smoking.fit(cohort)
+        """
         groups = CurveGroups.of(self.rows(data))
         return SurvivalCurves(self, groups, tuple(map(_curve, groups.members())))
 
@@ -79,12 +97,26 @@ def _followed_until(curve: ProductLimit, share: float) -> float:
 
 
 class SurvivalCurves(GroupCurves):
+    """Kaplan-Meier curves, with their tests.
+
+    >>> curves = cs.kaplan_meier("Surv(days, death) ~ smoking").fit(cohort)
+    """
+
     def tidy(self, times: Sequence[float] | None = None) -> pd.DataFrame:
-        """Survival at `times`, or at every step. It is missing after a group's follow-up ends."""
+        """Survival, with its limits. It is missing after a group's follow-up ends.
+
+        Args:
+            times: by default, every step.
+
+        >>> curves.tidy([7, 28])
+        """
         return self._tidy(self._lines, "survival", times)
 
     def medians(self) -> Summary:
-        """Median survival with its confidence interval; missing where it is not reached."""
+        """Median survival with its confidence interval; missing where it is not reached.
+
+        >>> curves.medians()
+        """
         groups = self.groups
         counts = {"n": groups.patients, "events": groups.count(groups.data.outcome.value)}
         numbers = pd.DataFrame({"group": groups.names, **counts})
@@ -94,29 +126,55 @@ class SurvivalCurves(GroupCurves):
         return Summary(numbers, self._table(numbers, ()), self.record(), ("events",))
 
     def restricted_mean(self, time: float) -> Summary:
-        """Mean event-free time up to `time`, with differences and ratios to the first group."""
+        """Mean event-free time, with differences and ratios to the first group.
+
+        Args:
+            time: up to which it is counted.
+
+        >>> curves.restricted_mean(28)
+        """
         return restricted_mean(self, time)
 
     def logrank(self, weighting: TimeWeights = None) -> Summary:
         """The log-rank test between the groups, within any `strata()`. R's `survdiff`.
 
-        `weighting` is "gehan", "peto", or Fleming and Harrington's `(rho, gamma)`.
+        Args:
+            weighting: "gehan", "peto", or Fleming and Harrington's `(rho, gamma)`.
+
+        >>> curves.logrank("peto")
         """
         return logrank.logrank(self.groups, Emphasis.of(weighting), self._compared_by)
 
     def pairwise(self, adjust: str = "holm", *, weighting: TimeWeights = None) -> Summary:
-        """A log-rank test for each pair of groups. `adjust` is as in `screen`."""
+        """A log-rank test for each pair of groups.
+
+        Args:
+            adjust: "holm", "bonferroni", "fdr" or "none".
+            weighting: as in `logrank`.
+
+        >>> curves.pairwise()
+        """
         return logrank.pairwise(self.groups, adjust, Emphasis.of(weighting), self._compared_by)
 
     def trend(self, scores: Scores | None = None, *, weighting: TimeWeights = None) -> Summary:
         """The log-rank test for trend, with the groups scored 1, 2, 3, ... in their order.
 
-        `scores` lists the levels from lowest to highest, or gives each its number.
+        Args:
+            scores: the levels from lowest to highest, or a number for each.
+            weighting: as in `logrank`.
+
+        >>> curves.trend(["Never", "Former", "Current"])
         """
         return logrank.trend(self.groups, scores, Emphasis.of(weighting), self._compared_by)
 
     def table(self, times: Sequence[float] = ()) -> Table:
-        """Events and median survival by group, and survival at any `times`."""
+        """Events and median survival by group.
+
+        Args:
+            times: when survival is also given.
+
+        >>> curves.table([7, 28])
+        """
         return self._table(self.medians().numbers, times)
 
     def plot(
@@ -129,10 +187,16 @@ class SurvivalCurves(GroupCurves):
         breaks: Breaks = None,
         beneath: Beneath = "at_risk",
     ) -> Figure:
-        """The curves with their bands and censoring marks; with `incidence`, as 1 - survival.
+        """The curves, with their bands and censoring marks.
 
-        `breaks` is the distance between the ticks, or their times. `beneath` lists the counts to
-        show at those: "at_risk", "events" or "censored".
+        Args:
+            style: a `Style`, "lancet", "jama" or "nejm".
+            incidence: draw 1 - survival.
+            xlim, ylim: the first and last time shown, and the lowest and highest share.
+            breaks: the distance between the ticks, or their times.
+            beneath: the counts under the ticks: any of "at_risk", "events" and "censored".
+
+        >>> curves.plot(incidence=True, xlim=(0, 28), breaks=7)
         """
         from covstats.render.figure import in_style
         from covstats.render.view import View

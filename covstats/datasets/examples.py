@@ -42,8 +42,13 @@ _TRIAL_CREDIT = (
 def inpatients(n: int = 600, seed: int = 1) -> Cohort:
     """Simulated admissions to four hospitals, followed until death, discharge or last contact.
 
-    Sicker patients are treated more often, so the crude effect of `treated` is confounded: its
-    true hazard ratio for death is 0.6.
+    Sicker patients are treated more often, so the crude effect of `treated` is confounded: its true
+    hazard ratio for death is 0.6.
+
+    Args:
+        n, seed: the number of patients, and the seed of the simulation.
+
+    >>> cs.datasets.inpatients(2000)
     """
     draw = Simulation(n, seed)
     ageing = draw.normal()
@@ -90,6 +95,11 @@ def stays(n: int = 600, seed: int = 1) -> Cohort:
     """Simulated stays on a ward, which may lead to intensive care, and end in death or at home.
 
     Each move has a constant hazard. Intensive care multiplies that of death by 3.
+
+    Args:
+        n, seed: as in `inpatients`.
+
+    >>> cs.datasets.stays()
     """
     draw = Simulation(n, seed)
     age, male = np.clip(62 + 15 * draw.normal(), 18, 99).astype(int), draw.chance(0.54)
@@ -114,7 +124,10 @@ def stays(n: int = 600, seed: int = 1) -> Cohort:
 
 
 def breast_cancer() -> Cohort:
-    """686 women with node-positive breast cancer: the real GBSG2 trial (Schumacher et al. 1994)."""
+    """686 women with node-positive breast cancer: the real GBSG2 trial (Schumacher et al. 1994).
+
+    >>> cs.datasets.breast_cancer()
+    """
     # Importing scikit-survival for its loader would take seconds, so read its file.
     path = distribution("scikit-survival").locate_file("sksurv/datasets/data/GBSG2.arff")
     rows = [line for line in path.read_text().splitlines() if line[:1] not in ("", "%", "@")]

@@ -47,8 +47,13 @@ _LABELS = {
 def three_hospital_study(n: int = 2520, seed: int = 1) -> Study:
     """Simulated inpatients with 53 features, of which 19 are missing in 5% or more.
 
-    `excluded` gives one of four reasons for 360 of them, and "No" for the others, to whom the
-    true effects apply: 1,243 in hospital A (175 deaths), 801 in B (60) and 116 in C (19).
+    `excluded` gives one of four reasons for 360 of them, and "No" for the others, to whom the true
+    effects apply: 1,243 in hospital A (175 deaths), 801 in B (60) and 116 in C (19).
+
+    Args:
+        n, seed: as in `inpatients`.
+
+    >>> cs.datasets.three_hospital_study().effects
     """
     draw = Simulation(n, seed, fewest=200)
     sizes = {name: size for name, (size, _, _) in _HOSPITALS.items()}

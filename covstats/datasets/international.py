@@ -67,8 +67,13 @@ _LABELS = {
 def international_study(n: int = _PATIENTS, seed: int = 1) -> Study:
     """Simulated admissions in 53 countries: 20.4% die, and 0.7% have a pulmonary embolism.
 
-    Embolism is known for 269,373 patients of the United Kingdom and Spain, and its true effects
-    are for them. A few `days` are entry errors, below 0 or above 200.
+    Embolism is known for 269,373 patients of the United Kingdom and Spain, and its true effects are
+    for them. A few `days` are entry errors, below 0 or above 200.
+
+    Args:
+        n, seed: as in `inpatients`.
+
+    >>> cs.datasets.international_study(4_000).cohort
     """
     draw = Simulation(n, seed, fewest=1000)
     region_of = {c: region for region, names in _REGIONS.items() for c in names.split(", ")}

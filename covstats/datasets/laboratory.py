@@ -64,8 +64,13 @@ class LaboratoryStudy(Study):
 def laboratory_study(n: int = 532, seed: int = 1) -> LaboratoryStudy:
     """Simulated inpatients with 90 time-stamped tests, diagnosis codes and procedure codes.
 
-    Of the 520 adults, 87 die, 89 need intensive care and 59 have a ventilation code (8-71...).
-    The true effects are those of each test's first result.
+    Of the 520 adults, 87 die, 89 need intensive care and 59 have a ventilation code (8-71...). The
+    true effects are those of each test's first result.
+
+    Args:
+        n, seed: as in `inpatients`.
+
+    >>> cs.datasets.laboratory_study(100).results
     """
     draw = Simulation(n, seed, fewest=50, most=_MOST_PATIENTS)
     adult = draw.allot({"adult": 520, "child": 12}) == "adult"

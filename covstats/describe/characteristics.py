@@ -59,16 +59,23 @@ def table_one(
     weights: str | None = None,
     seed: int = 1,
 ) -> TableOne:
-    """Describe the variables of `"age + sex + crp"`, overall and in each group of `by`.
+    """Describe the patients, overall and in each group.
 
-    Numbers are medians with rank tests; those named in `mean` (or all, with True) are means with
-    Welch's tests, and those in `ranges` also get their minimum and maximum. `percent="row"` gives
-    shares of each level. `test` is as in `screen`, or by variable: `{"bmi": "t"}`.
-    `smd` compares the groups by standardised mean differences in place of tests, and
-    `missing=False` leaves out the rows that count missing values.
-    `by=["sex", "death"]` compares the groups of the second within each level of the first.
-    `weights` are sampling or inverse-probability weights, and bring design-based tests. `seed`
-    serves sparse tables that are too large for an exact test.
+    Args:
+        formula: the variables.
+        data: the patients.
+        by: the groups. Of two variables, the second's are compared within each level of the first.
+        mean: the numbers to give as means, with Welch's tests, or True for all. The others are
+            medians, with rank tests.
+        ranges: the numbers that also get their minimum and maximum, or True for all.
+        percent: "column", or "row" for each group's share of a level.
+        test: as in `screen`, or by variable: `{"bmi": "t"}`.
+        smd: compare the groups by standardised mean differences, in place of tests.
+        missing: whether rows count the missing values.
+        weights: sampling or inverse-probability weights, which bring design-based tests.
+        seed: for sparse tables that are too large for an exact test.
+
+    >>> cs.table_one("age + sex + bmi", cohort, by="death", mean="bmi")
     """
     choices = Choices(mean, ranges, percent, test, seed)
     cohort = by_patient(described(data)).sampled(StudyDesign(weights=weights))
@@ -178,7 +185,10 @@ class _Panel(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableOne(Result):
-    """Characteristics overall and by group, with tests and standardised differences."""
+    """Characteristics overall and by group, with tests and standardised differences.
+
+    >>> baseline = cs.table_one("age + sex + bmi", cohort, by="treated")
+    """
 
     summaries: tuple[VariableSummary, ...]  # everyone, then the groups of each panel
     by: str  # the label of the grouping variable
@@ -193,7 +203,10 @@ class TableOne(Result):
     _missing: bool = True
 
     def tidy(self) -> pd.DataFrame:
-        """One row for each variable, group and level. `n` counts the observed values."""
+        """One row for each variable, group and level. `n` counts the observed values.
+
+        >>> baseline.tidy()
+        """
         columns = [(OVERALL, None if self._within else self._panels[0])]
         columns += [(group, panel) for panel in self._panels for group in self.groups]
         rows = []
@@ -217,9 +230,14 @@ class TableOne(Result):
     def table(
         self, *, overall: bool = True, p_values: bool | None = None, smd: bool | None = None
     ) -> Table:
-        """The table for a paper. `smd` adds standardised mean differences.
+        """The table for a paper.
 
-        By default they replace the P values between groups that a propensity score has balanced.
+        Args:
+            overall: whether it has a column for all the patients.
+            p_values, smd: whether it has P values, and standardised mean differences. By default
+                those replace the P values between groups that a propensity score has balanced.
+
+        >>> baseline.table(smd=True, p_values=False)
         """
         p_values = not self._by_smd if p_values is None else p_values
         smd = self._by_smd if smd is None else smd

@@ -27,8 +27,13 @@ _TIDY = ["variable", "label", "type", "missing", "values", "median", "q1", "q3",
 def dictionary(formula: str, data: Any) -> Summary:
     """List each variable's label, type, missing values and levels or range.
 
-    `cs.dictionary(".", cohort)` covers every column, also those that no analysis could use.
     Likely codes, such as a spike at 0 or 999, and values far from the others are under `query`.
+
+    Args:
+        formula: the variables. "." covers every column, also those that no analysis could use.
+        data: the patients.
+
+    >>> cs.dictionary(".", cohort)
     """
     cohort = described(data)
     nodes = listed(formula, cohort.evolve(study=StudyDesign())).variables

@@ -33,10 +33,16 @@ class _Score(NamedTuple):
 
 
 def correlations(formula: str, data: Any, *, method: str = "spearman") -> Correlations:
-    """Correlate every pair in `"age + crp + urea"`, or each variable with the outcomes in
-    `"death + embolism ~ ."`, on the rows that have both. `method` is "spearman" or "pearson".
+    """Correlate every pair of variables, on the rows that have both.
 
     An unordered category counts as one yes/no variable for each of its levels.
+
+    Args:
+        formula: the variables. With outcomes on its left, each is correlated with just those.
+        data: the patients.
+        method: "spearman" or "pearson".
+
+    >>> cs.correlations("age + crp + urea", cohort)
     """
     check_choice("method", method, ("spearman", "pearson"))
     cohort = described(data)
@@ -127,7 +133,10 @@ def _pairs_note(n: Array, unit: str) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Correlations(Result):
-    """A matrix of coefficients, which `plot` draws as a heat map."""
+    """A matrix of coefficients, which `plot` draws as a heat map.
+
+    >>> matrix = cs.correlations("age + crp + urea", cohort)
+    """
 
     _title: str
     _rows: list[tuple[str, str]]  # names and labels
@@ -140,7 +149,10 @@ class Correlations(Result):
     _record: Record
 
     def tidy(self) -> pd.DataFrame:
-        """One row for each pair: `variable`, `other`, `n`, `estimate` and `p_value`."""
+        """One row for each pair: `variable`, `other`, `n`, `estimate` and `p_value`.
+
+        >>> matrix.tidy()
+        """
         wanted = np.ones(self._r.shape, bool)
         rows, columns = np.nonzero(np.triu(wanted, 1) if self._square else wanted)
         return pd.DataFrame(

@@ -32,9 +32,13 @@ _MOST_VALUES = 2001  # evenly spaced in rank, so many keep the shape of any numb
 def distributions(
     formula: str, data: Any, by: str | None = None, *, kind: str = "violin"
 ) -> Distributions:
-    """Compare numbers between groups, as in `"death ~ crp + log(urea)"`, with rank tests.
+    """Compare numbers between groups, with rank tests.
 
-    `kind` is "violin", or "box" for boxes with jittered points.
+    Args:
+        formula, data, by: as in `table_one`. The groups may also stand on the formula's left.
+        kind: "violin", or "box" for boxes with jittered points.
+
+    >>> cs.distributions("death ~ crp + log(urea)", cohort)
     """
     check_choice("kind", kind, _KINDS)
     cohort = described(data)

@@ -27,9 +27,15 @@ _MOST_ENDPOINTS, _MOST_COMBINATIONS = 30, 25
 
 
 def overlap(formula: str, data: Any) -> Summary:
-    """Count each combination of yes/no endpoints, as in `"death + icu + ventilation"`.
+    """Count each combination of yes/no endpoints.
 
     `plot` draws a Venn diagram of up to three, and an UpSet plot of more.
+
+    Args:
+        formula: the endpoints.
+        data: the patients.
+
+    >>> cs.overlap("death + treated + I(spo2 < 90)", cohort)
     """
     cohort = described(data)
     parsed = listed(formula, cohort)

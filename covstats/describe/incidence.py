@@ -29,10 +29,16 @@ from covstats.result import Method, Record, Summary
 
 
 def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.95) -> Summary:
-    """Events `per` so many units of follow-up, as in `"Surv(days, death) ~ sex + site"`.
+    """Events for each unit of person-time, with rate ratios.
 
-    Each variable is tabulated on its own; `~ 1` gives only the overall rate. For person-years,
-    write `Surv(days / 365.25, death)`.
+    Args:
+        formula: the follow-up, and the variables that are each tabulated on their own. `~ 1` gives
+            only the overall rate.
+        data: the patients.
+        per: how many units of follow-up a rate is for.
+        confidence: the level of the intervals.
+
+    >>> cs.rates("Surv(days / 365.25, death) ~ sex + site", cohort, per=100)
     """
     check_per(per)
     check_share("confidence", confidence)

@@ -28,7 +28,13 @@ _MOST_BARS, _MOST_TOLD = 60, 3
 
 
 def missingness(formula: str, data: Any, by: str | None = None) -> Summary:
-    """Count the missing values of each variable, as in `cs.missingness(".", cohort)`."""
+    """Count the missing values of each variable.
+
+    Args:
+        formula, data, by: as in `table_one`.
+
+    >>> cs.missingness(".", cohort, by="site")
+    """
     cohort = described(data)
     grouping = read_grouping(formula, cohort, by)
     nodes = listed(formula, cohort, grouping.columns).variables

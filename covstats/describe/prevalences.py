@@ -27,19 +27,26 @@ from covstats.result import Method, Record, Summary
 
 
 def prevalence(formula: str, data: Any, *, confidence: float = 0.95) -> Summary:
-    """The share of patients with a condition, as in `cs.prevalence("diabetes ~ sex", data)`.
+    """The share of patients with a condition.
 
-    Each variable on the right is tabulated on its own; `~ 1` gives only the overall share. The
-    cohort's weights and design are followed. `confidence` is the level of the intervals.
+    Args:
+        formula: the condition, and the variables that are each tabulated on their own. `~ 1` gives
+            only the overall share.
+        data: the patients, whose weights and design are followed.
+        confidence: the level of the intervals.
+
+    >>> cs.prevalence("diabetes ~ sex + smoking", cohort)
     """
     return _by_group(formula, data, confidence, is_share=True)
 
 
 def means(formula: str, data: Any, *, confidence: float = 0.95) -> Summary:
-    """The mean of a number, as in `cs.means("bmi ~ sex + region", data)`.
+    """The mean of a number.
 
-    Each variable on the right is tabulated on its own; `~ 1` gives only the overall mean. The
-    cohort's weights and design are followed. `confidence` is the level of the intervals.
+    Args:
+        formula, data, confidence: as in `prevalence`.
+
+    >>> cs.means("bmi ~ sex", cohort)
     """
     return _by_group(formula, data, confidence, is_share=False)
 

@@ -28,9 +28,14 @@ _CRUDE, _POOLED, _HOMOGENEITY = "Crude", "Mantel-Haenszel", "Breslow-Day"
 
 
 def two_by_two(formula: str, data: Any, *, confidence: float = 0.95) -> Summary:
-    """Compare the risk of an outcome between two groups, as in `"death ~ treated"`.
+    """Compare the risk of an outcome between two groups.
 
-    `"death ~ treated + strata(site)"` adds Mantel-Haenszel estimates.
+    Args:
+        formula: the outcome and the exposure. `strata()` adds Mantel-Haenszel estimates.
+        data: the patients.
+        confidence: the level of the intervals.
+
+    >>> cs.two_by_two("death ~ treated + strata(site)", cohort)
     """
     check_share("confidence", confidence)
     cohort = described(data)

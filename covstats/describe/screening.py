@@ -60,11 +60,17 @@ def screen(
     adjust: str = "holm",
     seed: int = 1,
 ) -> Screening:
-    """Test each variable against a yes/no outcome, as in `"death ~ . - days"`.
+    """Test each variable against a yes/no outcome.
 
-    Numbers take the "rank-sum" test, or Welch's with `test="t"`. Categories take the "chi-squared"
-    test, or "fisher" where counts are sparse; `test` can insist on either. `adjust` is "holm",
-    "bonferroni", "fdr" or "none".
+    Args:
+        formula: the outcome and the variables.
+        data: the patients.
+        test: "rank-sum" or "t" for numbers, and "chi-squared" or "fisher" for categories. By
+            default the first of each, and Fisher's where counts are sparse.
+        adjust: "holm", "bonferroni", "fdr" or "none".
+        seed: for sparse tables that are too large for an exact test.
+
+    >>> cs.screen("death ~ . - days - status", cohort)
     """
     tests = general_tests(test)
     check_choice("adjust", adjust, [*ADJUSTMENTS, "none"])
@@ -196,7 +202,10 @@ def _finding(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Screening(Result):
-    """Variables in order of their evidence against one outcome, the strongest first."""
+    """Variables in order of their evidence against one outcome, the strongest first.
+
+    >>> ranking = cs.screen("death ~ age + sex + crp + urea", cohort)
+    """
 
     outcome: str
     n: int
@@ -206,11 +215,21 @@ class Screening(Result):
     _record: Record
 
     def tidy(self) -> pd.DataFrame:
-        """One row a variable. `direction` is 1 where it is higher or commoner with the outcome."""
+        """One row a variable. `direction` is 1 where it is higher or commoner with the outcome.
+
+        >>> ranking.tidy()
+        """
         return self._found.drop(columns="fewest")
 
     def top(self, count: int = 10, *, p: float = 0.05, missing: float | None = None) -> list[str]:
-        """The leading variables whose adjusted p, and missing share, are below these limits."""
+        """The names of the leading variables.
+
+        Args:
+            count: the most to give.
+            p, missing: the limits of their adjusted P value, and of their share of missing values.
+
+        >>> ranking.top(3, missing=0.1)
+        """
         check_share("p", p)
         check_count("count", count, 1, 1_000_000)
         found = self._found[self._found["p_adjusted"] < p]
@@ -241,7 +260,10 @@ class Screening(Result):
         return Table(title, [Column(header) for header in headers], rows, self._notes)
 
     def plot(self) -> Figure:
-        """Signed log p: bars to the right are higher with the outcome, those to the left lower."""
+        """Signed log p: bars to the right are higher with the outcome, those to the left lower.
+
+        >>> ranking.plot()
+        """
         from covstats.render.bars import signed_p_plot
 
         tested = self._found.dropna(subset="p_value")

@@ -29,12 +29,15 @@ def standardised_rates(
 ) -> Summary:
     """Each group's rate as it would be in a standard population, with rate ratios.
 
-    `standard` is a table with a `population` for each stratum; its strata are the columns that
-    the data also have. The formula is as in `rates`. For a table of counts, put the count on the
-    left and name the person-time or population in `time`.
+    Args:
+        formula, data, per, confidence: as in `rates`. For a table of counts, put the count on the
+            left.
+        standard: a table with a `population` for each stratum. Its strata are the columns that the
+            data also have.
+        time: for a table of counts, the column of person-time or population.
 
-        standard = pd.DataFrame({"band": ["<65", "65+"], "population": [80, 20]})
-        cs.standardised_rates("deaths ~ region", table, standard, time="years", per=100_000)
+    >>> standard = pd.DataFrame({"sex": ["Female", "Male"], "population": [51, 49]})
+    >>> cs.standardised_rates("Surv(days, death) ~ site", cohort, standard)
     """
     incidence.check_per(per)
     seen = Experience.of(formula, data, time, confidence, standard, "standard", "population")
@@ -101,11 +104,13 @@ def smr(
 ) -> Summary:
     """Standardised mortality or incidence ratios: events over those that reference rates predict.
 
-    `reference` is a table with a `rate` for each stratum, `per` so many units of the data's own
-    time. Otherwise the call is as in `standardised_rates`.
+    Args:
+        reference: a table with a `rate` for each stratum.
+        per: how many units of the data's own time those rates are for.
+        formula, data, time, confidence: as in `standardised_rates`.
 
-        national = pd.DataFrame({"band": ["<65", "65+"], "rate": [2.1, 38.0]})
-        cs.smr("Surv(years, death) ~ site", cohort, national, per=1000)
+    >>> national = pd.DataFrame({"sex": ["Female", "Male"], "rate": [12, 18]})
+    >>> cs.smr("Surv(days, death) ~ site", cohort, national, per=1000)
     """
     incidence.check_per(per)
     seen = Experience.of(formula, data, time, confidence, reference, "reference", "rate")

@@ -62,10 +62,18 @@ _ABOUT = "ratios compare those who were still at risk"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ChangingRatio(Summary):
+    """A hazard ratio in periods, or as a curve over follow-up.
+
+    >>> periods = hazard.by_period("treated")
+    """
+
     _constancy: Significance = field(kw_only=True)
 
     def tests(self) -> pd.DataFrame:
-        """Wald's test that the hazard ratio is the same throughout follow-up."""
+        """Wald's test that the hazard ratio is the same throughout follow-up.
+
+        >>> periods.tests()
+        """
         return tidy_tests(["change over time"], [self._constancy])
 
 

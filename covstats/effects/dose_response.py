@@ -30,10 +30,18 @@ _TESTS = {"overall": "Overall association", "non-linearity": "Non-linearity"}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DoseResponse(Summary):
+    """An effect along a number's values. Its `.plot()` is the curve.
+
+    >>> shape = cs.logistic("death ~ rcs(age, 4)").fit(cohort).dose_response("age")
+    """
+
     _tests: pd.DataFrame = field(kw_only=True)
 
     def tests(self) -> pd.DataFrame:
-        """Wald's tests of any association and of non-linearity, as in rms's `anova`."""
+        """Wald's tests of any association and of non-linearity, as in rms's `anova`.
+
+        >>> shape.tests()
+        """
         return self._tests.copy()
 
 

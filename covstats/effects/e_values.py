@@ -101,14 +101,19 @@ class Ratios:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ComparedMeans(Summary):
-    """Standardised or doubly robust risks, rates or means, with their differences and ratios."""
+    """Standardised or doubly robust risks, rates or means, with their differences and ratios.
+
+    >>> risks = fit.standardise("treated")
+    """
 
     ratios: Ratios | None = None
 
     def e_value(self) -> Summary:
         """The E-value of each risk or rate ratio, which needs no approximation.
 
-        As in `fit.standardise("smoking").e_value()`. Its rows are those of `fit.e_value`.
+        Its rows are those of `fit.e_value`.
+
+        >>> risks.e_value()
         """
         if self.ratios is None:
             raise OptionError(

@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SideBySide(Result):
+    """Several regressions in one table or forest plot.
+
+    >>> both = cs.side_by_side({"Logistic": fit, "Cox": hazard})
+    """
+
     fits: Mapping[str, RegressionModel]
 
     def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
@@ -33,7 +38,13 @@ class SideBySide(Result):
         return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)
 
     def table(self, *, only: Only = None) -> Table:
-        """`only` names the terms to show, as in a fit's table. By default, the fits' exposure."""
+        """The estimates of each model.
+
+        Args:
+            only: the terms to show, as in `Fit.table`. By default, the fits' exposure.
+
+        >>> both.table(only="treated")
+        """
         fits, foci = self.fits.values(), self.foci(only)
         footnotes = {name: fit.footnotes(foci.get(name)) for name, fit in self.fits.items()}
         measures = dict.fromkeys(f"{fit.family.measure.name.lower()}s" for fit in fits)

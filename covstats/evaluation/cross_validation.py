@@ -34,6 +34,11 @@ class FoldPredictions(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Validation):
+    """A validation in folds.
+
+    >>> folded = spec.validate(cohort, folds=3)
+    """
+
     is_random: ClassVar[bool] = True  # if not, a small cohort's result rests on no random draw
 
     @classmethod
@@ -57,7 +62,10 @@ class CrossValidation(Validation):
         return held_out.plot() if held_out.has_curves else self._forest()
 
     def held_out(self) -> Performance:
-        """The out-of-fold predictions (of the first repeat), pooled, for their curves."""
+        """The out-of-fold predictions (of the first repeat), pooled, for their curves.
+
+        >>> folded.held_out().decision_curve()
+        """
         rows = np.concatenate([fold.rows for fold in self._repeats[0]])
         order = np.argsort(rows)
         p = self._pooled[0].take(order)
@@ -65,11 +73,17 @@ class CrossValidation(Validation):
         return Performance.of([scored], self.record())
 
     def calibration(self) -> Summary:
-        """The calibration of the out-of-fold predictions."""
+        """The calibration of the out-of-fold predictions.
+
+        >>> folded.calibration()
+        """
         return self.held_out().calibration()
 
     def by_fold(self) -> pd.DataFrame:
-        """Every metric in every fold: `fold, metric, estimate`."""
+        """Every metric in every fold: `fold, metric, estimate`.
+
+        >>> folded.by_fold()
+        """
         rows = [
             (fold.label, name, METRICS[name].value(own.predictions))
             for fold, own in self._folds.items()

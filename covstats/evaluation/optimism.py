@@ -21,6 +21,11 @@ _MEMORISED = 0.05  # so far above its out-of-bag value, a corrected AUC is not t
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Optimism(Validation):
+    """A validation by Harrell's bootstrap.
+
+    >>> corrected = spec.validate(cohort, bootstrap=20)
+    """
+
     @staticmethod
     def attempt(
         refit: Refit, names: tuple[str, ...], watched: Array, patients: Array, draw: Resample
@@ -39,6 +44,8 @@ class Optimism(Validation):
         """The smooth calibration curve, corrected for optimism: `predicted, apparent, corrected`.
 
         Every resample is fitted again. R's `rms::calibrate`.
+
+        >>> corrected.calibration()
         """
         return corrected_curve(self)
 

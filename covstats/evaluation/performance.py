@@ -29,7 +29,10 @@ Names = str | Sequence[str] | None
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Performance(PerformanceContent, Result):
-    """Metrics with 95% intervals, each computed when it is first asked for, and their curves."""
+    """Metrics with 95% intervals, each computed when it is first asked for, and their curves.
+
+    >>> performance = fit.evaluate(test, by="sex")
+    """
 
     @classmethod
     def of(
@@ -55,18 +58,30 @@ class Performance(PerformanceContent, Result):
         return any(scored.mark for scored in self.scored_cohorts)
 
     def tidy(self) -> pd.DataFrame:
-        """`metric, estimate, conf_low, conf_high`, after any model, cohort, time or group."""
+        """`metric, estimate, conf_low, conf_high`, after any model, cohort, time or group.
+
+        >>> performance.tidy()
+        """
         columns = ["metric", "estimate", "conf_low", "conf_high"]
         found = (self.findings(part, self.metrics).items() for part in self.parts)
         rows = ([(name, *finding[:3]) for name, finding in items] for items in found)
         return self.stacked(self.parts, [pd.DataFrame(own, columns=columns) for own in rows])
 
     def table(self, metrics: Names = None) -> Table:
-        """Metrics by cohort, or a row for each model or subgroup with the main `metrics`."""
+        """Metrics by cohort, or a row for each model or subgroup.
+
+        Args:
+            metrics: those to show. By default, rows have the main ones.
+
+        >>> performance.table(["auc", "brier"])
+        """
         return performance_tables.of_performance(self if metrics is None else self._only(metrics))
 
     def plot(self) -> Figure:
-        """Calibration, beside ROC curves for an event; or a forest plot where there is no curve."""
+        """Calibration, beside ROC curves for an event; or a forest plot where there is no curve.
+
+        >>> performance.plot()
+        """
         by_landmark = self.parts[0].scored.whole and self.varies("when")  # too many for curves
         return (
             performance_curves.overview(self)
@@ -75,38 +90,81 @@ class Performance(PerformanceContent, Result):
         )
 
     def roc(self, beside: Names = None) -> Summary:
-        """ROC curves. `beside` names numbers to draw as violins, by outcome, next to them."""
+        """ROC curves.
+
+        Args:
+            beside: numbers to draw next to them, as violins by outcome.
+
+        >>> performance.roc(beside="age + urea")
+        """
         return performance_curves.roc(self.reported, beside)
 
     def precision_recall(self) -> Summary:
-        """PPV against sensitivity, over all thresholds."""
+        """PPV against sensitivity, over all thresholds.
+
+        >>> performance.precision_recall()
+        """
         return performance_curves.precision_recall(self.reported)
 
     def calibration(self, bins: int = 10, equal: str = "count") -> Summary:
-        """Outcomes against predictions in `bins` of equal "count" or "width", and smoothed."""
+        """Outcomes against predictions, in bins and smoothed.
+
+        Args:
+            bins: how many.
+            equal: whether they are of equal "count" or "width".
+
+        >>> performance.calibration(bins=5)
+        """
         return performance_curves.calibration_bins(self.reported, bins, equal)
 
     def decision_curve(self, thresholds: Sequence[float] | None = None) -> Summary:
-        """The net benefit of treating from each threshold, against treating all or none."""
+        """The net benefit of treating from each threshold, against treating all or none.
+
+        Args:
+            thresholds: the risks for the table.
+
+        >>> performance.decision_curve([0.1, 0.2, 0.3])
+        """
         return performance_curves.decision(self.reported, thresholds)
 
     def confusion(self) -> Summary:
-        """True and false positives and negatives at the threshold."""
+        """True and false positives and negatives at the threshold.
+
+        >>> performance.confusion()
+        """
         return performance_tables.confusion(self)
 
     def differences(self, metric: str | None = None) -> Summary:
-        """Each pair of models on the same rows. For the AUC, this is DeLong's paired test."""
+        """Each pair of models on the same rows. For the AUC, this is DeLong's paired test.
+
+        Args:
+            metric: by default the AUC, or else the first.
+
+        >>> cs.evaluate("death ~ age + urea", test).differences()
+        """
         return performance_tables.differences(self._only(metric or self._leading))
 
     def forest(self, metric: str | None = None) -> Figure:
-        """One metric by model, cohort and subgroup."""
+        """One metric by model, cohort and subgroup.
+
+        Args:
+            metric: as in `differences`.
+
+        >>> performance.forest("auc")
+        """
         single = self._only(metric or self._leading)
         return performance_tables.forest(
             performance_tables.by_part(single, single.metrics), single.metrics[0]
         )
 
     def subgroups(self, variable: str) -> Performance:
-        """Only the subgroups of one variable, so that curves are drawn for each."""
+        """Only the subgroups of one variable, so that curves are drawn for each.
+
+        Args:
+            variable: one that was given in `by`.
+
+        >>> performance.subgroups("sex").roc()
+        """
         known = dict.fromkeys(part.variable for part in self.parts if part.variable)
         if variable not in known:
             remedy = suggestion(variable, known) if known else f"Evaluate with by={variable!r}."

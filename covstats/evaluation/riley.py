@@ -28,11 +28,17 @@ def sample_size(
     auc: float | None = None,
     shrinkage: float = 0.9,
 ) -> SampleSize:
-    """The minimum sample size for so many candidate parameters, as R's pmsampsize gives it.
+    """The minimum sample size for a risk model, by Riley's criteria. R's pmsampsize.
 
-    A yes/no outcome has a `prevalence`. Survival has a `rate` of events for each unit of time and
-    a mean `follow_up`. The model's expected strength is Cox and Snell's `r_squared` or, with a
-    prevalence, its `auc`; without either, it is taken to explain 15% of what could be explained.
+    Args:
+        parameters: the candidates: a factor with 4 levels has 3.
+        prevalence: for a yes/no outcome, the share of patients who have it.
+        rate, follow_up: for survival, the events for each unit of time, and the mean follow-up.
+        r_squared: the expected Cox-Snell R². By default, 15% of the largest possible.
+        auc: the expected AUC, in place of that, for a yes/no outcome.
+        shrinkage: the least shrinkage factor.
+
+    >>> cs.sample_size(24, prevalence=0.174, r_squared=0.288)
     """
     check_count("parameters", parameters, 1, 1_000_000)
     check_share("shrinkage", shrinkage)
@@ -65,6 +71,11 @@ def sample_size(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SampleSize(Result):
+    """The patients and events that each criterion needs.
+
+    >>> size = cs.sample_size(24, prevalence=0.174)
+    """
+
     sizes: dict[str, int]  # by criterion
     parameters: int
     risk: float  # the events expected for each patient
@@ -81,7 +92,10 @@ class SampleSize(Result):
         return math.ceil(round(self.n * self.risk, 9))
 
     def tidy(self) -> pd.DataFrame:
-        """`criterion, n, events, events_per_parameter`. The last row, "minimum", meets them all."""
+        """`criterion, n, events, events_per_parameter`. The last row, "minimum", meets them all.
+
+        >>> size.tidy()
+        """
         table = pd.DataFrame([*self.sizes.items(), ("minimum", self.n)], columns=["criterion", "n"])
         events = table["n"] * self.risk
         return table.assign(events=events, events_per_parameter=events / self.parameters)

@@ -47,11 +47,15 @@ def evaluate(
     bootstrap: int | None = None,
     seed: int = 1,
 ) -> Performance:
-    """The performance of a column of risks, as in `"death ~ risk"`, or of several joined by `+`.
+    """The performance of a column of risks that were made elsewhere.
 
     Any other score, such as age, gets the metrics that need only an order: higher means riskier.
-    The options are those of `fit.evaluate`. With competing events, name the `cause`, as in
-    `cs.evaluate("Surv(days, status) ~ risk", cohort, time=30, cause=1)`.
+
+    Args:
+        formula: the outcome and the column, or several joined by `+`.
+        data, threshold, time, cause, censored, by, metrics, bootstrap, seed: as in `Fit.evaluate`.
+
+    >>> cs.evaluate("death ~ risk", test.frame.assign(risk=fit.predict(test)))
     """
     wanted = aims(time, cause, censored)
     notes = (_AT_EACH_TIME,) if len(wanted) > 1 else ()

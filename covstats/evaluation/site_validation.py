@@ -35,10 +35,18 @@ _MAIN = ("auc", "c_index", "r_squared", "rmse", "calibration_slope", "observed_e
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SiteValidation(CrossValidation):
+    """A validation that leaves out each site in turn.
+
+    >>> across = spec.validate(cohort, site="site")
+    """
+
     is_random = False
 
     def tidy(self) -> pd.DataFrame:
-        """As for folds, with the 95% limits for a new site and the heterogeneity between sites."""
+        """As for folds, with the 95% limits for a new site and the heterogeneity between sites.
+
+        >>> across.tidy()
+        """
         columns = ["new_low", "new_high", "i_squared"]
         found = [self._meta[name]._asdict() if name in self._meta else {} for name in self.metrics]
         return pd.concat(
@@ -46,7 +54,13 @@ class SiteValidation(CrossValidation):
         )
 
     def sites(self, metrics: str | Sequence[str] | None = None) -> Summary:
-        """Each site's performance, with the pooled estimate and the range for a new site."""
+        """Each site's performance, with the pooled estimate and the range for a new site.
+
+        Args:
+            metrics: those to show; by default, the main ones.
+
+        >>> across.sites(["auc", "observed_expected"])
+        """
         main = [name for name in self.shown if name in _MAIN] or self.shown
         names = self._named(metrics) if metrics else main
         rows = [
@@ -61,7 +75,13 @@ class SiteValidation(CrossValidation):
         return Summary(numbers, table, self.record(), ("cluster_performance",), draw)
 
     def forest(self, metric: str | None = None) -> Figure:
-        """One metric in each site, above the pooled estimate."""
+        """One metric in each site, above the pooled estimate.
+
+        Args:
+            metric: by default the AUC, or else the first.
+
+        >>> across.forest("observed_expected")
+        """
         name = self._named(metric or self.metrics[0])[0]
         return performance_tables.forest(self._site_table([name]), name)
 

@@ -51,13 +51,22 @@ def at_each(threshold: Any, evaluate: Callable[[Any], Performance]) -> Performan
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class AtThresholds(Performance):
-    """Its own `metrics` are those that no threshold changes."""
+    """An evaluation at several thresholds. Its own `metrics` are those that none changes.
+
+    >>> several = fit.evaluate(test, threshold=[0.1, 0.2, 0.3])
+    """
 
     thresholds: tuple[float, ...]
     varying: tuple[str, ...]
 
     def at(self, threshold: float) -> Performance:
-        """The whole evaluation at one threshold."""
+        """The whole evaluation at one threshold.
+
+        Args:
+            threshold: one of those that were given.
+
+        >>> several.at(0.2).confusion()
+        """
         check_threshold(threshold, self.parts[0].predictions.score)
 
         def cut(p: Predictions) -> Predictions:
@@ -75,7 +84,10 @@ class AtThresholds(Performance):
         return Performance(parts, names, self.origin, self.bootstrap, self.seed, self.asked)
 
     def tidy(self) -> pd.DataFrame:
-        """With a `threshold` column, which is empty for the metrics that need none."""
+        """With a `threshold` column, which is empty for the metrics that need none.
+
+        >>> several.tidy()
+        """
         frames = {cut: own.tidy() for cut, own in self._each.items()}
         if self.metrics:
             frames = {np.nan: super().tidy(), **frames}
@@ -84,7 +96,13 @@ class AtThresholds(Performance):
         ].reset_index(drop=True)
 
     def table(self, metrics: Names = None) -> Table:
-        """A row for each threshold. Name any other `metrics`, such as "auc", to see those."""
+        """A row for each threshold.
+
+        Args:
+            metrics: those to show, such as "auc". By default, those that a threshold changes.
+
+        >>> several.table(["sensitivity", "ppv"])
+        """
         named = self.at(self.thresholds[0])._only(metrics).metrics if metrics else ()
         if named and not captions.at_threshold(named):
             return super().table(named)

@@ -67,6 +67,11 @@ def tracked(final: ScoredCohort) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation(Result):
+    """How a specification will do in new patients, by any scheme of resampling.
+
+    >>> validation = spec.validate(cohort, folds=3)
+    """
+
     final: ScoredCohort  # the model fitted to everyone, on its own rows
     metrics: tuple[str, ...]
     runs: Runs[Attempt]
@@ -83,7 +88,10 @@ class Validation(Result):
         return self.runs.failed
 
     def tidy(self) -> pd.DataFrame:
-        """`metric, apparent, estimate, conf_low, conf_high, optimism`; `estimate` is honest."""
+        """`metric, apparent, estimate, conf_low, conf_high, optimism`; `estimate` is honest.
+
+        >>> validation.tidy()
+        """
         estimate, low, high, _ = np.array(list(self.findings.values())).T
         numbers = {
             "apparent": self.apparent,
@@ -103,10 +111,16 @@ class Validation(Result):
 
     @abstractmethod
     def calibration(self) -> Summary:
-        """Observed against predicted, as they would be in new patients."""
+        """Observed against predicted, as they would be in new patients.
+
+        >>> validation.calibration()
+        """
 
     def selection(self) -> Summary:
-        """How often each candidate term was in the model: `variable, selected, share`."""
+        """How often each candidate term was in the model: `variable, selected, share`.
+
+        >>> validation.selection()
+        """
         times = Counter(term for attempt in self.runs.answers for term in attempt.selected)
         order = sorted({**self.terms, **times}, key=lambda term: -times[term])
         numbers = pd.DataFrame({"variable": order, "selected": [times[term] for term in order]})
@@ -126,6 +140,8 @@ class Validation(Result):
         """How far predictions move between resamples: `risk, low, high, mean_difference`.
 
         For a number or a count, the first column is `prediction`.
+
+        >>> validation.stability()
         """
         p = self.final.predictions
         if not self._has_stability:

@@ -33,7 +33,10 @@ _IN_FULL = "Predictions were calculated from the linear predictor, with the fitt
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Equation(Result):
-    """`expression` is the linear predictor LP, and `rule` turns it into the prediction."""
+    """`expression` is the linear predictor LP, and `rule` turns it into the prediction.
+
+    >>> equation = fit.equation()
+    """
 
     terms: pd.DataFrame
     written: WrittenRule
@@ -59,7 +62,10 @@ class Equation(Result):
         return " + ".join(parts).replace("+ -", "- ")
 
     def tidy(self) -> pd.DataFrame:
-        """`term` and `estimate`, whose products add up to the linear predictor."""
+        """`term` and `estimate`, whose products add up to the linear predictor.
+
+        >>> equation.tidy()
+        """
         return self.terms.copy()
 
     def table(self) -> Table:

@@ -22,7 +22,10 @@ MOST_SHOWN = 20
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Importance(Result):
-    """Variables in order, by one measure."""
+    """Variables in order, by one measure.
+
+    >>> ranked = fit.importance()
+    """
 
     numbers: pd.DataFrame  # as `ranked` makes them
     fewest: Mapping[str, float]  # behind each variable
@@ -33,7 +36,10 @@ class Importance(Result):
     origin: float = 0  # the measure of a variable that does not matter
 
     def tidy(self) -> pd.DataFrame:
-        """`variable`, `label`, the measure as `estimate`, and `importance` from 0 to 100."""
+        """`variable`, `label`, the measure as `estimate`, and `importance` from 0 to 100.
+
+        >>> ranked.tidy()
+        """
         return self.numbers.copy()
 
     def table(self, top: int | None = MOST_SHOWN) -> Table:
@@ -45,7 +51,13 @@ class Importance(Result):
         return self.bars(top)
 
     def bars(self, top: int | None = MOST_SHOWN) -> Figure:
-        """A bar for each variable."""
+        """A bar for each variable.
+
+        Args:
+            top: the most variables to draw.
+
+        >>> ranked.bars(top=3)
+        """
         from covstats.render.importance_plots import bar_plot
 
         shown = self.numbers[:top].dropna()
@@ -91,12 +103,18 @@ class Importance(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Importances(Result):
-    """Several rankings side by side."""
+    """Several rankings side by side.
+
+    >>> rankings = cs.importance({"Logistic": fit, "Cox": hazard})
+    """
 
     rankings: Mapping[str, Importance]
 
     def tidy(self) -> pd.DataFrame:
-        """Each ranking's rows, after its `model` and `measure`."""
+        """Each ranking's rows, after its `model` and `measure`.
+
+        >>> rankings.tidy()
+        """
         parts = [
             pd.DataFrame({"model": name, "measure": one.measure, **one.numbers})
             for name, one in self.rankings.items()
@@ -104,7 +122,13 @@ class Importances(Result):
         return pd.concat(parts, ignore_index=True)
 
     def table(self, top: int = 10) -> Table:
-        """The leading predictors by each measure."""
+        """The leading predictors by each measure.
+
+        Args:
+            top: the most to list.
+
+        >>> rankings.table(top=3)
+        """
         columns = [Column("Rank")]
         longest = min(top, max(len(one.numbers) for one in self.rankings.values()))
         cells: list[list[Cell]] = [[str(rank + 1)] for rank in range(longest)]
@@ -117,7 +141,13 @@ class Importances(Result):
         )
 
     def plot(self, top: int | None = MOST_SHOWN) -> Figure:
-        """A bubble for each variable and model."""
+        """A bubble for each variable and model.
+
+        Args:
+            top: the most variables to draw.
+
+        >>> rankings.plot()
+        """
         from covstats.render.importance_plots import bubble_plot
 
         each = [one.numbers.set_index("variable") for one in self.rankings.values()]

@@ -33,7 +33,10 @@ def mean_sizes(values: pd.DataFrame, weights: Array | None, rows: Any = slice(No
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Explanation(Importance):
-    """For each row, `base + values.sum(axis=1)` is its `prediction`, on the stated `scale`."""
+    """For each row, `base + values.sum(axis=1)` is its `prediction`, on the stated `scale`.
+
+    >>> shap = fit.explain(test)
+    """
 
     values: pd.DataFrame  # a column for each variable, with the index of the rows explained
     base: float
@@ -47,7 +50,10 @@ class Explanation(Importance):
     weights: Array | None  # of the rows, in a cohort that has a design
 
     def tidy(self) -> pd.DataFrame:
-        """The mean absolute SHAP value of each variable; by `group`, if there are subgroups."""
+        """The mean absolute SHAP value of each variable; by `group`, if there are subgroups.
+
+        >>> shap.tidy()
+        """
         if not self.groups:
             return super().tidy()
         labels = {name: self._labels[name] for name in self.values}
@@ -84,7 +90,13 @@ class Explanation(Importance):
         return Table(self._title, [Column("Variable"), *columns], rows, self._notes(top))
 
     def plot(self, top: int | None = 15) -> Figure:
-        """A dot for each patient and variable, coloured by the variable's value."""
+        """A dot for each patient and variable, coloured by the variable's value.
+
+        Args:
+            top: the most variables to draw.
+
+        >>> shap.plot()
+        """
         from covstats.render.shap_plots import summary_plot
 
         names = list(self.numbers["variable"][:top])
@@ -99,7 +111,13 @@ class Explanation(Importance):
         )
 
     def dependence(self, variable: str) -> Figure:
-        """One variable's SHAP values against its own values."""
+        """One variable's SHAP values against its own values.
+
+        Args:
+            variable: its name.
+
+        >>> shap.dependence("age")
+        """
         from covstats.render.shap_plots import dependence_plot
 
         if variable not in self.features:
@@ -122,7 +140,13 @@ class Explanation(Importance):
         )
 
     def patient(self, row: Hashable = None) -> Figure:
-        """The steps from the base value to the prediction for the row with this index label."""
+        """The steps from the base value to one patient's prediction.
+
+        Args:
+            row: the index label of their row, unless only one was explained.
+
+        >>> shap.patient(shap.values.index[0])
+        """
         from covstats.render.shap_plots import waterfall_plot
 
         index = self.values.index

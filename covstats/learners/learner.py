@@ -12,22 +12,41 @@ from covstats.learners.recipe import Recipe
 
 @dataclass(frozen=True)
 class Learner:
-    """An unfitted scikit-learn or scikit-survival estimator, and how to treat it."""
+    """An unfitted scikit-learn or scikit-survival estimator, and how to treat it.
 
-    title: str  # as in "The model used a random forest"
+    Args:
+        title: completes "The model used ..." in the methods.
+        estimator: it is cloned, and never changed.
+        space: for tuning, a range `(low, high)` or a list of choices for each parameter.
+        scaled: it needs its columns centred and scaled.
+        gives_risks: if not, its scores are calibrated out of fold.
+        keeps_rows: the fitted estimator holds patients' rows.
+        slow_above: the rows from which the analyst is warned of a wait.
+        rounds: the parameter that counts boosting rounds, which folds choose if it is None.
+        subsample: the parameter that limits each tree's rows in a large cohort.
+        sparse: it is fitted faster to a sparse matrix, if most cells are zero.
+        library: the distribution that a report cites.
+        when_ample: the parameters of bolder boosting, for many events.
+        takes_gaps: its trees learn which way to send a missing value.
+
+    >>> from sklearn.naive_bayes import BernoulliNB
+    >>> cs.model("death ~ sex + diabetes", cs.Learner("Bernoulli naive Bayes", BernoulliNB()))
+    """
+
+    title: str
     estimator: Any = field(repr=False)
     _: KW_ONLY
-    space: Mapping[str, Any] = field(default_factory=dict)  # for tuning: (low, high) or [choices]
-    scaled: bool = False  # needs its columns centred and scaled
-    gives_risks: bool = True  # if not, its scores are calibrated out of fold
-    keeps_rows: bool = False  # the fitted estimator holds patients' rows
-    slow_above: int | None = None  # the rows from which the analyst is warned of a wait
-    rounds: str = ""  # the parameter that counts boosting rounds, which folds choose if it is None
-    subsample: str = ""  # the parameter that limits each tree's rows in a large cohort
-    sparse: bool = False  # is fitted faster to a sparse matrix, if most cells are zero
+    space: Mapping[str, Any] = field(default_factory=dict)
+    scaled: bool = False
+    gives_risks: bool = True
+    keeps_rows: bool = False
+    slow_above: int | None = None
+    rounds: str = ""
+    subsample: str = ""
+    sparse: bool = False
     library: str = "scikit-learn"
-    when_ample: Mapping[str, Any] = field(default_factory=dict)  # bolder boosting, for many events
-    takes_gaps: bool = False  # its trees learn which way to send a missing value
+    when_ample: Mapping[str, Any] = field(default_factory=dict)
+    takes_gaps: bool = False
 
     @property
     def keeps_gaps(self) -> bool:

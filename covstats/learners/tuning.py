@@ -116,7 +116,10 @@ class Search:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning(Result):
-    """A search's trials. The best score was picked as the best, so it flatters the model."""
+    """A search's trials. The best score was picked as the best, so it flatters the model.
+
+    >>> search = cs.model("death ~ age + urea", "lda").tune(2, folds=2).fit(cohort).tuning
+    """
 
     parameters: dict[str, Any]
     score: float
@@ -125,7 +128,10 @@ class Tuning(Result):
     method: Method
 
     def tidy(self) -> pd.DataFrame:
-        """One row a trial: its parameters, its mean score, and the folds that it ran."""
+        """One row a trial: its parameters, its mean score, and the folds that it ran.
+
+        >>> search.tidy()
+        """
         return pd.DataFrame(self.trials).rename_axis("trial").reset_index()
 
     def table(self) -> Table:

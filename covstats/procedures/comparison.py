@@ -141,7 +141,10 @@ def _check_alike(scored: Sequence[ScoredCohort], rows: Sequence[Array]) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Contest(Result):
-    """Specifications that were validated on the same resamples."""
+    """Specifications that were validated on the same resamples.
+
+    >>> contest = cs.compare({"Age": cs.logistic("death ~ age"), "Full": spec}, cohort, folds=3)
+    """
 
     validations: Mapping[str, Validation]
     fits: Mapping[str, Any]  # each fitted to all the rows
@@ -163,10 +166,14 @@ class Contest(Result):
 
     @property
     def best_specification(self) -> Any:
+        """The best specification, to fit again."""
         return self.best_fit.specification
 
     def tidy(self) -> pd.DataFrame:
-        """`model`, and then the columns of a validation."""
+        """`model`, and then the columns of a validation.
+
+        >>> contest.tidy()
+        """
         frames = {name: own.tidy() for name, own in self.validations.items()}
         return pd.concat(frames, names=["model"]).reset_index("model").reset_index(drop=True)
 
@@ -178,11 +185,17 @@ class Contest(Result):
         return [n for n in self._first.shown if self.asked or n in performance_tables.MAIN]
 
     def plot(self) -> Figure:
-        """The metric that picks the best, as a forest plot."""
+        """The metric that picks the best, as a forest plot.
+
+        >>> contest.plot()
+        """
         return performance_tables.forest(self._table([self.metric]), self.metric)
 
     def held_out(self) -> Performance:
-        """The models' out-of-fold predictions, for overlaid curves."""
+        """The models' out-of-fold predictions, for overlaid curves.
+
+        >>> contest.held_out().roc()
+        """
         return held_out(self.validations.values(), self.record())
 
     def record(self) -> Record:

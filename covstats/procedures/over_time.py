@@ -25,20 +25,32 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OverTime(Result):
-    """A validation, or a comparison of specifications, at each of several times."""
+    """A validation, or a comparison of specifications, at each of several times.
+
+    >>> horizons = hazard.specification.validate(cohort, folds=3, time=[7, 14])
+    """
 
     results: Mapping[Moment, Validation | Contest]
     asked: bool = False  # the metrics were chosen by the analyst
 
     def at(self, time: float) -> Validation | Contest:
-        """The whole result at one of the times."""
+        """The whole result at one of the times.
+
+        Args:
+            time: one of those that were given.
+
+        >>> horizons.at(14)
+        """
         found = {moment.value: result for moment, result in self.results.items()}
         if time not in found:
             raise OptionError(f"There is no result at {time!r}, only at {examples(found, 20)}.")
         return found[time]
 
     def tidy(self) -> pd.DataFrame:
-        """`time` or `landmark`, and then the columns of the result at that time."""
+        """`time` or `landmark`, and then the columns of the result at that time.
+
+        >>> horizons.tidy()
+        """
         frames = {moment.value: result.tidy() for moment, result in self.results.items()}
         column = next(iter(self.results)).column
         return pd.concat(frames, names=[column]).reset_index(column).reset_index(drop=True)
@@ -48,13 +60,19 @@ class OverTime(Result):
         return self._table([n for n in shown if self.asked or n in performance_tables.MAIN])
 
     def plot(self) -> Figure:
-        """The AUC at each time, or else the first metric."""
+        """The AUC at each time, or else the first metric.
+
+        >>> horizons.plot()
+        """
         first = self.validations[0]
         name = first.final.leading(first.metrics, self.asked)
         return performance_tables.forest(self._table([name]), name)
 
     def held_out(self) -> Performance:
-        """The out-of-fold predictions at each time, for their curves."""
+        """The out-of-fold predictions at each time, for their curves.
+
+        >>> horizons.held_out()
+        """
         return held_out(self.validations, self.record())
 
     def record(self) -> Record:

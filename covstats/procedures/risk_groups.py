@@ -39,9 +39,15 @@ _LEVELS = {1: ("Low risk", "High risk"), 2: ("Low risk", "Middle risk", "High ri
 
 
 def risk_groups(formula: str, data: Any, *, threshold: Thresholds = USUAL_THRESHOLD) -> RiskGroups:
-    """Survival above and below a threshold of a column of risks: `"Surv(days, death) ~ risk"`.
+    """Survival above and below a threshold of a column of risks.
 
-    Two thresholds, as in [0.1, 0.3], give low, middle and high risk.
+    Args:
+        formula: the follow-up and the column.
+        data: the patients.
+        threshold: the risk from which it is high. Two, as in [0.1, 0.3], add a middle group.
+
+    >>> scored = test.frame.assign(risk=fit.predict(test))
+    >>> cs.risk_groups("Surv(days, death) ~ risk", scored, threshold=0.3)
     """
     cohort = as_cohort(data)
     parsed = parse_formula(formula, cohort)
@@ -132,6 +138,11 @@ def _split(outcome: str, cohort: Cohort, risk: Array, threshold: Thresholds) -> 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RiskGroups(Result):
+    """Survival in each group of predicted risk.
+
+    >>> groups = fit.risk_groups(test, "Surv(days, death)", threshold=0.3)
+    """
+
     curves: SurvivalCurves
     hazard: RegressionModel
     notes: tuple[str, ...]
@@ -142,6 +153,8 @@ class RiskGroups(Result):
         """`group, n, events, hazard_ratio, conf_low, conf_high` and the log-rank `p_value`.
 
         Ratios are against low risk. The test, in the last row, is of all the groups.
+
+        >>> groups.tidy()
         """
         ratio = np.exp(self.hazard.tidy()[INTERVAL])
         return (
@@ -167,7 +180,13 @@ class RiskGroups(Result):
         return Table(self._title, [*map(Column, headers)], rows, self.notes, fewest=fewest)
 
     def plot(self, style: Style | None = None) -> Figure:
-        """The curves, with the hazard ratio and the log-rank test above them."""
+        """The curves, with the hazard ratio and the log-rank test above them.
+
+        Args:
+            style: a `Style`, "lancet", "jama" or "nejm".
+
+        >>> groups.plot()
+        """
         from covstats.render.figure import in_style
 
         return in_style(self._drawn, style)

@@ -118,7 +118,10 @@ class Axes(matplotlib.axes.Axes):
 
 
 class Figure(matplotlib.figure.Figure):
-    """A figure with the caption and notes that a report prints beneath it."""
+    """A figure with the caption and notes that a report prints beneath it.
+
+    >>> figure = fit.forest()
+    """
 
     caption: str = ""
     notes: Sequence[str] = ()
@@ -136,7 +139,13 @@ class Figure(matplotlib.figure.Figure):
     legend = _keeping_underscores(matplotlib.figure.Figure.legend)
 
     def styled(self, style: Style | str) -> Figure:
-        """The figure with its printed numbers in another style, such as "lancet"."""
+        """The figure with its printed numbers in another style.
+
+        Args:
+            style: a `Style`, "lancet", "jama" or "nejm".
+
+        >>> figure.styled("lancet")
+        """
         chosen = Style.of(style).hiding(self._suppressed_below)
         if chosen.hides(self.fewest):
             figure = _withheld()
@@ -164,7 +173,14 @@ class Figure(matplotlib.figure.Figure):
         return pages
 
     def save(self, path: str | Path, dpi: int = 300) -> Path:
-        """Write the figure as PNG, SVG or PDF, by the suffix of `path`."""
+        """Write the figure, and return its path.
+
+        Args:
+            path: a .png, .svg or .pdf file.
+            dpi: a PNG's dots per inch.
+
+        >>> figure.save("odds.svg")
+        """
         atomic.check(path)
         kind = Path(path).suffix.lower()[1:]
         if kind not in _METADATA:

@@ -32,24 +32,37 @@ class WithLimits(Protocol):
 class Style:
     """How numbers look. A style never changes a statistic.
 
-    `Style.journal("lancet")`, `"jama"` and `"nejm"` are presets. With `suppress_below=5`, counts
-    under 5 are hidden and all others rounded down to a multiple of 5, so that no hidden count
-    follows from a total, whichever table or figure holds that total.
+    Args:
+        decimals: those of an estimate.
+        interval: what stands between limits. A dash gives way to " to " beside a negative one.
+        decimal_mark, thousands: the marks within numbers.
+        group_from: the smallest number that gets a thousands mark.
+        p_decimals: those of large P values, and of the smallest shown.
+        p_digits: the significant digits that a P value keeps between those two.
+        p_leading_zero: whether to write 0.04, and not .04.
+        sentence, p_sentence: the forms of an estimate and of a P value in running text. The first
+            letter of the second also heads P values' columns.
+        suppress_below: counts under this are hidden, and all others rounded down to a multiple of
+            it, so that no hidden count follows from a total.
+        missing, empty: what stands for a number that is not known, and in a cell that has nothing
+            to hold.
+
+    >>> fit.table().styled(cs.Style(decimals=1, suppress_below=5))
     """
 
     decimals: int = 2
-    interval: str = " to "  # a dash gives way to " to " beside a negative limit
+    interval: str = " to "
     decimal_mark: str = "."
     thousands: str = ","
-    group_from: int = 1000  # the smallest number that gets a thousands mark
-    p_decimals: tuple[int, int] = (3, 3)  # for large p-values, and for the smallest shown
-    p_digits: int = 1  # the significant digits that a p-value keeps between those two
+    group_from: int = 1000
+    p_decimals: tuple[int, int] = (3, 3)
+    p_digits: int = 1
     p_leading_zero: bool = True
     sentence: str = "{measure} {value} ({level}% CI {limits})"
     suppress_below: int = 0
-    p_sentence: str = "P {relation} {value}"  # its first letter heads P values' columns too
-    missing: str = "–"  # for a number that is not known
-    empty: str = ""  # for a cell that has nothing to hold
+    p_sentence: str = "P {relation} {value}"
+    missing: str = "–"
+    empty: str = ""
 
     def __post_init__(self) -> None:
         check_count("decimals", self.decimals, 0, 12)
@@ -59,7 +72,14 @@ class Style:
 
     @classmethod
     def journal(cls, name: str, **changes: Any) -> Style:
-        """The conventions of "lancet", "jama" or "nejm", with any changes."""
+        """A journal's conventions.
+
+        Args:
+            name: "lancet", "jama" or "nejm".
+            changes: any parameters of `Style`.
+
+        >>> cs.Style.journal("jama", decimals=3)
+        """
         check_choice("style", name.lower() if isinstance(name, str) else name, _JOURNALS)
         return replace(_JOURNALS[name.lower()], **changes)
 

@@ -17,10 +17,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Table(TableContent):
-    """Typed cells under a title. It displays itself, and `save` writes it in any format."""
+    """Typed cells under a title. It displays itself, and `save` writes it in any format.
+
+    >>> table = fit.table()
+    """
 
     def styled(self, style: Style | str) -> Table:
-        """The same table in another style, such as "lancet", "jama" or "nejm"."""
+        """The same table in another style.
+
+        Args:
+            style: a `Style`, "lancet", "jama" or "nejm".
+
+        >>> table.styled("lancet")
+        """
         return replace(self, style=Style.of(style).hiding(self.style.suppress_below))
 
     def resting_on(self, fewest: float) -> Table:
@@ -28,22 +37,41 @@ class Table(TableContent):
         return replace(self, fewest=min(self.fewest, fewest))
 
     def save(self, path: str | Path) -> Path:
-        """Write the table as .html, .docx, .md, .tex, .xlsx or .txt, by the suffix of `path`."""
+        """Write the table, and return its path.
+
+        Args:
+            path: a .html, .docx, .md, .tex, .xlsx or .txt file.
+
+        >>> table.save("odds.docx")
+        """
         return self._document().save(path)
 
     def to_html(self) -> str:
-        """A `<table>` for a page of your own."""
+        """A `<table>` for a page of your own.
+
+        >>> table.to_html()
+        """
         return self._document().fragment("html")
 
     def to_markdown(self) -> str:
+        """A pipe table, with its title and footnotes.
+
+        >>> table.to_markdown()
+        """
         return self._document().fragment("markdown")
 
     def to_latex(self) -> str:
-        """A `longtable`, which needs the packages array, booktabs, longtable and pdflscape."""
+        """A `longtable`, which needs the packages array, booktabs, longtable and pdflscape.
+
+        >>> table.to_latex()
+        """
         return self._document().fragment("latex")
 
     def to_gt(self) -> GT:
-        """The table in great-tables, for styling beyond what covstats offers."""
+        """The table in great-tables, for styling beyond what covstats offers.
+
+        >>> table.to_gt()
+        """
         from covstats.render.formats.gt import to_gt
 
         return to_gt(self)

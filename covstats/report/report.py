@@ -27,10 +27,17 @@ if TYPE_CHECKING:
 class Report:
     """Results in a document, with its methods, flow diagram and checklist written for you.
 
-    `guideline` is "strobe", "record", "tripod+ai", "strobe+minimar" or None. `style` is a `Style`,
-    "lancet", "jama" or "nejm". `notice` is printed on every page. `suppress_below=5` hides counts
-    under 5. `design` sets the voice of the text and the form of STROBE: "cohort", "case-control",
-    "cross-sectional" or "prediction". By default it follows from the guideline and the main model.
+    Args:
+        title: the paper's.
+        guideline: "strobe", "record", "tripod+ai", "strobe+minimar" or None.
+        style: a `Style`, "lancet", "jama" or "nejm".
+        notice: a line that is printed on every page.
+        suppress_below: hide the counts under this, such as 5.
+        design: the voice of the text and the form of STROBE: "cohort", "case-control",
+            "cross-sectional" or "prediction". By default it follows from the guideline and the main
+            model.
+
+    >>> report = cs.Report("Death in hospital", "strobe+minimar").add(fit)
     """
 
     title: str
@@ -62,10 +69,15 @@ class Report:
     ) -> Report:
         """Add results, tables, figures and plain text, in order.
 
-        `section` is Abstract, Introduction, Methods, Results, Discussion, Other information or
-        Supplement. Any other name makes a subsection of the results. `show` chooses a result's
-        "table", its "figure" or "both". For one result, `caption` replaces its first exhibit's,
-        and `text` the sentences that would be written of it.
+        Args:
+            parts: the first model among them is the main one.
+            section: Abstract, Introduction, Methods, Results, Discussion, Other information or
+                Supplement. Any other name makes a subsection of the results.
+            caption: for one result, in place of its first exhibit's.
+            show: a result's "table", its "figure" or "both".
+            text: for one result, in place of the sentences that would be written of it.
+
+        >>> report.add(hazard, section="Supplement")
         """
         _check_text("section", section)
         section = {name.lower(): name for name in SECTIONS}.get(section.lower(), section)
@@ -82,7 +94,13 @@ class Report:
         return replace(self, _entries=(*self._entries, *entries))
 
     def state(self, statements: Mapping[Any, str]) -> Report:
-        """Answer checklist items in your own words: `.state({"22": "There was no funding."})`."""
+        """Answer checklist items in your own words.
+
+        Args:
+            statements: by item, the text, which is printed in the section where it belongs.
+
+        >>> report.state({"22": "There was no funding."})
+        """
         guides = (guide.for_design(self.design) for guide in guidelines(self.guideline))
         items = [item.item for guide in guides for item in guide.items]
         if not items:
@@ -98,30 +116,45 @@ class Report:
         return replace(self, _statements={**self._statements, **stated})
 
     def methods(self) -> Document:
-        """The methods section. It displays and saves itself, and `str` gives its text."""
+        """The methods section. It displays and saves itself, and `str` gives its text.
+
+        >>> report.methods()
+        """
         return Document("", self._assembly.sections["Methods"])
 
     def results(self) -> Document:
-        """The results section, with its tables and figures."""
+        """The results section, with its tables and figures.
+
+        >>> report.results()
+        """
         return Document("", self._assembly.sections["Results"])
 
     def checklist(self) -> Checklist:
-        """The guideline's items, each marked as filled, needing the author, or not done."""
+        """The guideline's items, each marked as filled, needing the author, or not done.
+
+        >>> report.checklist()
+        """
         if not self.guideline:
             raise OptionError("A checklist needs guideline='strobe' or guideline='tripod+ai'.")
         return self._assembly.checklists[0]
 
     def minimar(self) -> Checklist:
-        """The MINIMAR summary of a prediction study."""
+        """The MINIMAR summary of a prediction study.
+
+        >>> report.minimar()
+        """
         if len(guidelines(self.guideline)) < 2:
             raise OptionError("MINIMAR is for prediction studies. Use guideline='tripod+ai'.")
         return self._assembly.checklists[1]
 
     def save(self, path: str | Path, part: Literal["main", "supplement"] | None = None) -> Path:
-        """Write the report as .html, .docx, .md, .tex, .xlsx (its tables) or .txt.
+        """Write the report, and return its path.
 
-        `part` writes only the "main" text, or only the "supplement" with the checklists. A .bib
-        file holds the references.
+        Args:
+            path: a .html, .docx, .md, .tex, .xlsx (the tables), .txt or .bib (the references) file.
+            part: only the "main" text, or only the "supplement" with the checklists.
+
+        >>> report.save("paper.docx", "main")
         """
         check_choice("part", part or "main", ("main", "supplement"))
         if Path(path).suffix.lower() == ".bib":
@@ -129,9 +162,13 @@ class Report:
         return self._document(part).save(path)
 
     def to_quarto(self, section: str, *, bibtex: bool = False) -> str:
-        """A section, "References" or "Checklists", to print in a Quarto cell with `output: asis`.
+        """Markdown to print in a Quarto cell with `output: asis`.
 
-        With `bibtex`, citations are the keys of the report's .bib file, for Quarto to number.
+        Args:
+            section: one of the report's, "References" or "Checklists".
+            bibtex: cite the keys of the report's .bib file, for Quarto to number.
+
+        >>> report.to_quarto("Methods")
         """
         check_choice("section", section, self._assembly.sections)
         blocks = [

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from covstats.api.fluent import as_names
+from covstats.api.step_verbs import as_names
 from covstats.cohort import as_cohort
 from covstats.cohort.study import study_of
 from covstats.core.model_frame import model_frame
@@ -37,22 +37,24 @@ def multistate(
     band: Band = "log",
     confidence: float = 0.95,
 ) -> MultiState:
-    """The probability of each state over time, overall (`~ 1`) or in groups (`~ sex`).
+    """The probability of each state over time. R's multi-state `survfit`.
 
-        cs.multistate("~ 1", events={"ICU": "icu_day", "Dead": "death_day"}, end="days",
-                      absorbing=["Dead"], initial="Ward")
-        cs.multistate("Surv(start, stop, state) ~ sex", censored="None", initial="Ward")
+    For predictors, use `.cox()` on the fit.
 
-    events: for each state, the column or expression with the time at which it was entered. A
-        missing time means never.
-    end: the time at which follow-up ended.
-    absorbing: the states that nobody can leave.
-    initial: the name of the state in which everyone starts.
-    starts_in, censored: with `Surv()`, whose status is the state entered at `stop`: a column with
-        each patient's first state, and the values of the status that mean no move.
+    Args:
+        formula: the groups, as in `~ 1` or `~ sex`. For rows of follow-up, it has the outcome
+            `Surv(start, stop, state)`, whose status is the state entered at `stop`.
+        events: for each state, the column or expression with the time at which it was entered. A
+            missing time means never.
+        end: the time at which follow-up ended.
+        absorbing: the states that nobody can leave.
+        initial: the name of the state in which everyone starts.
+        starts_in, censored: with `Surv()`, a column with each patient's first state, and the values
+            of the status that mean no move.
+        weights, frequencies, cluster, band, confidence: as in `kaplan_meier`.
 
-    The other options are those of `kaplan_meier`. For predictors, use `.cox()` on the fit. R's
-    multi-state `survfit`.
+    >>> moves = {"ICU": "icu_day", "Home": "home_day", "Dead": "death_day"}
+    >>> cs.multistate("~ sex", events=moves, end="days", absorbing=["Home", "Dead"], initial="Ward")
     """
     outcome = sides(formula)[0]
     if outcome is None:
@@ -75,6 +77,11 @@ def multistate(
 
 @dataclass(frozen=True)
 class MultiState(CurveSpecification):
+    """Which states to follow. It holds no data.
+
+    >>> paths = cs.multistate("~ 1", events=moves, end="days", absorbing=["Home", "Dead"])
+    """
+
     events: Mapping[str, str]
     end: str | None
     absorbing: tuple[str, ...]
@@ -83,7 +90,13 @@ class MultiState(CurveSpecification):
     censored: tuple[str, ...] | None
 
     def fit(self, data: Any) -> StateCurves:
-        """Estimate the probabilities from a cohort, or from a pandas or polars frame."""
+        """Estimate the probabilities.
+
+        Args:
+            data: a cohort, or a pandas or polars frame.
+
+        >>> paths.fit(cs.datasets.stays())
+        """
         cohort = as_cohort(data)
         if cohort.partitioned:
             refuse("A multi-state analysis")

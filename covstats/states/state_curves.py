@@ -37,6 +37,11 @@ _NUMBERS = "in_state", "probability", "std_error", "conf_low", "conf_high"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StateCurves(Result):
+    """Aalen-Johansen estimates of being in each state.
+
+    >>> states = paths.fit(cs.datasets.stays())
+    """
+
     specification: CurveSpecification
     paths: Paths
     groups: CurveGroups
@@ -59,9 +64,12 @@ class StateCurves(Result):
         return round_times(min(np.quantile(group.ends, 0.9) for group in self.by_group))
 
     def tidy(self, times: Sequence[float] | None = None) -> pd.DataFrame:
-        """Each state's probability at `times`; by default at a few round ones.
+        """Each state's probability. `in_state` counts the patients who were seen to be there.
 
-        `in_state` counts the patients who were seen to be there.
+        Args:
+            times: by default, a few round ones.
+
+        >>> states.tidy([7, 28])
         """
         at, size, parts = self._times(times), len(self.states), []
         for k, (name, group) in enumerate(zip(self.groups.names, self.by_group, strict=True)):
@@ -73,7 +81,13 @@ class StateCurves(Result):
         return pd.concat(parts, ignore_index=True)
 
     def table(self, times: Sequence[float] | None = None) -> Table:
-        """Each state's probability with its interval, in a column for each of the `times`."""
+        """Each state's probability with its interval, in a column for each time.
+
+        Args:
+            times: as in `tidy`.
+
+        >>> states.table([7, 28])
+        """
         at, groups = self._times(times), self.groups
         numbers = self.tidy(at.tolist())[["probability", "conf_low", "conf_high"]].to_numpy()
         numbers = numbers.reshape(len(groups.names), len(at), len(self.states), 3)
@@ -93,9 +107,14 @@ class StateCurves(Result):
     def plot(
         self, state: str | None = None, style: Style | None = None, *, until: float | None = None
     ) -> Figure:
-        """The probabilities stacked, in a panel for each group, up to the time `until`.
+        """The probabilities stacked, in a panel for each group.
 
-        With a `state`, its curve in every group, with confidence bands.
+        Args:
+            state: draw only its curve, in every group and with confidence bands.
+            style: a `Style`, "lancet", "jama" or "nejm".
+            until: the last time shown.
+
+        >>> states.plot("ICU", until=28)
         """
         from covstats.render.figure import in_style
         from covstats.render.state_plots import stacked_plot
@@ -111,13 +130,19 @@ class StateCurves(Result):
         return figure if style is None else figure.styled(style)
 
     def transitions(self) -> Summary:
-        """How many made each move. Its `.plot()` is the diagram of states and transitions."""
+        """How many made each move. Its `.plot()` is the diagram of states and transitions.
+
+        >>> states.transitions()
+        """
         return state_summaries.transitions(self.paths, self.groups, self.record())
 
     def expected_time(self, until: float) -> Summary:
-        """The mean time spent in each state up to a horizon, as in `expected_time(28)`.
+        """The mean time spent in each state. Groups are compared with the first.
 
-        Groups are compared with the first.
+        Args:
+            until: the horizon.
+
+        >>> states.expected_time(28)
         """
         about = self.paths, self.groups, self.by_group, self.specification.confidence
         return state_summaries.expected_time(*about, until, self.record())
@@ -129,11 +154,15 @@ class StateCurves(Result):
         ties: Ties = "efron",
         imputations: int | None = None,
     ) -> transition_models.TransitionModels:
-        """A Cox model for each transition, as in `cox("age + sex")`.
+        """A Cox model for each transition.
 
-        predictors: the right of a formula, or one for each of some transitions, as in
-            `{("Ward", "ICU"): "age + crp"}`. The others then have none.
-        imputations: how often to impute missing predictors, within each transition's rows.
+        Args:
+            predictors: the right of a formula, or one for each of some transitions, as in
+                `{("Ward", "ICU"): "age + crp"}`. The others then have none.
+            ties: "efron" or "breslow".
+            imputations: how often to impute missing predictors, within each transition's rows.
+
+        >>> states.cox("age + sex")
         """
         options = ties, self.specification.confidence, imputations
         return transition_models.fit(self.paths, predictors, *options, self._record())

@@ -11,7 +11,7 @@ import pandas as pd
 
 from covstats.api.fluent import Fit
 from covstats.api.regression_verbs import as_regression
-from covstats.api.regressions import cox
+from covstats.api.survival_regressions import cox
 from covstats.cohort import Cohort, as_cohort
 from covstats.cohort.episodes import first_instant, in_episodes
 from covstats.core.measure import HAZARD_RATIO, exponentiated, forest
@@ -32,22 +32,36 @@ Transition = tuple[str, str]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TransitionModels(Summary):
+    """A Cox model for each transition. `fits` holds them, by their two states.
+
+    >>> transitions = states.cox("age + sex")
+    """
+
     # By the states from and to, an ordinary Cox fit with all its verbs.
     fits: Mapping[Transition, Fit] = field(kw_only=True)
     _paths: Paths = field(kw_only=True)
 
     def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
-        """Each transition's coefficients, or with `exponentiate` its hazard ratios."""
+        """Each transition's coefficients.
+
+        Args:
+            exponentiate: give hazard ratios.
+
+        >>> transitions.tidy(exponentiate=True)
+        """
         return exponentiated(super().tidy(), "hazard ratio") if exponentiate else super().tidy()
 
     def predict(
         self, data: Any, times: Sequence[float], *, state: str | None = None, since: float = 0
     ) -> Summary:
-        """Each row's probability of each state at `times`, as in `predict(patients, [7, 28])`.
+        """Each row's probability of each state. Its `.plot()` stacks them.
 
-        state, since: where the patients are, and when, if not in the first state at the start.
+        Args:
+            data: the patients.
+            times: when the probabilities are given.
+            state, since: where the patients are, and when, if not in the first state at the start.
 
-        Its `.plot()` stacks the probabilities up to the last of the times.
+        >>> transitions.predict(pd.DataFrame({"age": [50, 80], "sex": "Male"}), [7, 28])
         """
         models = [as_regression(fit.model, "predict()") for fit in self.fits.values()]
         asked = as_cohort(data), checked_times(times), state or self._paths.states[0], since

@@ -24,10 +24,21 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Learnt:
-    """What a step took from the training rows, as plain data."""
+    """What a step took from the training rows, as plain data.
+
+    Override `replay` to change columns, and `narrow` to choose terms.
+
+    Args:
+        method: the step's sentence in a report.
+        note: what the reader of a table of coefficients must know.
+
+    >>> class Logged(cs.Learnt):
+    ...     def replay(self, cohort):
+    ...         return cohort.with_columns({"urea": np.log(cohort.column("urea"))})
+    """
 
     method: Method
-    note: str = ""  # what the reader of a table of coefficients must know
+    note: str = ""
 
     fills_gaps: ClassVar[bool] = False
 
@@ -51,6 +62,17 @@ class Learnt:
 
 
 class Step(ABC):
+    """What is learnt from the training rows, and again in every resample. Write its `learn`.
+
+    Set `sees_outcome` if it uses the outcome, so that inner folds repeat it too.
+
+    >>> class LogUrea(cs.Step):  # `Logged` is the example of `cs.Learnt`
+    ...     def learn(self, formula, cohort):
+    ...         learnt = Logged(method=cs.Method("predictor_forms", "Urea was on the log scale."))
+    ...         return learnt, learnt.replay(cohort)
+    >>> spec.step(LogUrea()).fit(cohort)
+    """
+
     stage: ClassVar[Stage] = Stage.RESHAPE
     sees_outcome: ClassVar[bool] = False
 

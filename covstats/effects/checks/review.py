@@ -90,7 +90,10 @@ def checks(model: RegressionModel) -> Checks:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Checks(Result):
-    """Each check's evidence, its verdict, and a remedy if it fails."""
+    """Each check's evidence, its verdict, and a remedy if it fails.
+
+    >>> checks = fit.checks()
+    """
 
     model: RegressionModel
     found: dict[Check, list[Evidence]]
@@ -105,7 +108,10 @@ class Checks(Result):
         return pd.DataFrame(rows, columns=columns)
 
     def failures(self) -> list[str]:
-        """A line for each failure, with its remedy."""
+        """A line for each failure, with its remedy.
+
+        >>> checks.failures()
+        """
         return [self._remark(check, one) for check, one in self._shown() if one.verdict == "fail"]
 
     def having(self, verdict: Verdict) -> list[str]:

@@ -53,7 +53,10 @@ class Phase:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CovariateBalance(Result):
-    """Standardised mean differences, with the sizes of the groups and the overlap of scores."""
+    """Standardised mean differences, with the sizes of the groups and the overlap of scores.
+
+    >>> balance = cs.covariate_balance(scores.weighted("ATE"))
+    """
 
     numbers: pd.DataFrame  # with each row's `label`, `kind` and `fewest`
     before: Phase
@@ -64,11 +67,17 @@ class CovariateBalance(Result):
     history: Record
 
     def tidy(self) -> pd.DataFrame:
-        """A row for each number, yes/no variable or category: means and differences."""
+        """A row for each number, yes/no variable or category: means and differences.
+
+        >>> balance.tidy()
+        """
         return self.numbers.drop(columns=["label", "kind", "fewest"])
 
     def sizes(self) -> pd.DataFrame:
-        """For each group, the patients before and after, and the effective sample size."""
+        """For each group, the patients before and after, and the effective sample size.
+
+        >>> balance.sizes()
+        """
         counts = {"n_before": self.before.sizes, "n_after": self.after.sizes}
         found = pd.DataFrame({"group": ["control", "treated"], **counts})
         return found.astype(dict.fromkeys(counts, int)).assign(effective=self.after.effective)
@@ -106,7 +115,10 @@ class CovariateBalance(Result):
         return Table(title, [Column("Characteristic"), *columns], rows, notes, fewest=self.fewest)
 
     def plot(self) -> Figure:
-        """The Love plot."""
+        """The Love plot.
+
+        >>> balance.plot()
+        """
         from covstats.render.balance_plots import love_plot
 
         found = self.numbers
@@ -119,7 +131,10 @@ class CovariateBalance(Result):
         return figure.resting_on(self.fewest)
 
     def overlap(self) -> Figure:
-        """The scores of both groups, before and after."""
+        """The scores of both groups, before and after.
+
+        >>> balance.overlap()
+        """
         from covstats.render.balance_plots import overlap_plot
 
         panels = {
