@@ -8,25 +8,25 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
 from covstats.engine.blocks import (
+    BLOCK_ROWS,
     Array,
-    by_column,
     gram,
+    group_totals,
     linear_predictor,
     quadratic_form,
     sum_rows,
 )
 from covstats.engine.conditioning import Inverse
 from covstats.engine.glm_likelihood import GLM
-from covstats.engine.matrix import DesignMatrix, indicators
+from covstats.engine.matrix import DesignMatrix
 from covstats.engine.maximum import Maximum
 from covstats.engine.newton import NoConvergence, well_conditioned
 from covstats.engine.sandwich import Sampling
@@ -35,6 +35,35 @@ from covstats.parallel import single_threaded_blas
 _HIGHEST = 0.99
 _LEAST_VARIANCE = 0.1  # of a cluster's total, as a share of what independent rows would give
 _MAX_STEPS, _TOLERANCE = 200, 1e-14  # the squared length of a step, in standard errors
+
+
+class Whitened(NamedTuple):
+    """Each row of `x` less a row of `others`, both scaled. Only a block is made at a time."""
+
+    x: DesignMatrix
+    scales: Array
+    others: DesignMatrix
+    places: Array
+    shares: Array
+
+    def block(self, rows: slice) -> DesignMatrix:
+        own = self.x[rows].scaled(self.scales[rows])
+        other = self.others[self.places[rows]].scaled(self.shares[rows])
+        coded = None if own.coded is None else own.coded - other.coded
+        return DesignMatrix(own.numbers - other.numbers, coded, own.is_coded)
+
+    def whole(self, factors: Array) -> DesignMatrix:
+        """With each row times its factor."""
+        x, scaled = (
+            self.x,
+            self._replace(scales=self.scales * factors, shares=self.shares * factors),
+        )
+        numbers, coded = np.empty((len(x), len(x.dense_columns)), order="F"), []
+        for first in range(0, len(x), BLOCK_ROWS):
+            block = scaled.block(rows := slice(first, first + BLOCK_ROWS))
+            numbers[rows] = block.numbers
+            coded.append(block.coded)
+        return DesignMatrix(numbers, sparse.vstack(coded) if x.coded_width else None, x.is_coded)
 
 
 class WorkingCorrelation(ABC):
@@ -50,8 +79,12 @@ class WorkingCorrelation(ABC):
         """
 
     @abstractmethod
-    def whitening(self, correlation: float) -> Callable[[Any], Any]:
-        """Of a vector, or of the columns of a sparse matrix, in the rows' own order."""
+    def whitened(self, x: DesignMatrix, roots: Array, correlation: float) -> Whitened:
+        """The rows, each first multiplied by its root."""
+
+    @abstractmethod
+    def most_precision(self, correlation: float) -> Array | float:
+        """The diagonal of a matrix that is no less than the correlation matrix's inverse."""
 
     @abstractmethod
     def solve(self, values: Array, correlation: float) -> Array:
@@ -71,11 +104,13 @@ class Exchangeable(WorkingCorrelation):
         lowest = (_LEAST_VARIANCE - 1) / (self.sizes.max() - 1)
         return float(np.clip(over_pairs(residuals * weights) / pairs, lowest, _HIGHEST))
 
-    def whitening(self, correlation: float) -> Callable[[Any], Any]:
-        members, scale = indicators(self.clusters, len(self.sizes)), 1 / np.sqrt(1 - correlation)
+    def whitened(self, x: DesignMatrix, roots: Array, correlation: float) -> Whitened:
+        scale, totals = 1 / np.sqrt(1 - correlation), group_totals(x, self.clusters, roots)
         shares = (scale - 1 / np.sqrt(1 + (self.sizes - 1) * correlation)) / self.sizes
-        totals = sparse.diags_array(shares) @ members.T
-        return lambda values: scale * values - members @ (totals @ values)
+        return Whitened(x, scale * roots, totals, self.clusters, shares[self.clusters])
+
+    def most_precision(self, correlation: float) -> float:
+        return 1 / min(1 - correlation, 1 + (self.sizes.max() - 1) * correlation)
 
     def solve(self, values: Array, correlation: float) -> Array:
         shares = correlation / (1 + (self.sizes - 1) * correlation)
@@ -89,6 +124,8 @@ class Autoregressive(WorkingCorrelation):
     def __init__(self, clusters: Array, times: Array) -> None:
         self.order = np.lexsort((times, clusters))
         self.linked = np.diff(clusters[self.order]) == 0  # with the next row
+        self.previous = np.empty_like(self.order)
+        self.previous[self.order] = np.roll(self.order, 1)
         gaps = np.diff(times[self.order])[self.linked]
         self.distinct, self.codes = np.unique(gaps, return_inverse=True)
         # The shortest gap that is common: one visit, or the usual time between visits.
@@ -114,13 +151,22 @@ class Autoregressive(WorkingCorrelation):
         bounds = -_HIGHEST if self._is_regular else 0, _HIGHEST
         return float(optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-9}).x)
 
-    def whitening(self, correlation: float) -> Callable[[Any], Any]:
-        innovations = self._innovations(correlation)
-        return lambda values: innovations @ values
+    def whitened(self, x: DesignMatrix, roots: Array, correlation: float) -> Whitened:
+        scales, shares = self._innovations(correlation)
+        return Whitened(x, scales * roots, x, self.previous, shares * roots[self.previous])
+
+    def most_precision(self, correlation: float) -> Array:
+        """The sums of the inverse's absolute values, by Gershgorin's theorem."""
+        return self._squared(np.ones(len(self.order)), *np.abs(self._innovations(correlation)))
 
     def solve(self, values: Array, correlation: float) -> Array:
-        innovations = self._innovations(correlation)
-        return innovations.T @ (innovations @ values)
+        scales, shares = self._innovations(correlation)
+        return self._squared(values, scales, -shares)
+
+    def _squared(self, values: Array, own: Array, before: Array) -> Array:
+        """L'L times the values, where a row of L has an entry of its `own` and one `before`."""
+        once = own * values + before * values[self.previous]
+        return own * once + np.bincount(self.previous, before * once)
 
     @functools.cached_property
     def _is_regular(self) -> bool:
@@ -136,12 +182,12 @@ class Autoregressive(WorkingCorrelation):
         ]
         return decay
 
-    def _innovations(self, correlation: float) -> Any:
-        """The matrix that takes from each row what the one before it foretells."""
-        decay, order = self._decay(correlation), self.order
-        scale = 1 / np.sqrt(1 - np.append(0, decay) ** 2)
-        places = np.append(order, order[1:]), np.append(order, order[:-1])
-        return sparse.coo_array((np.append(scale, -decay * scale[1:]), places))
+    def _innovations(self, correlation: float) -> tuple[Array, Array]:
+        """What multiplies each row, and the one before it, to leave what that did not foretell."""
+        decay = np.zeros(len(self.order))
+        decay[self.order[1:]] = self._decay(correlation)
+        scales = 1 / np.sqrt(1 - decay**2)
+        return scales, decay * scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,10 +254,14 @@ class EstimatingEquations(GLM):
 
     def linearised(self, beta: Array) -> tuple[DesignMatrix, Array]:
         """The whitened rows, each over the whitened constant so that they still span one."""
-        roots = self._pearson(beta)[0]
-        constant = self.structure.whitening(self.correlation)(roots)
+        roots, ones = self._pearson(beta)[0], DesignMatrix(np.ones((len(self.y), 1)))
+        constant = self._whitened(ones, roots).block(slice(None)).column(0)
         constant = np.where(np.abs(constant) < 1e-9, 1e-9, constant)
-        return self._whitened(roots).scaled(1 / constant), self._weights * constant**2
+        return self._whitened(self.matrix, roots).whole(1 / constant), self._weights * constant**2
+
+    def most_leverage(self, beta: Array, inverse: Array) -> Array:
+        """For each row, a value whose sum over a cluster is no less than the cluster's leverage."""
+        return super().leverage(beta, inverse) * self.structure.most_precision(self.correlation)
 
     @property
     def _weights(self) -> Array:
@@ -228,17 +278,12 @@ class EstimatingEquations(GLM):
         """What each row's predictors are multiplied by in the equations."""
         return self._weights * roots * self.structure.solve(residuals, self.correlation)
 
-    def _whitened(self, roots: Array) -> DesignMatrix:
-        x, whiten = self.matrix, self.structure.whitening(self.correlation)
-        numbers = by_column(lambda j: whiten(x.numbers[:, j] * roots), x.numbers.shape, len(x))
-        if x.coded is None:
-            return DesignMatrix(numbers)
-        coded = whiten(sparse.diags_array(roots) @ x.coded)
-        return DesignMatrix(numbers, coded.tocsr(), x.is_coded)
+    def _whitened(self, x: DesignMatrix, roots: Array) -> Whitened:
+        return self.structure.whitened(x, roots, self.correlation)
 
     def _inverse(self, beta: Array, free: Array) -> Inverse:
-        x, weights = self._whitened(self._pearson(beta)[0]), self._weights
-        information = sum_rows(lambda rows: (gram(x[rows], weights[rows]),), x)[0]
+        x, weights = self._whitened(self.matrix, self._pearson(beta)[0]), self._weights
+        information = sum_rows(lambda rows: (gram(x.block(rows), weights[rows]),), self.x)[0]
         if np.any(self.separated):
             information += gram(self.x, self.row_information(beta) * self.separated)
         try:

@@ -21,6 +21,7 @@ from covstats.engine.estimating_equations import (
     Exchangeable,
     WorkingCorrelation,
 )
+from covstats.engine.leverage import MANY, Leverage
 from covstats.engine.maximum import Maximum
 from covstats.engine.newton import NoConvergence
 from covstats.errors import DataError, FitError, OptionError, check_choice
@@ -81,6 +82,15 @@ class GEE(Generalised):
             return likelihood.solved(start)
         except NoConvergence:
             raise FitError(f"The estimating equations did not converge. {_INDEPENDENCE}") from None
+
+    def _leverage(
+        self, data: ModelFrame, likelihood: Any, maximum: Maximum, factor: float
+    ) -> Leverage | None:
+        """A bound spares the whitened design, where no cluster can have enough to matter."""
+        bounds = likelihood.most_leverage(maximum.beta, maximum.inverse_information)
+        if data.sampling.totals(bounds[:, None]).max() * MANY < 1:
+            return None
+        return super()._leverage(data, likelihood, maximum, factor)
 
     def small_sample_factor(self, data: ModelFrame, maximum: Maximum) -> float:
         """None, as in geepack."""

@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covstats as cs
+from covstats.engine.estimating_equations import Autoregressive, Exchangeable
+from covstats.engine.matrix import DesignMatrix
 
 PAIR, NUMBERS = ["estimate", "std_error"], ["estimate", "std_error", "conf_low", "conf_high"]
 RIGHT = "trt + age + stage"
@@ -125,3 +127,21 @@ def test_resamples_and_model_files_keep_the_structure(visits, tmp_path):
 def test_refusals(options, reason, visits):
     with pytest.raises(cs.CovstatsError, match=reason):
         cs.logistic("event ~ age", **options).fit(visits)
+
+
+@pytest.mark.parametrize("correlation", [-0.1, 0, 0.8])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_whitening_and_its_bound_agree_with_the_dense_inverse(ordered, correlation):
+    rng = np.random.default_rng(1)
+    clusters, times = rng.permutation(24) % 4, rng.permutation(24).astype(float)
+    structure = Autoregressive(clusters, times) if ordered else Exchangeable(clusters)
+    powers = abs(times - times[:, None]) / structure.gap if ordered else 1 - np.eye(24)
+    inverse = np.linalg.inv((clusters == clusters[:, None]) * correlation**powers)
+    x = DesignMatrix(rng.normal(size=(24, 2))).with_factor(np.arange(24) % 3, 3)
+    roots = rng.uniform(1, 2, 24)
+    whitened = structure.whitened(x, roots, correlation).whole(np.ones(24)).dense()
+    scaled = x.scaled(roots).dense()
+    assert_allclose(whitened.T @ whitened, scaled.T @ inverse @ scaled, atol=1e-10)
+    assert_allclose(structure.solve(roots, correlation), inverse @ roots)
+    bound = np.eye(24) * structure.most_precision(correlation)
+    assert np.linalg.eigvalsh(bound - inverse).min() > -1e-12
