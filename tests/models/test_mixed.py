@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -358,3 +359,22 @@ def test_a_difference_allows_for_the_groups_of_either_model():
 def test_the_order_of_sites_does_not_give_a_withheld_effect_away():
     sites = cs.logistic("event ~ age + (1 | site)").fit(D).sites()
     assert [row.cells[0] for row in sites.table().rows] == list(sites.tidy()["site"])
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_slope_that_varies_without_its_intercept_takes_few_steps(seed):
+    rng, site = np.random.default_rng(seed), np.arange(3000) // 150
+    x = rng.normal(size=3000)
+    _, slopes = rng.normal(0, 0.25, (2, 20))
+    y = 1 * (rng.logistic(size=3000) < (0.3 + slopes[site]) * x - 0.5)
+    frame, laplace = pd.DataFrame({"y": y, "x": x, "site": site}), integrated.Laplace
+    with mock.patch.object(laplace, "sums", autospec=True, side_effect=laplace.sums) as sums:
+        cs.logistic("y ~ x + (x | site)").fit(frame)
+    assert sums.call_count < 10
+
+
+def test_rows_in_blocks_give_the_same_fit(monkeypatch):
+    formula = next(formula for formula in R["poisson"] if "(1 |" in formula)
+    whole = cs.poisson(formula).fit(D).tidy()
+    monkeypatch.setattr(integrated, "BLOCK_ROWS", 50)
+    assert_allclose(cs.poisson(formula).fit(D).tidy()[ESTIMATES], whole[ESTIMATES], 1e-9)

@@ -14,9 +14,9 @@ from covstats.engine.blocks import Array
 from covstats.engine.conditioning import independent
 from covstats.engine.maximum import Maximum
 from covstats.engine.mixed.structure import Structure
-from covstats.engine.newton import Likelihood, NoConvergence, Sums, well_conditioned
+from covstats.engine.newton import Likelihood, NoConvergence, Objective, Sums, well_conditioned
 
-_TOLERANCE = 1e-8  # on the Newton decrement, before a last step
+_TOLERANCE, _ROUGH = 1e-8, 0.1  # on the Newton decrement, before a last step
 _NEAR = 1e-2  # from here steps are whole, since quadrature blurs gains that are smaller still
 _ZERO = 1e-7  # the log-likelihood that may be given up to call an entry of Λ zero
 _STEP = 2e-4
@@ -66,14 +66,14 @@ def regular(likelihood: Likelihood, plain: Maximum) -> tuple[Likelihood, Maximum
     return likelihood, replace(inner, aliased=inner.aliased[kept]), basis[:, kept]
 
 
-def climb(objective: Callable[[Array, bool], Sums], at: Array, entries: int) -> tuple[Array, Sums]:
+def climb(objective: Objective, at: Array, entries: int, rough: bool = False) -> tuple[Array, Sums]:
     """Newton's method where the objective need not be concave, with Λ's `entries` last."""
     sums = objective(at, True)
     for _ in range(200):
         root = inverse_root(sums.information)
         step = root @ (sums.gradient @ root)
         decrement = float(step @ sums.gradient)
-        if decrement < _TOLERANCE:
+        if decrement < (_ROUGH if rough else _TOLERANCE):
             at = at + step
             zero = at**2 * np.abs(sums.information.diagonal()) < _ZERO
             zero[: len(at) - entries] = False

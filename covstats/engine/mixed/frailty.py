@@ -10,9 +10,10 @@ import functools
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from covstats.engine.blocks import Array
-from covstats.engine.matrix import check_cells
+from covstats.engine.matrix import DesignMatrix, check_cells
 from covstats.engine.maximum import Maximum, RandomEffects
 from covstats.engine.mixed.criterion import (
     MixedLikelihood,
@@ -53,7 +54,8 @@ class PenalisedCox(MixedLikelihood):
         sd, moved, gap, share = 0.3, 0.0, np.inf, 1.0
         for _ in range(200):
             if moved < 0.5:
-                best, sums = climb(self.sums, np.array([max(sd, 0.05)]), 1)
+                # Away from zero, one step near the peak will do, since the next turn takes another.
+                best, sums = climb(self.sums, np.array([max(sd, 0.05)]), 1, rough=sd > 0.1)
                 before, gap = gap, min(abs(best[0]), _MOST_DEVIATION) - sd
                 if gap / before < -0.5:  # it is swinging to and fro
                     share /= 2
@@ -124,8 +126,8 @@ class PenalisedCox(MixedLikelihood):
         own = NormalEquations.of(self.structure, self.x, expected, np.zeros(len(risk)))
         gram, products, events = own.squares[:-1, :-1], own.products[:, :-1], own.grams[0, 0]
         if len(events) <= _EXACT_SITES and sets.size * len(events) <= _EXACT_CELLS:
-            x = self.x.with_factor(self.sites, len(events))
-            information = held.with_matrix(x).sums(np.pad(self.beta, (0, len(events)))).information
+            beta = np.append(self.beta, np.zeros(len(events)))
+            information = held.with_matrix(self._with_sites).sums(beta).information
             means = _root(np.block([[gram, products.T], [products, np.diag(events)]]) - information)
         else:
             means = self._period_means(risk, hazard)
@@ -167,6 +169,10 @@ class PenalisedCox(MixedLikelihood):
         return _root(means.T @ means) if len(means) > means.shape[1] else means
 
     @functools.cached_property
+    def _with_sites(self) -> DesignMatrix:
+        return self.x.with_factor(self.sites, len(self.effects))
+
+    @functools.cached_property
     def _periods(self) -> tuple[Array, Array]:
         """Each slot's period, and for each period the first of the next stratum."""
         sets = self.likelihood.sets
@@ -181,6 +187,5 @@ class PenalisedCox(MixedLikelihood):
 def _root(squares: Array) -> Array:
     """M, with as few rows as will do, from M'M."""
     scale = np.sqrt(np.abs(squares.diagonal())).clip(1e-150)
-    sizes, directions = np.linalg.eigh(squares / scale / scale[:, None])
-    kept = sizes > 1e-13
-    return np.sqrt(sizes[kept, None]) * directions.T[kept] * scale
+    root, order, rank, _ = lapack.dpstrf(squares / scale / scale[:, None], 1e-13)
+    return np.triu(root[:rank])[:, np.argsort(order)] * scale

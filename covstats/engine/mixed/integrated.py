@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
-from covstats.engine.blocks import Array, linear_predictor
+from covstats.engine.blocks import Array, linear_predictor, sum_blocks
 from covstats.engine.matrix import DesignMatrix
 from covstats.engine.maximum import Maximum, RandomEffects
 from covstats.engine.mixed.criterion import (
@@ -27,6 +29,8 @@ from covstats.engine.satterthwaite import MANY, Satterthwaite
 Terms = tuple[Array, Array, Array]  # each row's log-likelihood, its slope, and minus its curvature
 Density = Callable[[Array, Array, Array], Terms]  # from linear predictors, outcomes and ancillaries
 STEP = 1e-4
+BLOCK_ROWS = 8192
+_MOST_START = 2  # of a variance
 _ROUGH_PASSES = 12  # after which a search is slow enough to repay the exact information
 
 
@@ -38,7 +42,7 @@ class Observations:
     frequencies: Array | None
     offset: Array | None
 
-    def take(self, rows: Array) -> Observations:
+    def take(self, rows: slice | Array) -> Observations:
         frequencies, offset = (v if v is None else v[rows] for v in (self.frequencies, self.offset))
         return Observations(self.density, self.x[rows], self.y[rows], frequencies, offset)
 
@@ -47,19 +51,34 @@ class Observations:
 
     def terms(self, eta: Array, ancillary: Array) -> Terms:
         """The search is over the `ancillary` parameters' roots, so that it can stop at zero."""
+        if len(eta) > 4 * BLOCK_ROWS:
+            return self._by_blocks(eta, ancillary)
         found = self.density(eta, self.y, ancillary**2)
         if (counts := self.frequencies) is None:
             return found
         return found[0] * counts, found[1] * counts, found[2] * counts
 
+    def _by_blocks(self, eta: Array, ancillary: Array) -> Terms:
+        found = np.empty((3, len(eta)))
+
+        def block(rows: slice) -> tuple[()]:
+            with np.errstate(all="ignore"):  # the search rejects a step that overflows
+                found[:, rows] = self.take(rows).terms(eta[rows], ancillary)
+            return ()
+
+        sum_blocks(block, len(eta), BLOCK_ROWS)
+        return found[0], found[1], found[2]
+
     def ancillary_slopes(self, eta: Array, ancillary: Array) -> Array:
         """Those of the `terms`, for each ancillary parameter."""
+        if not len(ancillary):
+            return np.empty((0, 3, len(eta)))
         moves = STEP * np.eye(len(ancillary))
         both = [
             np.subtract(self.terms(eta, ancillary + h), self.terms(eta, ancillary - h))
             for h in moves
         ]
-        return np.reshape(both, (len(ancillary), 3, len(eta))) / (2 * STEP)
+        return np.array(both) / (2 * STEP)
 
 
 class Integrated(MixedLikelihood):
@@ -79,8 +98,13 @@ class Integrated(MixedLikelihood):
         sizes = np.concatenate(each).clip(1e-9)
         weights = 1 / (1 + sizes / 10) ** 2
         variance = weights @ (scores**2 - sizes) / (weights @ sizes**2)
-        theta = structure.start(np.sqrt(np.clip(variance, 0.01, 2)))
+        least = min(0.01, 0.1 / sizes.mean())  # off zero, where the likelihood has no slope
+        theta = self.first_factor(scores, information, np.clip(variance, least, _MOST_START), least)
         self.start = np.concatenate([plain.beta[: self.ancillary.start], roots.clip(0.1), theta])
+
+    def first_factor(self, scores: Array, grams: Array, variance: float, least: float) -> Array:
+        """Where Λ starts, from Z' times the plain fit's slopes, its Z'WZ, and a guess."""
+        return self.structure.start(np.sqrt(variance))
 
     def information(self, at: Array, rough: Array) -> Array:
         """The exact information, from what the search had."""
@@ -177,6 +201,26 @@ class _Adjusted(MixedLikelihood):
 class Laplace(Integrated):
     method = "maximum likelihood with Laplace's approximation"
     passes = 0
+
+    def first_factor(self, scores: Array, grams: Array, variance: float, least: float) -> Array:
+        """Near the maximum of a linear stand-in, which needs no pass over the rows.
+
+        The columns are turned so that the largest variances come first. After a variance near
+        zero, Λ's other entries could trade places along a curved ridge, on which a search crawls.
+        """
+        structure, theta = self.structure, super().first_factor(scores, grams, variance, least)
+
+        def loglik(theta: Array) -> float:
+            precision = Precision(structure, grams, factor := structure.factor(theta))
+            explained = precision.explained(structure.times(factor.T, scores[:, None]))
+            return (explained.item() - precision.log_determinant) / 2
+
+        with contextlib.suppress(NoConvergence, np.linalg.LinAlgError):
+            theta = climb(functools.partial(differenced, loglik), theta, 0, rough=True)[0]
+        factor = structure.factor(theta)
+        variances, axes = structure.principal_axes(factor @ factor.T)
+        self.structure = structure.turned(axes)
+        return np.diag(np.sqrt(variances.clip(least, _MOST_START)))[structure.free]
 
     def sums(self, at: Array, curvature: bool = True) -> Sums:
         """The gradient is exact. The information, at first, lacks the log determinant's part."""

@@ -11,11 +11,10 @@ from scipy import sparse, special
 
 from covstats.engine.blocks import Array, share_out
 from covstats.engine.maximum import Maximum
-from covstats.engine.mixed.integrated import STEP, Integrated, Observations
+from covstats.engine.mixed.integrated import BLOCK_ROWS, STEP, Integrated, Observations
 from covstats.engine.mixed.structure import Structure
 from covstats.engine.newton import Sums
 
-_BLOCK_ROWS = 8192
 _FEWEST_NODES, _MOST_NODES = 5, 61
 
 
@@ -36,13 +35,11 @@ class Quadrature(Integrated):
         groups = np.argsort(sizes, kind="stable")
         ranks = np.argsort(groups).astype(np.min_scalar_type(len(groups)))
         order, edges = np.argsort(ranks[codes], kind="stable"), np.append(0, sizes[groups].cumsum())
-        firsts = np.unique(edges[:-1] // _BLOCK_ROWS, return_index=True)[1]
-
-        def block(span: tuple[int, int]) -> _Block:
-            a, b = span
-            return _Block(rows.take(order[edges[a] : edges[b]]), groups[a:b], sizes[groups[a:b]])
-
-        self.blocks = share_out(block, [*itertools.pairwise([*firsts, len(groups)])], len(codes))
+        firsts, rows = np.unique(edges[:-1] // BLOCK_ROWS, return_index=True)[1], rows.take(order)
+        self.blocks = [
+            _Block(rows.take(slice(edges[a], edges[b])), groups[a:b], sizes[groups[a:b]])
+            for a, b in itertools.pairwise([*firsts, len(groups)])
+        ]
 
     def sums(self, at: Array, curvature: bool = True) -> Sums:
         def of_block(block: _Block) -> tuple[Any, ...]:
@@ -60,6 +57,9 @@ class _Block:
     def __init__(self, rows: Observations, groups: Array, sizes: Array) -> None:
         self.rows, self.groups, self.sizes = rows, groups, sizes
         self.starts, self.nodes = sizes.cumsum() - sizes, _FEWEST_NODES
+        distinct, firsts = np.unique(sizes, return_index=True)
+        spans = itertools.pairwise([*self.starts[firsts].tolist(), len(rows.y)])
+        self.runs = [(slice(*span), size) for span, size in zip(spans, distinct, strict=True)]
 
     def totals(self, values: Array) -> Array:
         return np.add.reduceat(values, self.starts, axis=-1)
@@ -131,7 +131,13 @@ class _Block:
     def _scores(self, slopes: Array) -> Array:
         """Nodes by groups by coefficients."""
         x, (nodes, rows) = self.rows.x, slopes.shape
-        starts = np.append(np.add.outer(rows * np.arange(nodes), self.starts), slopes.size)
-        summing = sparse.csr_array((slopes.ravel(), np.tile(np.arange(rows), nodes), starts))
-        found = x.combined(summing) if x.coded_width else summing @ x.numbers
-        return found.reshape(nodes, len(self.starts), x.shape[1])
+        if x.coded_width:
+            starts = np.append(np.add.outer(rows * np.arange(nodes), self.starts), slopes.size)
+            summing = sparse.csr_array((slopes.ravel(), np.tile(np.arange(rows), nodes), starts))
+            return x.combined(summing).reshape(nodes, len(self.starts), x.shape[1])
+        columns, found = x.dense().T, []
+        for own, size in self.runs:  # groups of one size are a stack of matrices
+            left = slopes[:, own].reshape(nodes, -1, size).swapaxes(0, 1)
+            right = columns[:, own].reshape(len(columns), len(left), size).transpose(1, 2, 0)
+            found.append(left @ right)
+        return np.concatenate(found).swapaxes(0, 1)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from covstats.engine.blocks import Array, sum_rows
 from covstats.engine.matrix import DesignMatrix
@@ -23,12 +23,19 @@ from covstats.engine.newton import Sums
 from covstats.engine.satterthwaite import Satterthwaite
 
 
-class Solution(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Solution:
     precision: Precision
-    shrunk: Array  # the effects u that each column of X, and then y, would be given
-    squares: Array  # [X y]'[X y], less what the random effects explain
+    products: Array  # Z'W[X y]
+    squares: Array  # [X y]'W[X y], less what the random effects explain
 
-    @property
+    @functools.cached_property
+    def shrunk(self) -> Array:
+        """The effects u that each column of X, and then y, would be given."""
+        precision = self.precision
+        return precision.solve(precision.structure.times(precision.factor.T, self.products))
+
+    @functools.cached_property
     def covariance(self) -> Array:
         root = inverse_root(self.squares[:-1, :-1])
         return root @ root.T
@@ -65,20 +72,21 @@ class NormalEquations:
     def solve(self, theta: Array) -> Solution:
         factor = self.structure.factor(theta)
         precision = Precision(self.structure, self.grams, factor)
-        products = self.structure.times(factor.T, self.products)
-        shrunk = precision.solve(products)
-        return Solution(precision, shrunk, self.squares - products.T @ shrunk)
+        explained = precision.explained(self.structure.times(factor.T, self.products))
+        return Solution(precision, self.products, self.squares - explained)
 
     def deviance_parts(self, theta: Array) -> tuple[float, float]:
         """The log determinants, and the penalised sum of squares."""
         try:
-            precision, _, squares = self.solve(theta)
-            root = np.linalg.cholesky(squares[:-1, :-1])
+            found = self.solve(theta)
+            root = np.linalg.cholesky(found.squares[:-1, :-1])
         except np.linalg.LinAlgError:  # a step so long that rounding has taken over
             return np.inf, 1.0
-        explained = np.linalg.solve(root, squares[:-1, -1])
-        determinants = precision.log_determinant + 2 * np.log(root.diagonal()).sum()
-        return determinants, squares[-1, -1] - explained @ explained
+        explained = linalg.solve_triangular(
+            root, found.squares[:-1, -1], lower=True, check_finite=False
+        )
+        determinants = found.precision.log_determinant + 2 * np.log(root.diagonal()).sum()
+        return determinants, found.squares[-1, -1] - explained @ explained
 
 
 class LinearMixed(MixedLikelihood):

@@ -6,7 +6,7 @@ Bates et al. (2015). A variance of zero, or a correlation of 1, is then an ordin
 
 from __future__ import annotations
 
-import functools
+import copy
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from covstats.engine.blocks import Array
+from covstats.engine.blocks import Array, group_totals
 from covstats.engine.matrix import DesignMatrix, indicators
 from covstats.engine.ranks import dense_rank
 from covstats.errors import DataError
@@ -44,6 +44,7 @@ class Structure:
             self.cells = dense_rank(self.cells * (int(codes.max()) + 1) + codes)[0]
         self.cell_codes = [_by_code(self.cells, codes) for codes in self.codes]
         self._find_nesting()
+        self._columns = self._transposed()
 
     def _find_nesting(self) -> None:
         """A chain of columns whose groups each lie within the next one's. The rest are crossed."""
@@ -77,6 +78,21 @@ class Structure:
     def start(self, deviation: float) -> Array:
         return deviation * np.equal(*self.free)
 
+    def principal_axes(self, covariance: Array) -> tuple[Array, Array]:
+        """The variances along each term's axes, largest first, and those axes."""
+        variances, axes = np.empty(len(self.z)), np.zeros_like(covariance)
+        for own in (np.flatnonzero(self.term == k) for k in np.unique(self.term)):
+            among = np.ix_(own, own[::-1])
+            variances[own[::-1]], axes[among] = np.linalg.eigh(covariance[np.ix_(own, own)])
+        return variances.clip(0), axes
+
+    def turned(self, axes: Array) -> Structure:
+        """The same model, with each term's columns along other orthogonal axes."""
+        turned = copy.copy(self)
+        turned.basis, turned.z = self.basis @ axes, axes.T @ self.z
+        turned._columns = turned._transposed()
+        return turned
+
     def factor(self, theta: Array) -> Array:
         """Λ, from its free entries."""
         factor = np.zeros((len(self.z), len(self.z)))
@@ -90,14 +106,17 @@ class Structure:
 
     def times(self, factor: Array, effects: Array) -> Array:
         """A small matrix such as Λ, applied to each group's effects."""
-        product = np.zeros_like(effects)
+        product = np.empty(effects.shape)
+        for a, span in enumerate(self.spans):
+            np.multiply(factor[a, a], effects[span], out=product[span])
         for a, b in zip(*np.nonzero(factor), strict=True):
-            product[self.spans[a]] += factor[a, b] * effects[self.spans[b]]
+            if a != b:
+                product[self.spans[a]] += factor[a, b] * effects[self.spans[b]]
         return product
 
     def spread(self, effects: Array) -> Array:
         """Z times the effects: what they add to each row."""
-        return self._rows @ effects
+        return self._columns.T @ effects
 
     def added(self, effects: Array) -> Array:
         """The same for effects on the user's own columns."""
@@ -107,24 +126,22 @@ class Structure:
         """The effects that each column would be given as an outcome, under these variances."""
         lower, inverse = self.factor(components[: len(self.free[0])]), np.linalg.inv(self.basis)
         covariance = inverse @ (lower + np.tril(lower, -1).T) @ inverse.T
-        factor = np.zeros_like(lower)
-        for own in (np.ix_(self.term == k, self.term == k) for k in np.unique(self.term)):
-            sizes, axes = np.linalg.eigh(covariance[own])
-            factor[own] = axes * np.sqrt(sizes.clip(0))
+        variances, axes = self.principal_axes(covariance)
+        factor = axes * np.sqrt(variances)
         precision = Precision(self, self.grams(weights), factor)
         shrunk = precision.solve(self.times(factor.T, self.products(x, weights)))
         return self.times(self.basis @ factor, shrunk)
 
     def totals(self, values: Array) -> Array:
         """Z' times a value for each row."""
-        return self._rows.T @ values
+        return self._columns @ values
 
     def products(self, x: DesignMatrix, weights: Array) -> Array:
         """Z'WX."""
-        weighted = self._rows.T @ sparse.diags_array(weights)
-        if x.coded_width:
-            return x.combined(weighted)
-        return np.reshape([weighted @ column for column in x.numbers.T], (-1, sum(self.sizes))).T
+        found = np.zeros((sum(self.sizes), x.shape[1]))
+        for span, codes, z in zip(self.spans, self.codes, self.z, strict=True):
+            found[span] = group_totals(x, codes, weights * z).dense()
+        return found
 
     def grams(self, weights: Array) -> Array:
         """Z'WZ within each cell: columns by columns by cells."""
@@ -133,12 +150,12 @@ class Structure:
             grams[a, b] = grams[b, a] = np.bincount(self.cells, weights * self.z[a] * self.z[b])
         return grams
 
-    @functools.cached_property
-    def _rows(self) -> Any:
+    def _transposed(self) -> Any:
+        """Z', which is sparse."""
         places = np.column_stack([c + s.start for c, s in zip(self.codes, self.spans, strict=True)])
         starts = np.arange(0, places.size + 1, len(self.z))
         found = self.z.T.ravel(), places.ravel(), starts
-        return sparse.csr_array(found, (len(places), sum(self.sizes)))
+        return sparse.csc_array(found, (sum(self.sizes), len(places)))
 
 
 class Precision:
@@ -169,18 +186,35 @@ class Precision:
                 links[b, c] -= structure.up[a, b] @ (links[a, b] * self.links[a][c])
             for b in later if width else ():
                 tails[b] -= structure.up[a, b] @ (links[a, b][:, None] * self.tails[a])
-        self.root = np.linalg.cholesky(rest)
+        self.root = np.linalg.cholesky(rest) if width else rest
         pivots = *self.pivots.values(), self.root.diagonal() ** 2
         self.log_determinant = float(sum(np.log(own).sum() for own in pivots))
 
-    def solve(self, right: Array) -> Array:
-        structure, found = self.structure, right.reshape(len(right), -1).copy()
+    def _eliminated(self, found: Array) -> tuple[list[Array], Array]:
+        """Forward substitution, in place: the parts of each column, and the crossed ones'."""
+        structure = self.structure
         parts = [found[span] for span in structure.spans]
-        rest = np.vstack([found[:0], *(parts[c] for c in structure.crossed)])
+        rest = np.concatenate([found[:0], *(parts[c] for c in structure.crossed)])
         for a in structure.chain:
             for b, link in self.links[a].items():
                 parts[b] -= structure.up[a, b] @ (link[:, None] * parts[a])
-            rest -= self.tails[a].T @ parts[a]
+            if structure.width:
+                rest -= self.tails[a].T @ parts[a]
+        return parts, rest
+
+    def explained(self, right: Array) -> Array:
+        """`right.T @ solve(right)` in half the work. It overwrites `right`."""
+        parts, rest = self._eliminated(right)
+        for a, pivots in self.pivots.items():
+            parts[a] /= np.sqrt(pivots)[:, None]
+        parts = [parts[a] for a in self.pivots]
+        if self.structure.width:
+            parts.append(linalg.solve_triangular(self.root, rest, lower=True, check_finite=False))
+        return np.add.reduce([part.T @ part for part in parts])
+
+    def solve(self, right: Array) -> Array:
+        structure, found = self.structure, right.reshape(len(right), -1).copy()
+        parts, rest = self._eliminated(found)
         if structure.width:
             rest = linalg.cho_solve((self.root, True), rest, check_finite=False)
         for c, places in structure.crossed.items():
@@ -239,7 +273,8 @@ class Precision:
 
 def _sandwiched(bread: Array, cells: Array) -> Array:
     """BAB' for each cell's A."""
-    return bread @ (bread @ cells.reshape(len(bread), -1)).reshape(cells.shape)
+    pairs = (bread[:, None, :, None] * bread[:, None]).reshape(bread.size, -1)
+    return np.dot(pairs, cells.reshape(bread.size, -1)).reshape(cells.shape)
 
 
 def _by_code(codes: Array, values: Array) -> Array:
