@@ -281,7 +281,6 @@ def test_folders_named_for_a_value_give_a_column(frame, tmp_path):
         lambda c: cs.logistic("death ~ age").impute().fit(c),
         lambda c: cs.logistic("death ~ age").validate(c),
         lambda c: cs.logistic("death ~ age").fit(c).influence(),
-        lambda c: cs.cox("Surv(days, death) ~ age").fit(c).proportional_hazards(),
         lambda c: cs.lasso("Surv(days, death) ~ age + sex").fit(c),
         lambda c: cs.model("death ~ age", learner="knn").fit(c),
         lambda c: cs.logistic("death ~ age").fit(c).recalibrate(c),

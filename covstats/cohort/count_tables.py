@@ -7,16 +7,12 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from covstats.cohort.base import BaseCohort
-from covstats.formula.variable import Rows
 
-
-def is_grid(cohort: BaseCohort, rows: Rows, columns: Iterable[str]) -> bool:
-    """Whether there is a row for each combination of some categories among the `columns`."""
-    count = len(cohort.index[rows])
+def is_grid(count: int, columns: Iterable[pd.Series]) -> bool:
+    """Whether `count` rows hold one for each combination of some categories among the `columns`."""
     patterns, found, grid = np.zeros(count, np.intp), 1, 1
-    for name in columns:
-        codes, distinct = pd.factorize(cohort.unchecked(name).iloc[rows], use_na_sentinel=False)
+    for column in columns:
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
         if len(distinct) <= count / 2:
             patterns, combinations = pd.factorize(patterns * len(distinct) + codes)
             grid *= len(distinct) if len(combinations) > found else 1

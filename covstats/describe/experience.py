@@ -97,7 +97,8 @@ class Experience:
             keys = pd.MultiIndex.from_arrays([strata, *(one.data[rows] for one in variables)])
             measured = {*timing, *columns_in(parsed.outcome)}
             others = (name for name in [*own, *cohort.columns] if name not in measured)
-            are_cells = keys.is_unique or is_grid(cohort, rows, others)
+            columns = (cohort.unchecked(name).iloc[rows] for name in others)
+            are_cells = keys.is_unique or is_grid(len(cohort.index[rows]), columns)
         for variable in () if are_cells else variables:
             check_grouping(cohort, variable.name, variable.data)
         once = outcome.value.max() <= 1 and design.patients.at_most_once(outcome.value)

@@ -17,6 +17,7 @@ from covstats.effects import averaging, scenarios
 from covstats.engine.blocks import Array
 from covstats.errors import OptionError
 from covstats.formula import DesignRows
+from covstats.partitions import Whole
 from covstats.prose import band_in_words, in_sentence, moment, percent
 from covstats.render import Column, Estimate, Row, Style, Table
 from covstats.result import Method, Summary
@@ -33,16 +34,19 @@ def attributable_fraction(
     if at is None and not is_grouped:
         raise OptionError(f"Say which value of {column} everyone is given, as in at=25.")
     exposure = scenarios.Exposure.of(model, column, None if at is None else [at, at])
+    lowest = replace(exposure, values=exposure.values[:1])
 
     def remaining(one: SingleRegression, group: str) -> Parameters:
-        data, unexposed = one.rows, exposure.scenario(one, exposure.values[0])
+        data = one.rows
+        unexposed = lowest.scenarios(one).total(lambda own: own.changed[0])
         among: Any = True
         if group == "exposed":
             changed = [data.values[v.name].data != unexposed.values[v.name].data for v in variables]
             among = np.column_stack(changed)[data.rows].any(axis=1)
         if from_cases:
             return _among_cases(one, unexposed, among)
-        means = averaging.averages_of(one, [data, unexposed], times_of(time), among)
+        both = scenarios.Scenarios(data, [data, unexposed], among)
+        means = averaging.averages_of(one, Whole([both]), times_of(time))
         return averaging.log_ratios(means).first_set()
 
     # Nearly everyone differs from one value of a number, so that nobody is "the exposed".

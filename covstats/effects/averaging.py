@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from covstats.cohort.count_tables import is_grid
 from covstats.core.parameters import Parameters
-from covstats.core.predictor import Target
+from covstats.core.predictor import LinearPredictor, Response, Target
 from covstats.core.regression import SingleRegression
 from covstats.effects import cause_errors
-from covstats.effects.scenarios import Exposure
+from covstats.effects.scenarios import Exposure, Scenarios
 from covstats.engine.blocks import Array, quadratic_form, sum_blocks
 from covstats.engine.matrix import indicators
+from covstats.engine.tally import MOST_COMBINATIONS
 from covstats.errors import OptionError
 from covstats.formula import DesignRows, ModelData, columns_in
 from covstats.parallel import on_threads
+from covstats.partitions import Partitions
 
 
 def averages(model: SingleRegression, exposure: Exposure, times: Array) -> Parameters:
@@ -38,78 +43,104 @@ def log_ratios(means: Parameters) -> Parameters:
 
 
 def averages_of(
-    model: SingleRegression, scenarios: list[DesignRows], times: Array, among: Array | bool = True
+    model: SingleRegression, scenarios: Partitions[Scenarios], times: Array
 ) -> Parameters:
-    """Each scenario's means, of all patients or `among` some. Errors are by the delta method."""
-    data, maximum = model.rows, model.maximum
-    sampling, is_hazard = data.sampling, model.family.scale == "hazard"
+    """Each scenario's means. Errors are by the delta method."""
+    maximum, is_hazard = model.maximum, model.family.scale == "hazard"
     if is_hazard and times.max() > (end := model.baseline.follow_up.min()):
         where = " in one of the strata" if model.design.strata else ""
         raise OptionError(
             f"Follow-up ends at {end:g}{where}, so the average risk by {times.max():g} is unknown."
         )
-    offset, mass = data.offset(), data.mass * data.first_episodes * among
-    person_time = np.exp(offset) if is_rate(model) and offset is not None else np.ones(data.n)
-    shares, fixed = mass / (mass @ person_time), are_cells(model)
     if model.has_rivals:
-        _check_unchanging(data, model.cause_predictors(scenarios[0]))
-        return cause_errors.mean_risks(model, scenarios, shares, times)
-    levels = [_Average.of(model, rows, shares, times) for rows in scenarios]
-    means = np.array([level.mean for level in levels]).T
-    influence = model.influence() if model.robust else None
+        return scenarios.total(functools.partial(_among_rivals, model, times))
+    leverage = maximum.leverage
+    averager = _Averager.of(model, times)
+    parts = scenarios.map(functools.partial(averager.part, bool(leverage))).kept()
+    size, *totals = parts.total(lambda part: part.totals)
+    # By column and then scenario. With `leverage`, the last is the patients as they were.
+    means, gradients, by_baseline = (total / size for total in totals)
+    compared = slice(-1 if leverage else None)
     if is_hazard:
-        steps = model.baseline.steps(np.arange(len(model.baseline.strata)), times)
-        hazard = model.likelihood().baseline_influence(maximum.beta) if model.robust else None
-
-    def covariance(column: int) -> Array:
-        # Which patients were sampled is one source of error, and the estimates are the other.
-        own = np.array([level.predictions(model, column) for level in levels]).T
-        parts = shares[:, None] * (own - np.outer(person_time, means[column])) * (not fixed)
-        gradient = np.array([level.gradient[column] for level in levels]).T
-        by_baseline = np.array([level.by_baseline[:, column] for level in levels]).T
-        if is_hazard:
-            gradient -= model.baseline_slopes[steps[:, column]].T @ by_baseline
-        if influence is not None:
-            if is_hazard and hazard:
-                parts += hazard(times[column])[:, None] * by_baseline[data.strata.codes]
-            factor = model.family.sandwich_factor(data, maximum)
-            return sampling.spread(parts + influence @ gradient) * factor
-        modelled = gradient.T @ maximum.joint_covariance @ gradient
-        if is_hazard:
-            modelled += by_baseline.T * model.baseline.variance[steps[:, column]] @ by_baseline
-        return sampling.spread(parts) + modelled
-
-    covariances = np.array(list(on_threads(covariance, range(len(means)))))
-    if not (leverage := maximum.leverage):
-        gradients = np.stack([level.gradient for level in levels], 1)
-        few = maximum.satterthwaite and maximum.satterthwaite.combine(gradients)
+        steps = model.baseline.steps(np.arange(len(model.baseline.strata)), times).T
+        gradients -= by_baseline @ model.baseline_slopes[steps]
+        in_baseline = by_baseline * model.baseline.variance[steps][:, None] @ _turned(by_baseline)
+    slopes = gradients[:, compared]
+    found = means[:, compared], slopes, by_baseline[:, compared]
+    covariances = _sampled(model, parts, size, times, *found)
+    if not model.robust:
+        covariances += slopes @ maximum.joint_covariance @ _turned(slopes)
+        covariances += in_baseline[:, compared, compared] if is_hazard else 0
+    if not leverage:
+        few = maximum.satterthwaite and maximum.satterthwaite.combine(slopes)
         return Parameters(means, covariances, model.df, satterthwaite=few)
     # Each average is that of the patients as they were, which is a plain mean, and a shift from it.
-    actual = _Average.of(model, data, shares, times)
-    shifts, common = np.stack([level.gradient for level in levels], 1), actual.gradient
-    shifts -= common[:, None]
     if is_hazard:
-        moved = np.stack([level.by_baseline - actual.by_baseline for level in levels])
-        shifts -= np.einsum("lst,stp->tlp", moved, model.baseline_slopes[steps])
-        variance = (actual.by_baseline**2 * model.baseline.variance[steps]).sum(axis=0)
+        variance = in_baseline[:, -1, -1]
     else:
-        variance = quadratic_form(common, maximum.inverse_information)
-    shared = np.multiply.outer(variance, np.ones((len(levels), len(levels))))
-    leverage = leverage.combine(shifts).plus_mean(shared)
-    return Parameters(means, covariances, model.df, leverage=leverage)
+        variance = quadratic_form(gradients[:, -1], maximum.inverse_information)
+    shared = np.multiply.outer(variance, np.ones(covariances.shape[1:]))
+    leverage = leverage.combine(slopes - gradients[:, -1:]).plus_mean(shared)
+    return Parameters(means[:, compared], covariances, model.df, leverage=leverage)
+
+
+def _sampled(
+    model: SingleRegression,
+    parts: Partitions[_Part],
+    size: float,
+    times: Array,
+    means: Array,
+    gradients: Array,
+    by_baseline: Array,
+) -> Array:
+    """The covariances due to which patients were sampled. Robust ones include the estimates'."""
+    response, fixed = model.response, are_cells(model)
+    influence = model.influence() if model.robust else None
+    hazard = None
+    if model.robust and model.family.scale == "hazard":
+        hazard = model.likelihood().baseline_influence(model.maximum.beta)
+
+    def spreads(part: _Part) -> Array:
+        data, levels = part.data, part.levels[: means.shape[1]]
+
+        def spread(column: int) -> Array:
+            own = np.array([level.predictions(response, column) for level in levels]).T
+            own -= np.outer(part.person_time, means[column])
+            own *= (part.mass / size)[:, None] * (not fixed)
+            if hazard:
+                own += hazard(times[column])[:, None] * by_baseline[column].T[data.strata.codes]
+            if influence is not None:
+                own += influence @ gradients[column].T
+            return data.sampling.spread(own)
+
+        return np.array(list(on_threads(spread, range(len(means)))))
+
+    factor = model.family.sandwich_factor(model.frame, model.maximum) if model.robust else 1
+    return parts.total(spreads) * factor
+
+
+def _turned(matrices: Array) -> Array:
+    return matrices.swapaxes(1, 2)
+
+
+def _among_rivals(model: SingleRegression, times: Array, scenarios: Scenarios) -> Parameters:
+    data, changed, among = scenarios
+    _check_unchanging(data, model.cause_predictors(changed[0]))
+    mass = data.mass * data.first_episodes * among
+    return cause_errors.mean_risks(model, changed, mass / mass.sum(), times)
 
 
 def influence_on_total(
     model: SingleRegression, rows: DesignRows, weights: Array, times: Array
 ) -> Array:
     """Each fitted row's influence, through the model, on a weighted sum of its predictions."""
-    total = _Average.of(model, rows, weights, times)
+    total = _Averager.of(model, times).total(model.rows, rows, weights)
     gradient, direct = total.gradient[0], np.zeros(model.rows.n)
     if model.family.scale == "hazard":
         steps = model.baseline.steps(np.arange(len(model.baseline.strata)), times)[:, 0]
-        gradient = gradient - model.baseline_slopes[steps].T @ total.by_baseline[:, 0]
+        gradient = gradient - model.baseline_slopes[steps].T @ total.by_baseline[0]
         hazard = model.likelihood().baseline_influence(model.maximum.beta)(times[0])
-        direct = hazard * total.by_baseline[model.rows.strata.codes, 0]
+        direct = hazard * total.by_baseline[0, model.rows.strata.codes]
     return direct + model.influence() @ gradient
 
 
@@ -122,50 +153,95 @@ def are_cells(model: SingleRegression) -> bool:
 
     Such rows were not sampled, so their spread is no part of an error.
     """
-    data, cohort = model.rows, model.rows.cohort
-    if model.kind != "count" or cohort.id or cohort.study.sampling or data.outcome.value.max() < 2:
+    data, cohort = model.frame, model.frame.cohort
+    if model.kind != "count" or cohort.id or cohort.study.sampling:
         return False
+    if cohort.partitioned and data.n > MOST_COMBINATIONS:
+        return False
+    if data.parts_with([]).total(lambda part: part.outcome.value.max(), max) < 2:
+        return False
+
+    def values(name: str) -> pd.Series:
+        parts = data.parts_with([], [name])
+        return pd.concat(parts.each(lambda part: part.cohort.unchecked(name).iloc[part.rows]))
+
     measured = columns_in(*model.formula.offsets, *filter(None, [model.formula.outcome]))
-    names = dict.fromkeys([*model.formula.columns, *cohort.columns])
-    return is_grid(cohort, data.rows, (name for name in names if name not in measured))
+    names = dict.fromkeys([*model.formula.columns, *cohort.columns]).keys()
+    usable = (name for name in names if not (cohort.partitioned and name in cohort.faults))
+    return is_grid(data.n, (values(name) for name in usable if name not in measured))
 
 
 @dataclass(frozen=True, eq=False)
-class _Average:
-    """One scenario's mean prediction in each column, and its derivatives."""
+class _Total:
+    """One scenario's weighted sum of predictions in each column, and its derivatives."""
 
     eta: Array
     target: Target
-    mean: Array
+    sums: Array
     gradient: Array  # columns by parameters
-    by_baseline: Array  # strata by columns
+    by_baseline: Array  # columns by strata
+
+    def predictions(self, response: Response, column: int) -> Array:
+        times = self.target.times
+        target = self.target._replace(times=times[column : column + 1])
+        return response.predict(self.eta, target)[:, 0 if len(times) else column]
+
+
+class _Part(NamedTuple):
+    """Some rows, with their total in each scenario."""
+
+    data: ModelData
+    mass: Array
+    person_time: Array
+    levels: list[_Total]
+
+    @property
+    def totals(self) -> tuple[Any, ...]:
+        each = zip(*((own.sums, own.gradient, own.by_baseline) for own in self.levels), strict=True)
+        return self.mass @ self.person_time, *(np.stack(own, 1) for own in each)
+
+
+@dataclass(frozen=True, eq=False)
+class _Averager:
+    """What a partition needs of a model."""
+
+    linear: LinearPredictor
+    response: Response
+    strata: int
+    is_rate: bool
+    times: Array
 
     @classmethod
-    def of(cls, model: SingleRegression, rows: DesignRows, shares: Array, times: Array) -> _Average:
-        response, x = model.response, rows.centred(model.centres)
-        eta, target = model.linear.of(x, rows.offset()), response.target(rows, times)
-        _check_unchanging(model.rows, eta)
-        strata = len(model.rows.strata.levels)
+    def of(cls, model: SingleRegression, times: Array) -> _Averager:
+        strata = len(model.baseline.strata) if model.family.scale == "hazard" else 0
+        return cls(model.linear, model.response, strata, is_rate(model), times)
+
+    def part(self, with_actual: bool, scenarios: Scenarios) -> _Part:
+        data, changed, among = scenarios
+        offset, mass = data.offset(), data.mass * data.first_episodes * among
+        person_time = np.exp(offset) if self.is_rate and offset is not None else np.ones(data.n)
+        every = [*changed, data] if with_actual else changed
+        return _Part(data, mass, person_time, [self.total(data, rows, mass) for rows in every])
+
+    def total(self, data: ModelData, rows: DesignRows, mass: Array) -> _Total:
+        response, x = self.response, rows.centred(self.linear.centres)
+        eta, target = self.linear.of(x, rows.offset()), response.target(rows, self.times)
+        _check_unchanging(data, eta)
 
         def block(part: slice) -> tuple[Array, ...]:
             own = target.take(part)
             linked, slopes = response.linked(eta[part], own), response.derivatives(eta[part], own)
-            weights = response.link.slope(linked) * shares[part, None]
+            weights = response.link.slope(linked) * mass[part, None]
             gradient = np.column_stack(
                 [(weights * slope).T @ x[part] for slope in slopes.linear]
                 + [(weights * slope).sum(axis=0) for slope in slopes.ancillary]
             )
             by_baseline = np.zeros((0, linked.shape[1]))
             if slopes.baseline is not None:
-                by_baseline = indicators(own.strata, strata).T @ (weights * slopes.baseline)
-            return shares[part] @ response.link.mean(linked), gradient, by_baseline
+                by_baseline = indicators(own.strata, self.strata).T @ (weights * slopes.baseline)
+            return mass[part] @ response.link.mean(linked), gradient, by_baseline.T
 
-        return cls(eta, target, *sum_blocks(block, rows.n))
-
-    def predictions(self, model: SingleRegression, column: int) -> Array:
-        times = self.target.times
-        target = self.target._replace(times=times[column : column + 1])
-        return model.response.predict(self.eta, target)[:, 0 if len(times) else column]
+        return _Total(eta, target, *sum_blocks(block, rows.n))
 
 
 def _check_unchanging(data: ModelData, eta: Array) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from covstats.core.coefficient_table import column_labels
 from covstats.core.measure import table_of_tests
+from covstats.core.model_frame import ModelFrame
 from covstats.core.parameters import Parameters, tidy_tests
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
@@ -18,6 +19,8 @@ from covstats.engine import concordance as pairs
 from covstats.engine.blocks import Array, quadratic_form
 from covstats.engine.intervals import critical_value
 from covstats.engine.kaplan_meier import product_limit
+from covstats.engine.matrix import indicators
+from covstats.engine.ranks import dense_rank
 from covstats.engine.risk_sets import RiskSets
 from covstats.errors import DataError, OptionError, check_choice
 from covstats.formula import ModelData
@@ -36,6 +39,7 @@ _SCALES = {
     "identity": "time",
 }
 _MAX_PANELS = 12
+_MOST_POINTS = 100_000  # of residuals that are gathered for a figure
 _EVIDENCE = "evidence of non-proportional hazards"
 
 
@@ -140,19 +144,20 @@ def changes(model: SingleRegression, groups: dict[str, Array]) -> Array:
     It is one Newton step from no drift, for each group of columns in turn.
     """
     drifts = _drifts(replace(model, maximum=replace(model.maximum, robust=False)), "km")
-    early, late = _early_and_late(model.rows)
+    early, late = _early_and_late(model.frame)
     slopes = np.zeros(len(drifts))
     for own in groups.values():
         slopes[own] = np.linalg.pinv(drifts.take(own).covariance) @ drifts.values[own]
     return slopes * (late - early)
 
 
-def _early_and_late(data: ModelData) -> Array:
+def _early_and_late(frame: ModelFrame) -> Array:
     """The clock at the tenth and ninetieth centiles of the events."""
+    data = frame.follow_up
     died = np.flatnonzero(data.outcome.value > 0)
     died = died[np.argsort(data.outcome.times[died])]
     times, weights = data.outcome.times[died], data.mass[died]
-    clock = _clock(data, times, "km")
+    clock = _clock(frame, times, "km")
     at = np.searchsorted(np.cumsum(weights) / weights.sum(), [0.1, 0.9])
     return clock[at]
 
@@ -173,7 +178,7 @@ def _concordance(model: SingleRegression) -> Parameters:
 
 def _drifts(model: SingleRegression, transform: TimeScale) -> Parameters:
     """Each coefficient's score for a linear change with time."""
-    data, likelihood = model.rows, model.likelihood()
+    data, likelihood = model.frame, model.likelihood()
     at, clock = likelihood.sets.event_slots, np.zeros(likelihood.sets.size)
     clock[at] = _clock(data, likelihood.sets.time[at], transform)
     scores, variance = likelihood.trend_scores(model.maximum, clock, data.sampling)
@@ -181,19 +186,49 @@ def _drifts(model: SingleRegression, transform: TimeScale) -> Parameters:
     return Parameters(scores, variance, model.df, leverage=leverage, surveyed=model.surveyed)
 
 
-def _clock(data: ModelData, times: Array, transform: TimeScale) -> Array:
-    outcome, mass = data.outcome, data.sampling.mass
+def _clock(data: ModelFrame, times: Array, transform: TimeScale) -> Array:
+    def passed(part: ModelData) -> Array:
+        """The follow-ups that end before each time, plus those that end by it."""
+        position, distinct = dense_rank(part.outcome.times)
+        ended = np.append(0, np.cumsum(np.bincount(position, part.mass * part.last_episodes)))
+        return ended[distinct.searchsorted(times)] + ended[distinct.searchsorted(times, "right")]
+
     if transform == "km":
+        outcome, mass = data.follow_up.outcome, data.follow_up.sampling.mass
         curve = product_limit(outcome.times, outcome.value, outcome.entry, mass)
         return 1 - curve.just_before(times)
     if transform == "rank":
-        distinct, position = np.unique(outcome.times, return_inverse=True)
-        passed = np.append(0, np.cumsum(np.bincount(position, data.mass * data.last_episodes)))
-        before, through = (passed[distinct.searchsorted(times, side)] for side in ("left", "right"))
-        return (before + through + 1) / 2
+        return (data.parts_with([]).total(passed) + 1) / 2
     if transform == "log" and not times.all():
         raise DataError('An event at time 0 has no logarithm. Use transform="km".')
     return np.log(times) if transform == "log" else times
+
+
+def _scaled_residuals(model: SingleRegression, shown: list[int]) -> tuple[Array, ...]:
+    """The event times, with their events and mean residuals; then single events' times and own.
+
+    A single event's time is given as a position among the event times.
+    """
+    likelihood, beta = model.likelihood(), model.maximum.beta
+    sets, size = likelihood.sets, likelihood.sets.size
+    events, at = sets.by_time(sets.step_weight), sets.event_slots
+    share = _MOST_POINTS / model.frame.events
+
+    def summarise(found: tuple[Array, ...]) -> tuple[Any, ...]:
+        slots, weights, residuals = found
+        drawn = np.random.default_rng(0).random(len(slots)) < share
+        return indicators(slots, size, weights).T @ residuals, [slots[drawn]], [residuals[drawn]]
+
+    scale = events.sum() * model.maximum.inverse_information[:, shown]
+    totals, slots, residuals = likelihood.schoenfeld(beta, scale).total(summarise)
+    means, places = totals[at] / events[at, None], at.searchsorted(np.concatenate(slots))
+    return (
+        sets.time[at],
+        events[at],
+        beta[shown] + means,
+        places,
+        beta[shown] + np.vstack(residuals),
+    )
 
 
 def _schoenfeld_plot(
@@ -201,22 +236,14 @@ def _schoenfeld_plot(
 ) -> Figure:
     from covstats.render.residual_plot import ResidualPanel, residual_plot
 
-    shown, data = (
-        sorted(sorted(p_values, key=p_values.__getitem__)[:_MAX_PANELS]),
-        model.each[0].rows,
-    )
-    died = data.outcome.value > 0
-    times, events = data.outcome.times[died], data.mass[died]
-
-    def scaled_residuals(one: SingleRegression) -> Array:
-        beta, inverse = one.maximum.beta, one.maximum.inverse_information
-        return beta[shown] + events.sum() * one.likelihood().schoenfeld(beta) @ inverse[:, shown]
-
-    scaled = np.mean([scaled_residuals(one) for one in model.each], axis=0)
+    shown = sorted(sorted(p_values, key=p_values.__getitem__)[:_MAX_PANELS])
+    data, each = model.each[0].frame, [_scaled_residuals(one, shown) for one in model.each]
+    times, events, _, places, _ = each[0]
+    means, scaled = (np.mean([own[k] for own in each], axis=0) for k in (2, 4))
     clock, coefficients = _clock(data, times, transform), model.parameters.take(np.array(shown))
     # Scaled residuals estimate the coefficient at their time, with about equal variance.
     grid, along, fitting = smoother(clock, events)
-    smooth = along @ (fitting @ scaled)
+    smooth = along @ (fitting @ means)
     leverage = quadratic_form(along, fitting / events @ fitting.T)
     variance = np.outer(leverage, events.sum() * np.diag(coefficients.covariance))
     margin, labels = (
@@ -241,7 +268,7 @@ def _schoenfeld_plot(
     if len(p_values) > len(shown):
         notes.append(f"The {len(shown)} coefficients with the smallest P values are shown.")
     return residual_plot(
-        clock,
+        clock[places],
         grid,
         panels,
         ticks=dict(zip(_clock(data, ticks, transform), map("{:,g}".format, ticks), strict=True)),

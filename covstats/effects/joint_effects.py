@@ -18,9 +18,11 @@ from covstats.core.regression_model import RegressionModel
 from covstats.core.support import levels_of
 from covstats.effects import averaging, scenarios, subgroups
 from covstats.effects.rarity import is_rare
+from covstats.effects.scenarios import Scenarios
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FitError, OptionError, examples
 from covstats.formula import DesignRows, Values, Variable
+from covstats.partitions import Whole
 from covstats.prose import band_in_words, in_sentence, moment, percent
 from covstats.render import REFERENCE, Cell, Column, Estimate, Row, Style, Table
 from covstats.result import Method, Summary
@@ -169,7 +171,8 @@ def _log_ratios(
     model.check_time(time)
 
     def standardised(one: SingleRegression) -> Parameters:
-        risks = averaging.averages_of(one, _scenarios(one, pair), times_of(time))
+        every = Scenarios(one.rows, _scenarios(one, pair))
+        risks = averaging.averages_of(one, Whole([every]), times_of(time))
         return averaging.log_ratios(risks).first_set()
 
     return model.pooled(standardised), replace(RISK_RATIO, name="Standardised risk ratio")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort, preparation
+from covstats.cohort.operations import under_later_names
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
 from covstats.core.support import levels_of
@@ -19,12 +20,14 @@ from covstats.formula import (
     Columns,
     Design,
     DesignRows,
+    ModelData,
     Name,
     Variable,
     columns_in,
     level_name,
     replay,
 )
+from covstats.partitions import Partitions
 from covstats.prose import listing
 from covstats.steps.step import replay_steps
 
@@ -137,6 +140,14 @@ def _unset(model: RegressionModel, columns: Sequence[str], given: set[str]) -> s
     return needed - follow - given
 
 
+class Scenarios(NamedTuple):
+    """Some of the fitted rows, as they were and as they would be."""
+
+    actual: ModelData
+    changed: list[DesignRows]
+    among: Array | bool = True  # those who are averaged over
+
+
 @dataclass(frozen=True, eq=False)
 class Exposure:
     """The values of one column, each of which everyone is given in turn."""
@@ -175,17 +186,23 @@ class Exposure:
             known = dict.fromkeys(self.levels, support.of_columns(columns, model.design))
         return np.minimum([known[level] for level in self.levels], support.categories)
 
-    def scenarios(self, model: SingleRegression) -> list[DesignRows]:
+    def scenarios(self, model: SingleRegression) -> Partitions[Scenarios]:
         """The fitted rows, with everyone at each value."""
-        return [self.scenario(model, value) for value in self.values]
+        variables, learnt = variables_of(model, self.column, strata=True), model.learnt
+        column, values, training = self.column, self.values, model.training if learnt else None
 
-    def scenario(self, model: SingleRegression, value: Any) -> DesignRows:
-        data, variables = model.rows, variables_of(model, self.column, strata=True)
-        before_steps = model.training if model.learnt else data.cohort
-        everyone = {self.column: pd.Series([value]).repeat(len(before_steps)).array}
-        changed = replay_steps(model.learnt, preparation.assign(before_steps, everyone))
-        read = {variable.name: variable.read(changed) for variable in variables}
-        return replace(data, values={**data.values, **read})
+        def scenario(data: ModelData, value: Any) -> DesignRows:
+            before_steps = data.cohort if training is None else training
+            everyone = {column: pd.Series([value]).repeat(len(before_steps)).array}
+            changed = replay_steps(learnt, preparation.assign(before_steps, everyone))
+            read = {variable.name: variable.read(changed) for variable in variables}
+            return replace(data, values={**data.values, **read})
+
+        design, followers = model.design, made_from(model, column)
+        steps = (s for s in under_later_names(model.preparation) if s.column in followers)
+        sources = {name for step in steps for name in step.sources} & {*model.frame.cohort.columns}
+        parts = model.frame.parts_with([*design.variables, *design.offsets], sorted(sources))
+        return parts.map(lambda data: Scenarios(data, [scenario(data, value) for value in values]))
 
 
 def _own_levels(
@@ -195,7 +212,13 @@ def _own_levels(
     own = [v for v in variables if columns_in(v.expression) == [column]]
     if len(own) != 1 or not (own[0].levels or own[0].binary):
         raise OptionError(f"Say which values of {column} to compare, as in at=[50, 70].")
-    data, (variable,) = model.rows, own
-    codes, first = np.unique(data.values[variable.name].data[data.rows], return_index=True)
-    values = data.cohort.column(column).iloc[np.arange(data.total)[data.rows][first]]
-    return [(variable.levels or ("No", "Yes"))[int(code)] for code in codes], values.tolist()
+    (variable,) = own
+
+    def first_values(data: ModelData) -> dict[float, Any]:
+        codes, first = np.unique(data.values[variable.name].data[data.rows], return_index=True)
+        values = data.cohort.column(column).iloc[np.arange(data.total)[data.rows][first]]
+        return dict(zip(codes.tolist(), values.tolist(), strict=True))
+
+    found = model.frame.parts_with(own).total(first_values, lambda first, later: later | first)
+    levels, codes = variable.levels or ("No", "Yes"), sorted(found)
+    return [levels[int(code)] for code in codes], [found[code] for code in codes]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ from covstats.effects import averaging
 from covstats.effects.e_values import ComparedMeans, ratios_in
 from covstats.effects.scenarios import Exposure
 from covstats.engine.blocks import Array
-from covstats.formula import columns_in
+from covstats.formula import ModelData, columns_in
 from covstats.formula.causes import MAX_CAUSES
 from covstats.formula.syntax import Call
 from covstats.prose import band_in_words, in_sentence, listing, moment, percent
@@ -42,7 +43,7 @@ def standardise(
     means = model.pooled(lambda one: averaging.averages(one, exposure, times_of(time)))
     quantity = "rate" if averaging.is_rate(first) else PREDICTS[model.kind]
     found = compared_means(means, quantity, model.confidence)
-    horizon = "" if time is None else f" at {moment(time, first.rows.outcome.time_label)}"
+    horizon = "" if time is None else f" at {moment(time, first.frame.outcome.time_label)}"
     horizon += net_of_other_causes(model)
     label, plural = in_sentence(exposure.label), quantity.replace("ity", "itie") + "s"
     worlds = f"as if all had each value of {label} in turn"
@@ -151,16 +152,22 @@ def net_of_other_causes(model: RegressionModel) -> str:
     outcome = model.formula.outcome
     if model.kind != "survival" or not isinstance(outcome, Call):
         return ""
-    status, data = outcome.args[-1], model.each[0].rows
+    status, data = outcome.args[-1], model.each[0].frame
     steps = preparation.behind(model.preparation, columns_in(status))
     for name in {*columns_in(status), *(source for step in steps for source in step.sources)}:
         if name in data.cohort.columns:
             # A status has few values, and those of the events occur in no censored row.
-            values, events = data.cohort.unchecked(name).iloc[data.rows], data.outcome.value == 1
-            own, others = set(values[events].dropna()), set(values[~events].dropna())
+            parts = data.parts_with([], [name])
+            own, others = map(set, parts.total(functools.partial(_statuses, name)))
             if 1 < len(others) <= MAX_CAUSES and len(own) <= MAX_CAUSES and not own & others:
                 return " in the absence of any competing event"
     return ""
+
+
+def _statuses(column: str, data: ModelData) -> tuple[list[Any], ...]:
+    """Some of a column's values in rows with the event, and some in the others."""
+    values, events = data.cohort.unchecked(column).iloc[data.rows], data.outcome.value == 1
+    return tuple([*values[own].dropna().unique()[: MAX_CAUSES + 1]] for own in (events, ~events))
 
 
 def compared_means(means: Parameters, quantity: str, confidence: float) -> dict[str, Numbers]:

@@ -26,6 +26,7 @@ from covstats.engine.newton import Likelihood, Sums
 from covstats.engine.risk_sets import Compensator, RiskSets
 from covstats.engine.sandwich import Sampling
 from covstats.errors import DataError, FitError
+from covstats.partitions import Partitions
 
 Scorer = Callable[[Array, Array], Array]  # from a column and its means at each step, its scores
 
@@ -124,6 +125,43 @@ class CoxLikelihood(Likelihood):
         moments *= scale[:, None]
         last_of_time = sets.event_slots + np.isin(sets.event_slots, sets.tied_slots)
         return sets.segments.cumsum(moments)[last_of_time]
+
+    def schoenfeld(self, beta: Array, combinations: Array) -> Partitions[tuple[Array, ...]]:
+        """Each event's slot, weight, and `combinations` of its columns less its risk set's mean."""
+        sets = self.sets
+        (*_, at_risk, moments), _ = self.risk_sums(beta, True)
+        moments, totals, share = moments @ combinations, sets.to_steps(at_risk), sets.step_share
+        means = sets.by_time((1 - share) / totals)[:, None] * moments
+        means[:-1] += sets.by_time(share / totals)[:-1, None] * moments[1:]
+        means /= sets.by_time(np.ones(len(totals))).clip(1)[:, None]
+
+        def residuals(part: PartialLikelihood) -> tuple[Array, ...]:
+            died = np.flatnonzero(part.sets.events)
+            slots, own = part.sets.exit[died], part.matrix[died] @ combinations
+            return slots, part.sets.events[died], own - means[slots]
+
+        return self.parts.map(residuals)
+
+    def trend_scores(
+        self, maximum: Maximum, clock: Array, sampling: Sampling
+    ) -> tuple[Array, Array]:
+        """The score for each coefficient's drift with `clock`, a value a slot, and the variance."""
+        clock = clock - clock[self.sets.event_slots].min()
+        if not clock[self.sets.event_slots].any():
+            raise FitError("All events fall at one time, so no effect can be seen to change.")
+        plain, once, twice = self._sums(maximum.beta, True, [np.ones(1), clock, clock**2])
+        free = np.flatnonzero(~maximum.aliased)
+        scale = 1 / np.sqrt(np.diag(plain.information)[free])
+        fitted = plain.information[np.ix_(free, free)] * scale * scale[:, None]
+        shared = once.information[free] * scale[:, None]
+        explained = np.linalg.solve(fitted, shared)
+        variance = twice.information - shared.T @ explained
+        if maximum.robust:
+            rows: Any = self
+            drifts = rows.scores(maximum.beta, clock[self.sets.step_slot])
+            drifts -= self.scores(maximum.beta)[:, free] @ (explained * scale[:, None])
+            variance = sampling.spread(drifts)
+        return once.gradient, variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,11 +262,6 @@ class PartialLikelihood(CoxLikelihood):
 
         return sum_rows(block, self.x)
 
-    def schoenfeld(self, beta: Array) -> Array:
-        """For each row with an event, its covariates less their mean over its risk set."""
-        fitted, died = Compensator(self.sets, self.risks(beta)[1]), self.sets.events > 0
-        return self._by_column(lambda x: x[died] - fitted.at_events(fitted.means(x)), died.sum())
-
     def residuals(self, beta: Array) -> Array:
         """Martingale residuals, times the weights."""
         return Compensator(self.sets, self.risks(beta)[1]).martingale(1)
@@ -299,26 +332,6 @@ class PartialLikelihood(CoxLikelihood):
     ) -> Array:
         x = self.matrix
         return by_column(lambda j: task(x.column(j)), (length, x.shape[1]), len(x), out)
-
-    def trend_scores(
-        self, maximum: Maximum, clock: Array, sampling: Sampling
-    ) -> tuple[Array, Array]:
-        """The score for each coefficient's drift with `clock`, a value a slot, and the variance."""
-        clock = clock - clock[self.sets.event_slots].min()
-        if not clock[self.sets.event_slots].any():
-            raise FitError("All events fall at one time, so no effect can be seen to change.")
-        plain, once, twice = self._sums(maximum.beta, True, [np.ones(1), clock, clock**2])
-        free = np.flatnonzero(~maximum.aliased)
-        scale = 1 / np.sqrt(np.diag(plain.information)[free])
-        fitted = plain.information[np.ix_(free, free)] * scale * scale[:, None]
-        shared = once.information[free] * scale[:, None]
-        explained = np.linalg.solve(fitted, shared)
-        variance = twice.information - shared.T @ explained
-        if maximum.robust:
-            drifts = self.scores(maximum.beta, clock[self.sets.step_slot])
-            drifts -= self.scores(maximum.beta)[:, free] @ (explained * scale[:, None])
-            variance = sampling.spread(drifts)
-        return once.gradient, variance
 
 
 def _coded_spread(x: DesignMatrix, fitted: Compensator, sampling: Sampling) -> Array:

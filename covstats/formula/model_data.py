@@ -80,6 +80,12 @@ class ModelData(DesignRows):
         """The data that hold the rows: in memory, just these."""
         return Whole([self])
 
+    def parts_with(
+        self, variables: Sequence[Variable], columns: Sequence[str] = ()
+    ) -> Partitions[ModelData]:
+        """The `parts`, for a pass that needs only these variables, and these `columns` besides."""
+        return self.parts
+
     def centre(self) -> tuple[DesignMatrix, Array]:
         """The matrix less a middle value of each column, and those values. It needs a constant."""
         x, first = self.design_matrix(), self.design.intercept

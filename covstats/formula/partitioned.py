@@ -77,8 +77,10 @@ class PartitionedData:
         """The data of the rows that were drawn, which give a fit its centres and its start."""
         return replace(self, cohort=self.drawn).parts
 
-    def parts_with(self, variables: Sequence[Variable]) -> Partitions[ModelData]:
-        """The `parts`, for a pass that needs no other variables than these and the strata."""
+    def parts_with(
+        self, variables: Sequence[Variable], columns: Sequence[str] = ()
+    ) -> Partitions[ModelData]:
+        """The `parts`, for a pass that needs only these variables, and these `columns` besides."""
         design, formula, read = self.design, self.formula, self.read
         needed = dict.fromkeys([*variables, *design.strata])
         needed |= dict.fromkeys(self.incomplete)
@@ -89,7 +91,7 @@ class PartitionedData:
             data = ModelData(design, values, rows, len(part), formula, found.take(rows), {}, part)
             return data if data.n else None
 
-        columns = [*self.outcome_columns, *columns_in(*(v.expression for v in needed))]
+        columns = [*columns, *self.outcome_columns, *columns_in(*(v.expression for v in needed))]
         return self.cohort.parts(columns).map(data_of)
 
     def in_memory(self, purpose: str = NEEDS_ALL_ROWS) -> NoReturn:

@@ -1,0 +1,103 @@
+"""Checks, effects and validation do not depend on how a cohort's rows are divided."""
+
+import itertools
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import covstats as cs
+
+N = 400
+COX = "Surv(days, death) ~ age + sex * treated"
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    with dask.config.set(scheduler="sync"):
+        yield
+
+
+@pytest.fixture(scope="module")
+def frame():
+    random = np.random.default_rng(2)
+    age, treated = random.normal(60, 15, N), random.integers(2, size=N)
+    time = random.weibull(1 + treated) * 20 * np.exp(-(age - 60) / 30)
+    censoring = random.uniform(1, 30, N)
+    days = np.ceil(np.minimum(time, censoring))
+    return pd.DataFrame(
+        {
+            "age": np.where(random.random(N) < 0.03, np.nan, age),
+            "sex": random.choice(["Female", "Male"], N),
+            "site": np.repeat(["c", "b", "a"], [150, 150, N - 300]),  # no partition has them all
+            "treated": treated,
+            "days": days,
+            "entry": np.floor(days * random.random(N) / 2),
+            "death": (time < censoring).astype(int),
+            "status": np.where(time < censoring, 1, 2 * random.integers(2, size=N)),
+            "calls": random.poisson(days / 5),
+        }
+    )
+
+
+def divided(frame, edges):
+    parts = [dask.delayed(frame.iloc[a:b]) for a, b in itertools.pairwise([0, *edges, len(frame)])]
+    return cs.Cohort(dd.from_delayed(parts, meta=frame.iloc[:0]))
+
+
+def agree(whole, parted):
+    options = {"check_dtype": False, "rtol": 1e-8, "atol": 1e-8}
+    pd.testing.assert_frame_equal(whole.tidy(), parted.tidy(), **options)
+    assert whole.record() == parted.record()
+    assert repr(whole) == repr(parted)
+    hidden = (repr(own.table().styled(cs.Style(suppress_below=80))) for own in (whole, parted))
+    assert len({*hidden}) == 1
+
+
+def derived(cohort):
+    return cohort.derive(dose="treated * age / 10").include("days > 1")
+
+
+VERBS = {
+    "hazards": lambda c: cs.cox(COX, exposure="treated").fit(c).proportional_hazards(),
+    "hazards by rank": lambda c: (
+        cs.cox("Surv(entry, days, death) ~ age + strata(site)").fit(c).proportional_hazards("rank")
+    ),
+    "risks": lambda c: cs.logistic("death ~ age + site + sex").fit(c).standardise("site"),
+    "derived": lambda c: cs.linear("days ~ dose").fit(derived(c)).standardise("treated", [0, 1]),
+    "rates": lambda c: (
+        cs.poisson("calls ~ treated + offset(log(days))").fit(c).standardise("treated")
+    ),
+    "survival": lambda c: (
+        cs.cox("Surv(days, status == 1) ~ age + treated + strata(site)")
+        .fit(c)
+        .standardise("treated", time=10)
+    ),
+    "curves": lambda c: cs.cox(COX).fit(c).adjusted_survival("sex", times=[5, 10]),
+}
+
+
+@pytest.mark.parametrize(("name", "edges"), [*zip(VERBS, itertools.cycle([[170], [1, 290]]))])
+def test_verbs_agree_with_memory(frame, name, edges):
+    whole, parted = VERBS[name](cs.Cohort(frame)), VERBS[name](divided(frame, edges))
+    agree(whole, parted)
+    if whole.says:
+        assert whole.says(cs.Style()) == parted.says(cs.Style())
+
+
+def test_the_trends_of_the_residuals_agree(frame):
+    fits = [cs.cox(COX).fit(data) for data in (frame, divided(frame, [170]))]
+    whole, parted = (fit.proportional_hazards().plot().axes[0].lines for fit in fits)
+    for own, other in zip(whole, parted, strict=True):
+        np.testing.assert_allclose(own.get_xydata(), other.get_xydata(), 1e-8)
+
+
+def test_a_table_of_counts_is_known_in_partitions():
+    cells = pd.DataFrame(itertools.product("abc", "xy"), columns=["band", "sex"])
+    cells = cells.assign(deaths=[3, 9, 7, 15, 20, 31], years=[90, 80, 70, 85, 60, 50])
+    spec = cs.poisson("deaths ~ band + sex + offset(log(years))")
+    whole, parted = (spec.fit(data).standardise("sex") for data in (cells, divided(cells, [3])))
+    agree(whole, parted)
+    assert "cells as given" in repr(parted)
