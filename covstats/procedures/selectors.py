@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,10 +16,12 @@ from covstats.cohort import Cohort
 from covstats.cohort.resampling import Resample, folds
 from covstats.core.analysis import Analysis
 from covstats.core.family import Family
-from covstats.core.regression import Regression, check_width, fit_regression
+from covstats.core.model_frame import ModelFrame
+from covstats.core.regression import Regression, SingleRegression, check_width, fit_regression
 from covstats.effects.term_tests import aic
 from covstats.engine.blocks import linear_predictor
 from covstats.engine.newton import maximise
+from covstats.engine.profile_likelihood import Profile
 from covstats.errors import FitError, OptionError, check_choice, check_count, suggestion
 from covstats.evaluation.inner_score import discrimination, outcome_in
 from covstats.families.cox import Cox
@@ -25,13 +29,19 @@ from covstats.families.glm import Logistic
 from covstats.families.lasso.penalised import Lasso
 from covstats.families.lasso.problem import LassoOptions
 from covstats.families.machine_learning import Learning
-from covstats.formula import Formula, ModelData, PartitionedData, is_call, term_name
+from covstats.formula import Design, Formula, ModelData, is_call, term_name
+from covstats.formula.design import DesignTerm
 from covstats.learners.catalogue import find_learner
-from covstats.parallel import run_jobs
+from covstats.parallel import progress, run_jobs
 from covstats.prose import in_sentence, phrase
 from covstats.steps.selection import Screen, Selector
 
 Terms = frozenset[str]
+Together = Callable[[list[Terms]], Mapping[Terms, float]]
+
+
+def _one_by_one(models: list[Terms]) -> Mapping[Terms, float]:
+    return {}
 
 
 def selector(
@@ -78,15 +88,18 @@ class Stepwise(Selector):
         loss: Callable[[Terms], float],
         toll: float = 0.0,
         savings: Callable[[Terms, Terms], float] = lambda larger, smaller: np.inf,
+        together: Together = _one_by_one,
     ) -> set[str]:
         """Add or drop the one term that lowers the loss most, until none does.
 
         Each term costs `toll`. As in R's `step`, an interaction needs its main effects.
         `savings` is the most by which a model can cost less than a larger one that holds it, so
-        that moves which cannot win are never fitted.
+        that moves which cannot win are never fitted. `together` gives the losses of any models
+        that can share their passes over the rows.
         """
         parts = {term_name(term): set(term) for term in formula.terms}
         costs: dict[Terms, float] = {}
+        last: dict[str, Terms] = {}
 
         def cost(terms: Terms) -> float:
             try:
@@ -94,11 +107,16 @@ class Stepwise(Selector):
             except FitError:
                 return np.inf
 
-        def floor(terms: Terms) -> float:
-            larger = (own for own in costs if terms <= own and costs[own] < np.inf)
-            return max((costs[own] - savings(own, terms) for own in larger), default=-np.inf)
+        def floor(name: str) -> float:
+            """Of a move, from the present model and the one that this move last gave."""
+            move, known = terms ^ {name}, (terms, last.get(name, terms))
+            larger = (own for own in known if move <= own and costs[own] < np.inf)
+            return max((costs[own] - savings(own, move) for own in larger), default=-np.inf)
 
         def try_out(models: list[Terms]) -> None:
+            with contextlib.suppress(FitError):  # and then each is fitted alone
+                shared = together([terms for terms in models if terms not in costs])
+                costs.update({terms: own + toll * len(terms) for terms, own in shared.items()})
             new = [terms for terms in models if terms not in costs]
             costs.update(zip(new, run_jobs(cost, new, "Selecting"), strict=True))
 
@@ -110,14 +128,19 @@ class Stepwise(Selector):
         required = (name for name in parts if any(parts[name] <= parts[own] for own in kept))
         terms = frozenset(parts if self.start == "full" else required)
         try_out([terms])
-        while moves := [terms ^ {name} for name in parts if may_change(name, terms)]:
-            try_out([likeliest := min(moves, key=floor)])
-            to_beat = min(costs[terms], costs[likeliest]) + 1e-3  # more than any rounding
-            try_out([move for move in moves if floor(move) < to_beat])
-            best = min((move for move in moves if move in costs), key=costs.__getitem__)
-            if not costs[best] < costs[terms] - 1e-9:
+        for _ in progress(itertools.count(), "Stepping"):
+            if not (floors := {name: floor(name) for name in parts if may_change(name, terms)}):
                 break
-            terms = best
+            moves = {name: terms ^ {name} for name in floors}
+            try_out([likeliest := moves[min(floors, key=floors.__getitem__)]])
+            to_beat = min(costs[terms], costs[likeliest]) + 1e-3  # more than any rounding
+            try_out([moves[name] for name in moves if floors[name] < to_beat])
+            tried = {name: move for name, move in moves.items() if move in costs}
+            best = min(tried, key=lambda name: costs[tried[name]])
+            if not costs[tried[best]] < costs[terms] - 1e-9:
+                break
+            last |= tried | {best: terms}
+            terms = tried[best]
         if costs[terms] == np.inf:
             loss(terms)  # no model could be fitted, and this says why
         return set(terms)
@@ -136,9 +159,14 @@ class ByAIC(Stepwise):
         data = self.family.rows(formula, cohort)
         check_width(data)
         analysis = Regression(str(formula), self.family)
+        words = f"{self.way} for the lowest AIC" + _on(data)
+
+        @functools.lru_cache(1)
+        def fitted(terms: Terms) -> SingleRegression:
+            return fit_regression(analysis, self.family, data.with_terms(list(terms)))
 
         def cost(terms: Terms) -> float:
-            fit = fit_regression(analysis, self.family, data.with_terms(list(terms)))
+            fit = fitted(terms)
             try:
                 return aic(fit)
             except OptionError:
@@ -148,16 +176,49 @@ class ByAIC(Stepwise):
                     "model can use select('auc')."
                 ) from None
 
-        @functools.cache
-        def width(terms: Terms) -> int:
-            equations = len(self.family.equations(data.outcome.levels))
-            return data.with_terms(list(terms)).design.width * equations
+        equations = len(self.family.equations(data.outcome.levels))
+        widths = {term.name: term.width * equations for term in data.design.terms}
+        if not _keeps_its_columns(data):
+            return self.walk(formula, kept, cost), words
 
         def savings(larger: Terms, smaller: Terms) -> float:
-            return 2 * (width(larger) - width(smaller))  # fewer columns never fit better
+            return 2 * sum(widths[name] for name in larger - smaller)  # fewer never fit better
 
-        chosen = self.walk(formula, kept, cost, savings=savings)
-        return chosen, f"{self.way} for the lowest AIC" + _on(data)
+        together: Together = _one_by_one
+        if self.start == "full":
+            with contextlib.suppress(FitError):  # a smaller model may yet be fitted
+                together = _within(cost(frozenset(widths)), fitted(frozenset(widths)))
+        return self.walk(formula, kept, cost, savings=savings, together=together), words
+
+
+def _keeps_its_columns(data: ModelFrame) -> bool:
+    """Whether each term is coded alike in every model: as it is beside its own parts alone."""
+    terms = data.design.terms
+    parts = {term.name: {variable.name for variable in term.variables} for term in terms}
+
+    def alone(term: DesignTerm) -> Design:
+        return data.with_terms([name for name in parts if parts[name] <= parts[term.name]]).design
+
+    return all(term in alone(term).terms for term in terms if any(v.levels for v in term.variables))
+
+
+def _within(full_aic: float, full: SingleRegression) -> Together:
+    """The AICs of smaller models, as the full one with some coefficients held at zero."""
+    regular = full.maximum.estimable.all() and not full.maximum.is_ill_conditioned
+    if not (regular and full.true_likelihood) or full.family.profiled_parameters:
+        return _one_by_one
+    profile = Profile(full.likelihood(), full.maximum)
+    positions = {name: full.positions(name) for name in full.design.spans}
+
+    def aics(models: list[Terms]) -> dict[Terms, float]:
+        dropped = np.zeros((len(models), len(full.maximum.beta)), bool)
+        for mask, terms in zip(dropped, models, strict=True):
+            for name in positions.keys() - terms:
+                mask[positions[name]] = True
+        lost = profile.at_maximum.loglik - profile.logliks_without(dropped, "Selecting")
+        return dict(zip(models, full_aic + 2 * (lost - dropped.sum(axis=1)), strict=True))
+
+    return aics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -259,7 +320,7 @@ class ByImportance(Selector):
         return set(best), f"their importance in {fit.title} ({rule})"
 
 
-def _on(data: ModelData | PartitionedData) -> str:
+def _on(data: ModelFrame) -> str:
     return (
         phrase(", on the {} rows that had every candidate", data.n) if data.n < data.total else ""
     )

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import covstats as cs
+from covstats.procedures import selectors
 
 FULL = "y ~ age * trt + bmi + stage + site"
 
@@ -25,6 +26,23 @@ def test_aic_steps_are_rs(traps, from_r):
     )
     cox = cs.cox("Surv(t, e) ~ age + trt + bmi + stage + site").select("aic").fit(traps)
     assert list(cox.selected) == r["aic_cox"]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        cs.logistic("y ~ 0 + stage + trt + age"),  # without stage, trt gains a column
+        cs.logistic("y ~ age:stage + age:trt + bmi"),
+        cs.multinomial("stage ~ age * trt + bmi + y"),
+        cs.ordinal("ceiling(w) ~ age + trt + bmi + y"),
+        cs.negative_binomial("ceiling(t) ~ age + trt + bmi + stage"),
+        cs.parametric("Surv(t, e) ~ age + trt + bmi + stage"),
+    ],
+)
+def test_shared_passes_choose_as_fitting_every_model_does(traps, monkeypatch, spec):
+    shared = spec.select("aic").fit(traps).selected
+    monkeypatch.setattr(selectors, "_keeps_its_columns", lambda data: False)
+    assert spec.select("aic").fit(traps).selected == shared
 
 
 @pytest.mark.parametrize(
