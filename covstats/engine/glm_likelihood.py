@@ -88,8 +88,8 @@ class GLM(Likelihood):
         y, eta = self.y[rows], eta if self.offset is None else eta + self.offset[rows]
         with np.errstate(all="ignore"):  # the solver rejects a step that overflows
             loglik, mean, variance = self.family.moments(eta, y)
-            terms: Any = loglik, y - mean, variance
-            return terms if self.weights is None else terms * self.weights[None, rows]
+            terms = loglik, y - mean, variance
+            return terms if self.weights is None else [own * self.weights[rows] for own in terms]
 
     def fitted(self, beta: Array) -> tuple[Array, Array]:
         """Each row's residual and variance, both times its weight."""

@@ -55,7 +55,8 @@ def converged(
 
 def maximum_near(likelihood: Likelihood, beta: Array, sums: Sums) -> Array | None:
     """The coefficients of a finite maximum near `beta`, where the likelihood has these `sums`."""
-    if not (free := independent(sums.information, sums.magnitude)).all():
+    free = independent(sums.information, sums.magnitude)
+    if not (free.all() and np.isfinite(sums.information).all()):
         return None
     inverse = Inverse(sums.information, free, sums.magnitude)
 

@@ -125,7 +125,8 @@ class CrossValidation(Validation):
 
     @property
     def rows(self) -> Array:
-        return np.unique(np.concatenate([fold.rows for fold in self._folds.values()]))
+        rows = np.concatenate([fold.rows for fold in self._folds.values()])
+        return np.flatnonzero(np.bincount(rows))
 
     @functools.cached_property
     def _folds(self) -> dict[Resample, FoldPredictions]:

@@ -28,7 +28,8 @@ class Reweighting:
     data: ModelData
     likelihood: Any
     start: Array
-    total: Sums | None  # of all rows at the `start`, if each row's part is its own
+    total: Sums  # of all the rows, at the `start`
+    covariance: Array
     everyone: Predictions
     selected: tuple[str, ...]
     refit: Refit
@@ -51,35 +52,49 @@ class Reweighting:
             return None
         if not model.maximum.estimable.all() or data.n != everyone.complete.sum():
             return None
-        likelihood, start = model.likelihood(), model.maximum.beta
-        total = None if everyone.is_survival else likelihood.sums(start)
-        return cls(data, likelihood, start, total, everyone, model.selected, refit)
+        likelihood, maximum = model.likelihood(), model.maximum
+        around = maximum.beta, likelihood.sums(maximum.beta), maximum.inverse_information
+        return cls(data, likelihood, *around, everyone, model.selected, refit)
 
     def __call__(self, draw: Resample, rows: Rows) -> tuple[Predictions, tuple[str, ...]]:
-        counts, full = draw.counts()[self.data.rows], self.likelihood
+        counts = draw.counts()[self.data.rows]
         if not self.data.outcome.value @ counts or (beta := self._estimates(counts)) is None:
             return self.refit(draw, rows)
-        eta = self.data.spread(linear_predictor(full.x, beta, full.offset))[rows]
-        everyone = self.everyone.take(rows)
+        eta, everyone = self._predictor(beta, rows), self.everyone.take(rows)
         if everyone.is_survival:
             return replace(everyone, score=eta, log_hazard=eta), self.selected
         return replace(everyone, score=special.expit(eta)), self.selected
 
+    @np.errstate(all="ignore")  # a step that overflows is left to the solver
     def _estimates(self, counts: Array) -> Array | None:
-        """Steps use the resample's own information, so a column that it lacks is noticed."""
-        full, start = self.likelihood, self.start
-        if self.total and counts.max() == 1:  # a fold, which has all but a few of the rows
-            sample, total = full.reweighted(counts * 1.0), self.total
-            loglik, gradient, information, _ = full.take(np.flatnonzero(counts == 0)).sums(start)
-            information = total.information - information
+        """The last steps use the resample's own information, so a column that it lacks shows."""
+        full, total, beta = self.likelihood, self.total, self.start
+        if counts.max() == 1 and not self.everyone.is_survival:  # the total, less a few rows' part
+            sample, out = full.reweighted(counts * 1.0), full.take(np.flatnonzero(counts == 0))
+            loglik, gradient, information, _ = out.sums(beta)
             sums = Sums(
-                total.loglik - loglik, total.gradient - gradient, information, total.magnitude
+                total.loglik - loglik,
+                total.gradient - gradient,
+                total.information - information,
+                total.magnitude,
             )
         else:
-            drawn, repeats = np.flatnonzero(counts), {} if self.total else {"repeats": True}
+            drawn = np.flatnonzero(counts)
+            repeats = {"repeats": True} if self.everyone.is_survival else {}
             sample = replace(full.take(drawn), weights=counts[drawn].astype(float), **repeats)
-            sums = sample.sums(start)
-        if (beta := maximum_near(sample, start, sums)) is not None:
-            return beta
-        maximum = fitted(sample, start)
+            beta = beta + self.covariance @ sample.sums(beta, False).gradient / counts.mean()
+            sums = sample.sums(beta)
+        if (found := maximum_near(sample, beta, sums)) is not None:
+            return found
+        maximum = fitted(sample, self.start)
         return maximum.beta if maximum else None
+
+    def _predictor(self, beta: Array, rows: Rows) -> Array:
+        """For some of the cohort's rows; NaN in those that are not complete."""
+        x, offset = self.likelihood.matrix, self.likelihood.offset
+        if isinstance(rows, slice):
+            return self.data.spread(linear_predictor(x, beta, offset))[rows]
+        places = self.data.spread(np.arange(self.data.n))[rows]
+        own = np.nan_to_num(places).astype(np.intp)
+        eta = linear_predictor(x[own], beta, None if offset is None else offset[own])
+        return np.where(np.isnan(places), np.nan, eta)
