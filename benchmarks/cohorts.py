@@ -86,6 +86,20 @@ def hospitals(n: int) -> pd.DataFrame:
     )
 
 
+def unequal_hospitals(n: int) -> pd.DataFrame:
+    """Up to 900 sites of log-normal size. The largest has thousands, and many have no events."""
+    frame, rng, count = (
+        visits(n).filter(regex="flag|lab"),
+        np.random.default_rng(7),
+        min(900, n // 20),
+    )
+    sizes = rng.lognormal(0, 2, count)
+    site = rng.choice(count, n, p=sizes / sizes.sum())
+    eta = frame["lab4"] / 3 + 0.4 * (frame["flag0"] == "Yes") + rng.normal(0, 0.5, count)[site]
+    fever = 1 * (rng.logistic(size=n) < eta - 2)
+    return frame.assign(site=np.char.add("H", site.astype(str)), fever=fever)
+
+
 def with_gaps(n: int) -> pd.DataFrame:
     """24 correlated numbers and 10 yes/no columns, 4% missing; `true_` columns hold the numbers."""
     rng = np.random.default_rng(2)

@@ -12,7 +12,7 @@ WITHIN = [*(f"flag{k}" for k in range(15)), *(f"lab{k}" for k in range(5))]
 def mixed(model, outcome):
     def fit(frame):
         found = model(f"{outcome} ~ {' + '.join(WITHIN)} + (1 | site)").fit(frame)
-        return [*estimates(found, 1).to_numpy().ravel(), found.variance]
+        return [*estimates(found, 1).ravel(), found.variance]
 
     return fit
 

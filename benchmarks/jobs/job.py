@@ -30,15 +30,21 @@ class Job:
     tolerance: float = 1e-6
 
 
+def columns_of(table, *names):
+    """As arrays: at 600 rows, choosing them as a frame would take as long as some jobs."""
+    return np.array([table[name].to_numpy() for name in names])
+
+
 def estimates(fit, count=4):
     fit.table()
-    return fit.tidy()[["estimate", "std_error"]].tail(count).T
+    return columns_of(fit.tidy(), "estimate", "std_error")[:, -count:]
 
 
 def last_slope(call, outcome, **options):
     def run(frame):
         fit = call(f"{outcome} ~ {TWENTY}", **options).fit(frame)
         fit.table()
-        return fit.tidy().query("term == 'lab4'")[["estimate", "std_error"]].iloc[-1]
+        table = fit.tidy()
+        return columns_of(table, "estimate", "std_error")[:, table["term"] == "lab4"][:, -1]
 
     return run

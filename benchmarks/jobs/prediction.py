@@ -5,12 +5,14 @@ import pandas as pd
 from cohorts import competing, scored
 
 import covstats as cs
-from jobs.job import COLUMNS, DEATH, Job
+from jobs.job import COLUMNS, DEATH, Job, columns_of
 
 
 def metric(formula, name, **options):
     columns = ["estimate", "conf_low", "conf_high"]
-    return lambda frame: cs.evaluate(formula, frame, metrics=name, **options).tidy()[columns]
+    return lambda frame: columns_of(
+        cs.evaluate(formula, frame, metrics=name, **options).tidy(), *columns
+    )
 
 
 def lifelines_concordance(frame):
@@ -30,8 +32,7 @@ def competing_scored(rows):
 
 
 def competing_scores(frame):
-    found = metric("Surv(time, cause) ~ risk", ["auc", "brier"], time=0.5, cause=1)(frame)
-    return found.T
+    return metric("Surv(time, cause) ~ risk", ["auc", "brier"], time=0.5, cause=1)(frame)
 
 
 def booster():

@@ -50,7 +50,7 @@ def state_probabilities(frame):
 
 JOBS = {
     "cox": Job(
-        "Cox (Efron)", 800_000, "5x",
+        "Cox (Efron)", 800_000, "15x",
         lambda frame: estimates(cs.cox(SURVIVAL).fit(frame)),
         {"lifelines": lifelines_cox}, "R coxph",
     ),

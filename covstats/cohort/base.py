@@ -27,11 +27,14 @@ from covstats.cohort.operations import (
 )
 from covstats.cohort.study import StudyDesign
 from covstats.engine.blocks import Array
+from covstats.engine.matrix import BYTES
 from covstats.engine.ranks import dense_rank
 from covstats.engine.sandwich import Sampling
 from covstats.engine.whole_sample import WholeSample
 from covstats.errors import DataError, FormulaError, suggestion
 from covstats.formula import Node, Values, evaluate, learn
+from covstats.formula.syntax import Name
+from covstats.formula.values import from_pandas
 from covstats.formula.variable import Rows
 from covstats.partitions import Partitions, Whole
 from covstats.result import Exclusion, Fact, Method, Record, Sample
@@ -69,6 +72,7 @@ class BaseCohort:
     conventions: Options = field(default_factory=Options)
     # The same in all cohorts that come from one file or frame.
     origin: object = field(default_factory=object)
+    narrowed: bool = False  # its columns of bytes were 64-bit integers, and are given out as such
 
     partitioned: ClassVar[bool] = False
 
@@ -115,12 +119,26 @@ class BaseCohort:
     def unchecked(self, name: str) -> pd.Series:
         """A column, even if it has a fault."""
         self.require(name)
-        return self._frame[name]
+        column = self._frame[name]
+        return column.astype(np.int64) if self.narrowed and column.dtype == BYTES else column
 
     def column(self, name: str) -> pd.Series:
         if name in self.faults:
             raise DataError(self.faults[name].strip())
         return self.unchecked(name)
+
+    def column_values(self, name: str) -> Values:
+        """A column as formulas see it. It is kept, since coding text is much of a fit's time."""
+        if name not in self._values:
+            if name in self.faults or name not in self._rows.columns:
+                self.column(name)  # raises
+            self._values[name] = from_pandas(self._frame[name], str(Name(name)))
+            self._values[name].data.flags.writeable = False
+        return self._values[name]
+
+    @functools.cached_property
+    def _values(self) -> dict[str, Values]:
+        return {}
 
     def values(self, expression: str) -> Values:
         """An expression, or a column's plain name, in every row."""

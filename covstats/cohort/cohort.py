@@ -21,6 +21,7 @@ from covstats.cohort import (
 from covstats.cohort.base import BaseCohort
 from covstats.cohort.column_verbs import ColumnVerbs
 from covstats.cohort.columns import distinct_names
+from covstats.cohort.copying import own_copy, users_copy
 from covstats.cohort.episodes import FollowUp
 from covstats.cohort.files.options import listed
 from covstats.cohort.flow import Flow
@@ -32,9 +33,6 @@ from covstats.cohort.study import StudyDesign
 from covstats.cohort.survey import survey
 from covstats.errors import DataError, OptionError
 from covstats.formula.causes import Cause
-
-# From pandas 3 a shallow copy is independent of the original.
-_DEEP = int(pd.__version__.split(".")[0]) < 3
 
 _FOR_ANALYSTS = {
     "column",
@@ -84,14 +82,20 @@ class Cohort(ColumnVerbs, FollowUpVerbs):
                     f"{type(frame).__name__}. For a file, use cs.read(path)."
                 )
             frame = frame.to_pandas()
-        frame = frame.copy(deep=_DEEP)
+        frame, narrowed = own_copy(frame)
         faults: dict[str, str] = {}
         if frame.columns.inferred_type != "string" or not frame.columns.is_unique:
             names, faults = distinct_names([str(column) for column in frame.columns])
             frame.columns = pd.Index(names)
         prepared = marks.take_mark(frame)
         super().__init__(
-            frame, name, len(frame), study=StudyDesign(id), prepared=prepared, faults=faults
+            frame,
+            name,
+            len(frame),
+            study=StudyDesign(id),
+            prepared=prepared,
+            faults=faults,
+            narrowed=narrowed,
         )
         if id is not None:
             self.identify(id)
@@ -107,7 +111,7 @@ class Cohort(ColumnVerbs, FollowUpVerbs):
             name: replace(column, steps=tuple(step for step in steps if step.column == name))
             for name, column in self.prepared.items()
         }
-        return marks.marked(self._frame.copy(deep=_DEEP), prepared)
+        return marks.marked(users_copy(self._frame, self.narrowed), prepared)
 
     def __dir__(self) -> list[str]:
         """What a notebook offers as completions: the analyst's verbs and properties."""

@@ -138,7 +138,7 @@ class Design:
             for t, span in zip(self.terms, itertools.pairwise(edges), strict=True)
         }
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return self.intercept + sum(term.width for term in self.terms)
 

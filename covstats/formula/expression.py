@@ -1,6 +1,5 @@
 """Evaluating an expression on a cohort."""
 
-import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -61,6 +60,7 @@ class Source(Protocol):
     ) -> Array | slice: ...
     def specimen(self, node: Node) -> Values: ...
     def column(self, name: str) -> pd.Series: ...
+    def column_values(self, name: str) -> Values: ...
     def parts(self, columns: Collection[str]) -> Partitions[Any]: ...
     def __len__(self) -> int: ...
 
@@ -115,12 +115,12 @@ def _no_column(name: str) -> Values:
 def _lookup(source: Source) -> Lookup:
     def values_of(name: str) -> Values:
         try:
-            column = source.column(name)
+            return source.column_values(name)
         except FormulaError:  # new rows may spell it in another letter case
-            column = source.column(Columns(source.columns).find(name))
-        return from_pandas(column, str(Name(name)))
+            values = source.column_values(Columns(source.columns).find(name))
+            return replace(values, name=str(Name(name)))
 
-    return functools.cache(values_of)
+    return values_of
 
 
 def _one(node: Node, lookup: Lookup) -> Values:

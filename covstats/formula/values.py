@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.engine.blocks import Array
+from covstats.engine.matrix import BYTES
 from covstats.errors import DataError, examples
 from covstats.formula import collation
 
@@ -143,7 +144,7 @@ class Values:
             return (
                 pd.arrays.BooleanArray(self.data == 1, missing) if missing.any() else self.data == 1
             )
-        return self.data
+        return self.data.astype(np.int64) if self.data.dtype == BYTES else self.data
 
 
 def from_pandas(column: pd.Series, name: str) -> Values:

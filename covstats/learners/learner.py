@@ -91,7 +91,8 @@ class Learner:
         """The learner with a fresh copy of its estimator that has these parameters."""
         from sklearn.base import clone
 
-        self.check_names(parameters)
+        if parameters:
+            self.check_names(parameters)
         left = {name: value for name, value in self.when_ample.items() if name not in parameters}
         estimator = clone(self.estimator).set_params(**parameters)
         return replace(self, estimator=estimator, when_ample=left)
