@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -44,13 +45,14 @@ class Measure:
         `fewest` is the smallest count behind each, or behind all.
         """
         shown = self.shown(numbers)
-        columns = (shown[name].tolist() for name in (*INTERVAL, "p_value"))
-        pairs: list[tuple[Cell, Cell]] = [
-            (NOT_ESTIMABLE, "") if np.isnan(value) else (Estimate(value, low, high), PValue(p))
-            for value, low, high, p in zip(*columns, strict=True)
+        columns = [shown[name].tolist() for name in (*INTERVAL, "p_value")]
+        counts = np.broadcast_to(fewest, len(columns[0])).tolist()
+        return [
+            (resting(NOT_ESTIMABLE, n), resting("", n))
+            if math.isnan(value)
+            else (Estimate(value, low, high, fewest=n), PValue(p, fewest=n))
+            for value, low, high, p, n in zip(*columns, counts, strict=True)
         ]
-        counts = np.broadcast_to(fewest, len(pairs)).tolist()
-        return [(resting(a, n), resting(b, n)) for (a, b), n in zip(pairs, counts, strict=True)]
 
 
 ODDS_RATIO, HAZARD_RATIO = Measure("Odds ratio", "OR"), Measure("Hazard ratio", "HR")

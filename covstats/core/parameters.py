@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import special
+from scipy.linalg import lapack
 
 from covstats.engine import rubin
 from covstats.engine.blocks import Array
@@ -180,7 +181,7 @@ class Parameters:
         between = 0 * units if free.between is None else free.between * units
         within, df, factor = free.covariance * units - between, self.df, 1.0
         # Singular, as with fewer clusters than coefficients.
-        if count > 1 and np.linalg.eigvalsh(within + between)[0] < 1e-12:
+        if count > 1 and lapack.dpotrf(within + between - 1e-12 * np.eye(count))[1]:
             return Significance(np.nan, count, np.nan)
         if free.leverage:
             within, df, factor = free.leverage.combine(np.diag(unit)).jointly(values, within, df)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from covstats.engine.matrix import BLOCK_ROWS as BLOCK_ROWS
 from covstats.engine.matrix import Array as Array
 from covstats.engine.matrix import DesignMatrix, Matrix, check_cells, indicators
 from covstats.parallel import Answer, on_threads
 
-BLOCK_ROWS = 4096
 _TASK_ROWS = 8 * BLOCK_ROWS
 
 
@@ -29,8 +29,11 @@ def sum_blocks(
 def sum_rows(block_sums: Callable[[slice], tuple[Any, ...]], x: Matrix) -> tuple[Any, ...]:
     """`sum_blocks` over a matrix. Coded columns need long blocks, to repay each Gram matrix."""
     levels = DesignMatrix.of(x).coded_width
-    size = max(_TASK_ROWS, 100 * levels) if levels else 2 * BLOCK_ROWS
-    return sum_blocks(block_sums, len(x), size)
+    if not levels:
+        return sum_blocks(block_sums, len(x), 2 * BLOCK_ROWS)
+    # Of one size and even in number, so that no core waits for another.
+    pairs = max(round(len(x) / max(_TASK_ROWS, 100 * levels) / 2), len(x) > _TASK_ROWS)
+    return sum_blocks(block_sums, len(x), -(-len(x) // (2 * pairs)) if pairs else _TASK_ROWS)
 
 
 def gram(x: Matrix, weights: Array) -> Array:

@@ -15,6 +15,7 @@ from covstats.errors import DataError
 
 Array = NDArray[Any]
 
+BLOCK_ROWS = 4096  # so many stay in the processor's cache
 BYTES = np.int8  # of yes/no columns, which are -1 and 0 once centred on yes
 MAX_CELLS = 1_500_000_000  # 12 GB
 _FEW_CELLS = 20_000
@@ -231,16 +232,22 @@ class DesignMatrix:
 
     def gram(self, weights: Array) -> Array:
         """X'WX for weights that are not negative, as the symmetric product that BLAS does best."""
-        scaled = self.numbers * np.sqrt(weights)[:, None]
         if self.coded is None:
+            scaled = self.numbers * np.sqrt(weights)[:, None]
             return scaled.T @ scaled
-        weighted, dense = self._scaled_coded(weights).T, self.dense_columns
-        among, position = (weighted @ self.coded).tocoo(), np.flatnonzero(self.is_coded)
+        weighted, numbers = self._scaled_coded(weights).T, DesignMatrix(self.numbers)
+        dense, position = self.dense_columns, np.flatnonzero(self.is_coded)
         products = np.zeros((self.shape[1], self.shape[1]))
-        products[position[among.row], position[among.col]] = among.data
-        products[np.ix_(dense, dense)] = scaled.T @ scaled
-        products[np.ix_(position, dense)] = crossed = weighted @ self.numbers
-        products[np.ix_(dense, position)] = crossed.T
+        if np.diff(self.coded.indptr).max(initial=0) <= 1:  # one factor, whose levels never meet
+            squares = weighted.data * self.coded.data
+            products[position, position] = np.bincount(self.coded.indices, squares, len(position))
+        else:
+            among = (weighted @ self.coded).tocoo()
+            products[position[among.row], position[among.col]] = among.data
+        blocks = (slice(start, start + BLOCK_ROWS) for start in range(0, len(self), BLOCK_ROWS))
+        products[np.ix_(dense, dense)] = sum(numbers[rows].gram(weights[rows]) for rows in blocks)
+        crossed = np.reshape([weighted @ column for column in self.numbers.T], (-1, len(position)))
+        products[np.ix_(dense, position)], products[np.ix_(position, dense)] = crossed, crossed.T
         return products
 
     def quadratic_form(self, matrix: Array) -> Array:
