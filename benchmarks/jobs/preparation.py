@@ -1,10 +1,25 @@
-"""Describing a cohort, and filling its gaps."""
+"""Reading a cohort, describing it, and filling its gaps."""
+
+import tempfile
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from cohorts import FACTORS, FLAGS, NUMBERS, PREDICTORS, with_gaps
 
 import covstats as cs
 from jobs.job import COLUMNS, Job
+
+_FOLDER = tempfile.TemporaryDirectory()
+
+
+def as_csv(frame):
+    frame.to_csv(path := Path(_FOLDER.name) / "patients.csv", index=False)
+    return path
+
+
+def some_means(frame):
+    return frame[[*NUMBERS, "death"]].mean()
 
 
 def table_one(frame):
@@ -31,6 +46,11 @@ def imputation_error(frame):
 
 
 JOBS = {
+    "csv": Job(
+        "Reading a 46 MB CSV file", 223_000, "0.5x", lambda path: some_means(cs.read(path).frame),
+        {"pandas with pyarrow": lambda path: some_means(pd.read_csv(path, engine="pyarrow"))},
+        given=as_csv,
+    ),
     "table": Job("Table 1 with tests", 100_000, "50x", table_one, {"tableone": tableone_table}),
     "imputation": Job(
         "Forest imputation", 2_160, "3x",

@@ -225,7 +225,7 @@ def _losses(grid: Grid, options: Options) -> Iterator[str]:
     for name, column in zip(grid.names, grid.columns, strict=True):
         untyped = name not in grid.typed and pa.types.is_dictionary(column.type)
         if untyped and pc.any(pc.starts_with(column.dictionary, "#")).as_py():
-            counts = column.to_pandas().value_counts()
+            counts = column.dictionary_decode().to_pandas().value_counts()
             counts = counts[~counts.index.isin(options.codes(name))]
             errors += counts[counts.index.isin(ERRORS)].sum()
             if count := counts[counts.index.isin(BROKEN)].sum():

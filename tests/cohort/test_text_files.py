@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 import covstats as cs
+from covstats.cohort.files import delimited
 
 CLEAN = """\
 id,admitted,age,crp,smoker,ward
@@ -357,3 +358,21 @@ def test_no_patient_is_lost_or_added_whatever_lies_around_the_table(read):
         assert (cohort.columns, len(cohort)) == (names, 12)
         with pytest.raises(cs.FileError, match="look like values"):
             read(body)
+
+
+@pytest.mark.parametrize("options", [{}, {"id": "code", "text": "plain", "numbers": "bounded"}])
+def test_columns_of_few_repeats_are_read_like_any_other(tmp_path, monkeypatch, options):
+    values = [f"{n % 1900 + 10}.5" for n in range(2000)]
+    odd = {"plain": "7", "gaps": "NA", "bounded": "<3", "padded": "-07", "failed": "#N/A"}
+    odd |= {"long": "1234567890123456789", "spaced": " 3 ", "comma": "2,5", "dash": "-"}
+    frame = pd.DataFrame({name: [*values[2:], cell, cell] for name, cell in odd.items()})
+    frame = frame.assign(code=[f"P{value}" for value in values])
+    for name in "ab":
+        frame.to_csv(tmp_path / f"{name}.csv", index=False)
+    for path, more in ("a.csv", {}), ("*.csv", {"shared_ids": True}):
+        found = cs.read(tmp_path / path, **options, **more)
+        with monkeypatch.context() as patch:
+            patch.setattr(delimited, "_MANY_TEXTS", 10_000)
+            expected = cs.read(tmp_path / path, **options, **more)
+        pd.testing.assert_frame_equal(found.frame, expected.frame)
+        assert found.faults == expected.faults != {}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import csv
 import io
 import itertools
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,8 @@ _USUAL = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp125
 # With Big5, Central European or Turkish among these, French and Spanish would be taken for them.
 _OTHERS = ["cp1251", "cp1253", "cp932", "euc_kr", "gb18030"]
 _SEPARATORS = "\t;|,"  # commas last: in a tie, they are decimal commas
-_HEAD_CHARACTERS = 2_000_000
+_HEAD_BYTES, _BLOCK_BYTES, _SAMPLE_BYTES = 2_000_000, 1 << 21, 1 << 19
+_MANY_TEXTS = 1_000
 _NOT_A_TABLE = (
     "It is not a table of text, a workbook, or a file of Parquet or R. One of Stata, SPSS or SAS "
     "needs its own suffix, such as .dta."
@@ -33,8 +35,8 @@ _NOT_A_TABLE = (
 
 
 def read_delimited(data: bytes, options: Options) -> Grid:
-    text = _decode(data, options.encoding).removeprefix("\ufeff").rstrip("\x1a\0")
-    start = text[:_HEAD_CHARACTERS]
+    data = _as_utf8(data, options.encoding).removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a\0")
+    start = data[:_HEAD_BYTES].decode(errors="ignore")  # the last character may be cut
     if re.match(r"\s*(<[!?a-zA-Z][^,;\t]*>|\{\s*\"|\[\s*\{)", start):
         raise FileError("It holds HTML, XML or JSON. Save it as CSV or as an Excel workbook.")
     if start[:1000].count("\0") > len(start[:1000]) / 20:
@@ -51,29 +53,32 @@ def read_delimited(data: bytes, options: Options) -> Grid:
     names, above, set_aside = find_header(head, options)
     # Arrow counts lines, not rows, and would keep the quotes of `a, "b"` as part of the value.
     awkward = f'{separator} "' in start or re.search("[\r\n]", "".join(map("".join, head[:above])))
-    grid = None if awkward else _regular(text, separator, names, above)
-    grid = grid or _irregular(text, separator, names, above, options)
+    grid = None if awkward else _regular(data, separator, names, above)
+    grid = grid or _irregular(data.decode(), separator, names, above, options)
     return replace(grid, separator=separator, set_aside=set_aside)
 
 
-def _decode(data: bytes, encoding: str | None) -> str:
+def _as_utf8(data: bytes, encoding: str | None) -> bytes:
     import chardet
 
     if encoding:
-        return data.decode(encoding)
+        return data.decode(encoding).encode()
+    telling = _HEAD_BYTES if data.isascii() else len(data) + 1
     encoding = chardet.detect(
-        data, include_encodings=_USUAL + _OTHERS, max_bytes=len(data) + 1, compat_names=False
+        data, include_encodings=_USUAL + _OTHERS, max_bytes=telling, compat_names=False
     )["encoding"]
     if encoding is None:
         raise FileError(_NOT_A_TABLE)
+    if encoding == "ascii":
+        return data
     text = data.decode(encoding)
     if encoding in _OTHERS and text != data.decode("cp1252", "replace"):
-        words = dict.fromkeys(re.findall(r"[^\0-~]+", text[:_HEAD_CHARACTERS]))
+        words = dict.fromkeys(re.findall(r"[^\0-~]+", text[:_HEAD_BYTES]))
         warn(
             f"The text was taken to be {encoding}, which gives {examples(words, 3)}. Confirm that "
             f"with encoding={encoding!r}, or name another, such as 'cp1252' for Western Europe."
         )
-    return text
+    return text.encode()
 
 
 def _head(start: str, separator: str, rows: int = HEAD_ROWS) -> list[list[str]]:
@@ -100,30 +105,53 @@ def _separator(start: str) -> str:
     return " " if one_column and re.match(r"\s*\S+ +\S", start) and agreeing_rows(" ") else best
 
 
-def _regular(text: str, separator: str, names: list[str], above: int) -> Grid | None:
+def _regular(data: bytes, separator: str, names: list[str], above: int) -> Grid | None:
     """The quick way, for a file with one field for each column in every row."""
-    keys = list(map(str, range(len(names))))
-    cells, quoted = pa.dictionary(pa.int32(), pa.string()), '"' in text
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(text.encode()),
-            pyarrow.csv.ReadOptions(skip_rows=above, column_names=keys, block_size=1 << 23),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, cells), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
+    keys, quoted = list(map(str, range(len(names)))), b'"' in data
+
+    def parsed(lines: bytes, varied: Collection[str] = ()) -> pa.Table | None:
+        cells = pa.dictionary(pa.int32(), pa.string())
+        kinds = {key: pa.string() if key in varied else cells for key in keys}
+        try:
+            return pyarrow.csv.read_csv(
+                pa.py_buffer(lines),
+                pyarrow.csv.ReadOptions(
+                    skip_rows=above, column_names=keys, block_size=_BLOCK_BYTES
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(column_types=kinds, check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            return None
+
+    sample = parsed(data[: data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1])
+    table = parsed(data, {key for key in keys if _is_varied(sample[key])} if sample else ())
+    if table is None:
         return None
-    columns = list(on_threads(pa.ChunkedArray.combine_chunks, table.columns))
+    columns = list(on_threads(_joined, table.columns))
     # A line break in a value may be a quote that was never closed, and swallowed other rows.
     if quoted and any(_breaks_lines(column.dictionary) for column in columns):
-        deque(_rows(text, separator), maxlen=0)
+        deque(_rows(data.decode(), separator), maxlen=0)
     return Grid(names, columns, np.arange(len(table)) + above + 1)
 
 
+def _is_varied(column: pa.ChunkedArray) -> bool:
+    """If so, seeking out its repeats would cost more than it saved."""
+    return len(column.chunk(0).dictionary) > max(len(column) / 2, _MANY_TEXTS)
+
+
+def _joined(column: pa.ChunkedArray) -> pa.DictionaryArray:
+    whole = column.combine_chunks()
+    if pa.types.is_dictionary(whole.type):
+        return whole
+    return pa.DictionaryArray.from_arrays(np.arange(len(whole), dtype=np.int32), whole, safe=False)
+
+
 def _breaks_lines(texts: pa.Array) -> bool:
-    return bool(re.search(rb"[\r\n]", memoryview(texts.buffers()[2] or b"")))
+    written = bytes(texts.buffers()[2] or b"")
+    return b"\n" in written or b"\r" in written
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:

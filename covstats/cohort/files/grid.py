@@ -16,7 +16,9 @@ from covstats.engine.blocks import Array
 @dataclass(frozen=True)
 class Grid:
     names: list[str]
-    columns: list[Any]  # Arrow arrays, or pandas categoricals where the file declares categories
+    # Arrow arrays, or pandas categoricals where the file declares categories. The dictionary of a
+    # text file's column may hold a text more than once.
+    columns: list[Any]
     rows: Array  # each row's number in the file, for messages
     sources: pd.Categorical | None = None  # each row's file or sheet, if there are several
     separator: str = ""

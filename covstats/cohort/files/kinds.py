@@ -89,7 +89,7 @@ def _settled(cells: Cells, options: Options, mark: str | None) -> tuple[Any, str
     try:
         return _typed(cells, options, mark), ""
     except DataError as fault:
-        return levels.categories(cells), str(fault)
+        return levels.categories(cells.distinct()), str(fault)
 
 
 def _prepared(name: str, column: Any, typed: bool, options: Options) -> Any:
@@ -109,11 +109,15 @@ def _prepared(name: str, column: Any, typed: bool, options: Options) -> Any:
         column = column.cast(pa.large_string())
     cells = replace(Cells.of(name, column), declared=codes, stored=typed)
     absent = {"", *map(level_name, codes), *ERRORS}
-    if name not in options.text:
-        absent.update(MARKS)
-        if cells.among(DASHES).any() and not cells.match(r"\d?\++(?:/-)?|\+ .*|±").any():
-            absent.update(DASHES)  # but "-" is a result on a dipstick
-    return cells.without(cells.among(absent))
+    if name in options.text:
+        return cells.without(cells.among(absent))
+    absent.update(MARKS)
+    marked = cells.among({*absent, *DASHES})
+    # But "-" is a result on a dipstick.
+    dashed = not set(DASHES).isdisjoint(cells.texts.filter(marked).unique().to_pylist())
+    if dashed and cells.match(r"\d?\++(?:/-)?|\+ .*|±").any():
+        marked = cells.among(absent)
+    return cells.without(marked)
 
 
 def is_text_type(kind: pa.DataType) -> bool:
@@ -150,6 +154,8 @@ def _native(column: pa.Array) -> Any:
 
 def _typed(cells: Cells, options: Options, mark: str | None) -> Any:
     name, codes = cells.name, options.codes(cells.name)
+    if name in (*options.text, *options.numbers, options.id):
+        cells = cells.distinct()
     if name in options.text:
         return levels.categories(cells)
     if name in options.numbers:
@@ -162,6 +168,7 @@ def _typed(cells: Cells, options: Options, mark: str | None) -> Any:
             return levels.categories(cells)
     if not cells.stored and (numbers := simple_numbers(cells, options.decimal or mark)) is not None:
         return cells.spread(_without_codes(numbers, codes))
+    cells = cells.distinct()
     if (answers := levels.yes_no(cells)) is not None:
         return answers
     known = cells.without(cells.match(NO_VALUE))

@@ -52,6 +52,11 @@ def _spread(answers: pa.Array, column: pa.DictionaryArray) -> Array:
     return np.asarray(answers)[np.asarray(column.indices)]
 
 
+def _plain(column: pa.Array) -> pd.Series:
+    values = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    return values.to_pandas().astype(object)
+
+
 def _texts(grid: Grid, row: int) -> list[str]:
     return [cell_text(column[row].as_py()).strip() for column in grid.columns]
 
@@ -101,7 +106,7 @@ def _is_summary(grid: Grid, row: int) -> bool:
     figures = all(text in DASHES or FIGURES.fullmatch(text.rstrip("% ")) for _, text in others)
     if not (figures and _SUMMARY.fullmatch(label)):
         return False
-    return bool((np.asarray(column.indices) == column.indices[row].as_py()).sum() == 1)
+    return bool(_spread(pc.equal(column.dictionary, column[row].as_py()), column).sum() == 1)
 
 
 def _is_sum(grid: Grid, row: int) -> bool:
@@ -110,7 +115,7 @@ def _is_sum(grid: Grid, row: int) -> bool:
     if texts[0]:
         return False
     for column in (column for column, text in zip(grid.columns, texts, strict=True) if text):
-        *above, total = pd.to_numeric(column[: row + 1].to_pandas().astype(object), errors="coerce")
+        *above, total = pd.to_numeric(_plain(column[: row + 1]), errors="coerce")
         if np.count_nonzero(np.nan_to_num(above)) < 3 or not np.isclose(np.nansum(above), total):
             return False
     return True

@@ -33,10 +33,13 @@ def yes_no(cells: Cells) -> Any:
 def categories(cells: Cells) -> pd.Categorical:
     """The texts as they are, in R's order."""
     if len(cells.texts) <= _SORTED_IN_PYTHON:
-        texts = pa.array(alphabetical(cells.texts.to_pylist()), pa.string())
+        ordered = pa.array(alphabetical(cells.texts.to_pylist()), pa.string())
+        order = np.asarray(pc.index_in(ordered, cells.texts))
     else:  # ids and free text
-        texts = cells.texts.take(pc.sort_indices(pc.utf8_lower(cells.texts)))
-    codes = np.append(pc.index_in(cells.texts, texts), np.int32(-1))[cells.codes]
+        order = np.asarray(pc.sort_indices(pc.utf8_lower(cells.texts)))
+    places = np.full(len(order) + 1, -1, np.int32)
+    places[order] = np.arange(len(order))
+    texts, codes = cells.texts.take(order), places[cells.codes]
     return pd.Categorical.from_codes(codes, pd.Index(texts.to_pandas()), validate=False)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covstats.cohort.files.text_column import Cells, only_figures
+from covstats.cohort.files.text_column import Cells, made_of
 from covstats.engine.blocks import Array
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -23,7 +23,6 @@ _ANY = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
 _BOUND = r"(?:[<>≤≥~]=? ?)"
 _UNIT = r"(?: ?[%°$€£]\S*| \pL[^ ]*|[mµkdn]?[gLlm](?:/\S+)?)"
 _THOUSANDS_OR_DECIMALS = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
-_CODED = r"^[-+]?(?:0\d|\d{16})"  # as a number it would lose something
 _R_WHOLE = re.compile(r"[1-9](?:\.\d{1,4})?e\+(?:0[5-9]|1[0-4])")
 _MOST_CODES = 20
 _GLANCE = 1000  # distinct values are enough to show a column's decimal mark
@@ -33,7 +32,7 @@ def usual_mark(columns: Iterable[Cells], separator: str) -> str | None:
     """The decimal mark that the file's columns show, or None where it is open."""
     shown = {".": 0, ",": 0}
     for cells in columns:
-        some = Cells(cells.name, cells.texts[:_GLANCE], cells.codes)
+        some = Cells(cells.name, cells.texts[: 20 * _GLANCE].unique()[:_GLANCE], cells.codes)
         if some.match(r"[-+−\d '’]*[.,]\d.*").any():
             point, comma = some.match(_NUMBER["."]), some.match(_NUMBER[","])
             if 2 * (point | comma).sum() >= len(point):
@@ -46,16 +45,28 @@ def usual_mark(columns: Iterable[Cells], separator: str) -> str | None:
 
 def simple_numbers(cells: Cells, mark: str | None) -> Array | None:
     """The number for each text, if all are written in the usual way. Most columns are."""
-    if (
-        not only_figures(cells.texts)
-        or pc.any(pc.match_substring_regex(cells.texts, _CODED)).as_py()
-    ):
+    texts = cells.texts
+    if not made_of(texts, b"0123456789.-+e"):
         return None
     for kind in (pa.int64(), pa.float64()) if mark == "." else (pa.int64(),):
         with contextlib.suppress(pa.ArrowInvalid):
-            cells.texts[:_GLANCE].cast(kind)  # fails sooner
-            return np.asarray(cells.texts.cast(kind))
+            texts[:_GLANCE].cast(kind)  # fails sooner
+            numbers = np.asarray(texts.cast(kind))
+            large = texts.filter((numbers >= 1e15) | (numbers <= -1e15))
+            long = pc.any(pc.match_substring_regex(large, r"^[-+]?\d{16}")).as_py()
+            return None if long or _any_padded(texts) else numbers  # those would lose digits
     return None
+
+
+def _any_padded(texts: pa.Array) -> bool:
+    """Whether any starts, after its sign, with a zero and another digit."""
+    edges = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
+    written, starts = np.frombuffer(texts.buffers()[2], np.uint8), edges[:-1]
+    firsts = written.take(starts)
+    starts = starts + ((firsts == ord("-")) | (firsts == ord("+")))
+    first, second = (written.take(starts + k, mode="clip") for k in (0, 1))
+    is_digit = (second >= ord("0")) & (second <= ord("9")) & (starts + 1 < edges[1:])
+    return bool(((first == ord("0")) & is_digit).any())
 
 
 def parse_numbers(cells: Cells, decimal: str | None, usual: str | None) -> Array | None:

@@ -1,4 +1,7 @@
-"""A column of text, held as its distinct values, so that each is looked at only once."""
+"""A column of text, held as its distinct values, so that each is looked at only once.
+
+A column that has few repeats may keep them until `distinct`, since plain numbers never need it.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,8 @@ import pyarrow.compute as pc
 
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, examples
+
+_TIDY = bytes(range(ord("#"), ord("~") + 1))  # neither spaces nor quotation marks
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,15 @@ class Cells:
 
     def respelt(self, texts: pa.Array) -> Cells:
         """With a new spelling for each text. Equal ones merge, and a null makes it missing."""
-        if texts.equals(self.texts):
-            return self
+        return self if texts.equals(self.texts) else self._merged(texts)
+
+    def distinct(self) -> Cells:
+        return self if self.stored else self._merged(self.texts)
+
+    def _merged(self, texts: pa.Array) -> Cells:
         merged = texts.dictionary_encode()
+        if len(merged.dictionary) == len(texts):
+            return replace(self, texts=texts)
         codes = np.append(merged.indices.fill_null(-1), np.int32(-1))[self.codes]
         return replace(self, texts=merged.dictionary, codes=codes)
 
@@ -62,6 +73,8 @@ class Cells:
 
     def spread(self, answers: Any) -> Any:
         """One answer for each text, over the rows."""
+        if self.codes.min(initial=0) == 0:
+            return answers.take(self.codes)
         return pd.api.extensions.take(answers, self.codes, allow_fill=True)
 
     def as_missing(self, chosen: Array) -> str:
@@ -76,14 +89,14 @@ class Cells:
         return DataError(f"{self.name} holds {shown}{where}, {complaint}.")
 
 
-def only_figures(texts: pa.Array) -> bool:
-    """Whether they have only the characters of plain numbers: a quick look at all the bytes."""
-    return not bytes(texts.buffers()[2] or b"").translate(None, b"0123456789.-+e")
+def made_of(texts: pa.Array, characters: bytes) -> bool:
+    """Whether they have only these characters: a quick look at all the bytes."""
+    return not bytes(texts.buffers()[2] or b"").translate(None, characters)
 
 
 def tidy(texts: pa.Array) -> pa.Array:
     """One spelling for texts that look the same."""
-    if only_figures(texts):
+    if made_of(texts, _TIDY):
         return texts
     if not pc.any(pc.match_substring_regex(texts, r'[^ -~]|^ | $|  |^="')).as_py():
         return texts
