@@ -187,3 +187,16 @@ def test_a_saved_r_session(listed, remedy):
     assert listed(both, "arm") == ["B", "A", "C"]
     with pytest.raises(cs.FileError, match="no data frame"):
         cs.read(FROM_R / "vector.rds")
+
+
+def test_a_deep_copy_holds_flags_as_bytes_and_gives_them_out_as_they_came(monkeypatch):
+    monkeypatch.setattr("covstats.cohort.copying._DEEP", True)
+    monkeypatch.setattr("covstats.cohort.copying._MANY_ROWS", 0)
+    frame = pd.DataFrame({"flag": [0, 1, 1], "count": [0, 300, 1], "age": [50.0, 60, 70]})
+    before, cohort = frame.copy(), cs.Cohort(frame)
+    frame.iloc[0] = 1
+    assert cohort.column_values("flag").data.nbytes == 3
+    pd.testing.assert_frame_equal(cohort.frame, before)
+    pd.testing.assert_series_equal(cohort.column("flag"), before["flag"])
+    derived = cohort.define(dose=lambda flag: flag * 500).derive(a="dose(flag)", b="flag * 500")
+    assert derived.frame[["a", "b"]].sum().tolist() == [1000, 1000]
