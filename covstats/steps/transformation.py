@@ -111,7 +111,7 @@ def _most_normal(column: PredictorColumn, family: str, values: Array) -> Transfo
     """
     from scipy import optimize, stats
 
-    loglik = stats.boxcox_llf if family == "box-cox" else stats.yeojohnson_llf
+    loglik = _box_cox_loglik if family == "box-cox" else stats.yeojohnson_llf
     label = f"{_POWERS[family]} transformed {in_sentence(column.label)}"
     sample = np.sort(values)[:: -(-len(values) // _MOST_ROWS)]
     least = to_digits(sample[:GROUP][-1], 1) if family == "box-cox" else 0.0  # no patient's own
@@ -123,6 +123,16 @@ def _most_normal(column: PredictorColumn, family: str, values: Array) -> Transfo
         if (after := curve.of(sample)).std() > 1e-4 * abs(after.mean()):
             break
     return curve
+
+
+def _box_cox_loglik(power: float, x: Array) -> float:
+    """Up to a constant: values with a geometric mean of 1 need no Jacobian.
+
+    SciPy's takes a millisecond a call, which was a third of the time of some validations.
+    """
+    logs = np.log(x)
+    with np.errstate(all="ignore"):
+        return -np.log(special.boxcox(np.exp(logs - logs.mean()), power).var()) * len(x) / 2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
