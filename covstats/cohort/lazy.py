@@ -42,7 +42,8 @@ def rows_of_dask(frame: Any, to_cohort: Callable[[pd.DataFrame], BaseCohort]) ->
 
     @functools.cache
     def delayed(*columns: str) -> list[Any]:
-        return frame[list(columns) or names[:1]].to_delayed()
+        # Optimising would join partitions, and more of them the fewer columns are read.
+        return frame[list(columns) or names[:1]].simplify().to_delayed(optimize_graph=False)
 
     def load(wanted: set[str]) -> Partitions[BaseCohort]:
         return Partitions(delayed(*(n for n in names if n in wanted))).map(to_cohort)
