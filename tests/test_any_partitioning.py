@@ -101,3 +101,31 @@ def test_a_table_of_counts_is_known_in_partitions():
     whole, parted = (spec.fit(data).standardise("sex") for data in (cells, divided(cells, [3])))
     agree(whole, parted)
     assert "cells as given" in repr(parted)
+
+
+@pytest.mark.parametrize(
+    ("spec", "most"),
+    [(cs.logistic("death ~ age + site"), 5), (cs.cox("Surv(days, death) ~ age + site"), 10)],
+    ids=["logistic", "cox"],
+)
+def test_a_large_fit_takes_few_passes_however_the_rows_are_sorted(frame, spec, most):
+    rows = frame.sample(42_000, replace=True, random_state=0).sort_values(["death", "site"])
+    reads = []
+
+    def read(first):
+        reads.append(first)
+        return rows.iloc[first : first + 21_000]
+
+    parts = [dask.delayed(read)(first) for first in (0, 21_000)]
+    cohort = cs.Cohort(dd.from_delayed(parts, meta=rows.iloc[:0]))
+    assert len(cohort) == len(rows)
+    reads.clear()
+    pd.testing.assert_frame_equal(spec.fit(cohort).tidy(), spec.fit(rows).tidy(), rtol=1e-8)
+    assert reads.count(0) <= most
+
+
+def test_a_split_is_the_same_whichever_columns_are_read(frame, tmp_path):
+    dd.from_pandas(frame.assign(row=np.arange(N)), 4).to_parquet(tmp_path)
+    stored = dd.read_parquet(tmp_path)
+    test = cs.Cohort(stored[stored["days"] > 1]).split(0.3)[1]
+    assert [*test.keep("row").collect().frame["row"]] == [*test.collect().frame["row"]]

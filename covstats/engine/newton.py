@@ -79,6 +79,10 @@ class Likelihood(ABC):
         """The likelihood of about so many random rows."""
         return self.take(np.unique(np.random.default_rng(0).integers(self.shape[0], size=size)))
 
+    def bent(self, beta: Array, step: Array, inverse: Inverse) -> Array:
+        """Newton's step from `beta`, or a better one."""
+        return step
+
     @property
     def parts(self) -> Partitions[Any]:
         """The likelihoods that hold the rows: in memory, just this one."""
@@ -185,6 +189,7 @@ def newton_raphson(
     reuse: bool = False,
     *,
     far_values: bool = False,
+    bend: Callable[[Array, Array, Inverse], Array] | None = None,
 ) -> tuple[Maximum, Sums]:
     """Newton steps in the `free` coefficients from `beta`, where the objective has `sums`.
 
@@ -216,7 +221,7 @@ def newton_raphson(
                 growth = covariance - _inverse(earlier, free, magnitude).matrix
             loglik = sums.loglik + decrement / 2
             return Maximum(beta + step, covariance, loglik, ~free, growth), sums
-        reuse = reuse and not slow
+        reuse, step = reuse and not slow, bend(beta, step, inverse) if bend else step
         moved = _line_search(objective, beta, step, sums.loglik, decrement, not reuse)
         if moved is None:
             break
@@ -296,7 +301,9 @@ def _inverse(information: Array, free: Array, magnitude: Array) -> Inverse:
 
 def _search(likelihood: Likelihood, start: Array, free: Array, sums: Sums) -> Maximum:
     """Newton's method, and once more if a far-out value may have passed for separation."""
-    search = functools.partial(newton_raphson, likelihood.sums, start, free, sums)
+    search = functools.partial(
+        newton_raphson, likelihood.sums, start, free, sums, bend=likelihood.bent
+    )
 
     def has_far_values(suspects: Sequence[int]) -> bool:
         columns = [column for column in suspects if column < likelihood.shape[1]]

@@ -10,11 +10,14 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from covstats.engine.blocks import Array
+from covstats.engine.conditioning import Inverse
 from covstats.engine.glm_likelihood import Distribution, intercept_start
 from covstats.engine.newton import Likelihood, Sums
 from covstats.engine.partial_likelihood import CoxLikelihood, PartialLikelihood, RiskSums
 from covstats.engine.risk_sets import RiskSets
 from covstats.partitions import Partitions, Whole, add, refuse
+
+_ROWS_PER_COLUMN = 100  # in a sample that shows how the curvature changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,26 @@ class Partitioned(Likelihood):
         return replace(self, partitions=self.parts.map(change), sample=self.sample.map(change))
 
     def drawn(self, size: int) -> Likelihood:
+        return self._sample
+
+    @functools.cached_property
+    def _sample(self) -> Likelihood:
         return self.sample.total(lambda likelihood: likelihood)
+
+    def bent(self, beta: Array, step: Array, inverse: Inverse) -> Array:
+        """Chebyshev's method, with the sample's third derivatives. It often saves a pass."""
+        sample, bent = self._sample, step
+        if sample.shape[0] < _ROWS_PER_COLUMN * len(beta):
+            return step
+        here, scale = sample.sums(beta), self.shape[0] / sample.shape[0]
+        for _ in range(2):
+            straight = here.gradient - here.information @ bent
+            bent = step + inverse @ (scale * (sample.sums(beta + bent, False).gradient - straight))
+        # A large change means that the maximum is far off, or that the sample lacks a rare level.
+        errors = np.sqrt(inverse.matrix.diagonal())
+        free = errors > 0
+        change, length = (np.linalg.norm(own[free] / errors[free]) for own in (bent - step, step))
+        return bent if change < 0.1 * length else step
 
     def among(self, columns: Array) -> Self:
         narrow = self.changed(lambda part: part.among(columns))

@@ -57,7 +57,7 @@ def _places(columns: Sequence[Array]) -> Array:
     for column in columns:
         if (column != column[0]).any():
             rank, distinct = dense_rank(column.astype(float, copy=False))
-            place = dense_rank(place * len(distinct) + rank)[0]
+            place = dense_rank(place * len(distinct) + rank)[0] if place.any() else rank
     return place
 
 

@@ -45,7 +45,7 @@ from covstats.formula.variable import (
 )
 from covstats.partitions import NEEDS_ALL_ROWS, Partitions, add, refuse
 
-_FEWEST_DRAWN, _MOST_CELLS_DRAWN = 25_000, 10_000_000
+_FEWEST_DRAWN, _MOST_CELLS_DRAWN = 50_000, 12_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,8 +166,8 @@ def partitioned_data(
     parts = source.parts(columns).map(read)
     if not len(source):
         refuse_incomplete({}, 0)
-    # With one row in 200, a fit to any number of rows takes four steps.
-    size = min(max(len(source) / 200, _FEWEST_DRAWN), _MOST_CELLS_DRAWN / len(columns))
+    # With one row in 100, a fit to many rows takes about three steps.
+    size = min(max(len(source) / 100, _FEWEST_DRAWN), _MOST_CELLS_DRAWN / len(columns))
     share = min(size / len(source), 0.05)
     specimens, counts = parts.total(survey, lambda a, b: (merged(a[0], b[0]), add(a[1], b[1])))
     used, events, gaps, outcomes, drawn = counts
