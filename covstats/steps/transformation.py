@@ -130,6 +130,8 @@ def _box_cox_loglik(power: float, x: Array) -> float:
 
     SciPy's takes a millisecond a call, which was a third of the time of some validations.
     """
+    from scipy import special
+
     logs = np.log(x)
     with np.errstate(all="ignore"):
         return -np.log(special.boxcox(np.exp(logs - logs.mean()), power).var()) * len(x) / 2
