@@ -16,7 +16,7 @@ from covstats.cohort.resampling import Resample, folds
 from covstats.engine.blocks import Array
 from covstats.errors import FitError
 from covstats.formula import Outcome
-from covstats.learners import extraction
+from covstats.learners import extraction, sparse_trees
 from covstats.learners.forms import Form, LinearScore, TimeCurves
 from covstats.learners.learner import Learner
 from covstats.learners.library_calls import quietly
@@ -151,8 +151,21 @@ class Trained:
         return np.concatenate([np.empty(0), *on_threads(block, range(0, len(x), _BLOCK))])
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _OnOnes(Trained):
+    """XGBoost, for as long as it takes the zeros of `yes_no` columns as missing."""
+
+    yes_no: Array
+
+    def inputs(self, x: Array) -> Array:
+        return sparse_trees.without_zeros(x, self.yes_no)
+
+
 def train(learner: Learner, rows: Rows, seed: int) -> Trained:
     trained = fit(ready(learner, rows, seed), rows)
+    if isinstance(trained, _OnOnes):
+        sparse_trees.restate(trained.learner.estimator, trained.yes_no)
+        trained = Trained(trained.learner, output=trained.output)
     if "n_jobs" in trained.learner.estimator.get_params():
         trained.learner.estimator.set_params(n_jobs=1)
     return trained if extraction.is_large(learner.estimator) else trained.plain
@@ -171,7 +184,8 @@ def ready(learner: Learner, rows: Rows, seed: int) -> Trained:
         settings[learner.subsample] = TREE_ROWS
     trained = Trained(learner.having(settings))
     if not learner.scaled:
-        return trained
+        yes_no = sparse_trees.yes_no_columns(trained.learner.estimator, rows.x)
+        return trained if yes_no is None else _OnOnes(trained.learner, yes_no=yes_no)
     scales = np.where(np.ptp(rows.x, axis=0) > 0, rows.x.std(axis=0), 1)
     return replace(trained, centres=rows.x.mean(axis=0), scales=scales)
 
@@ -189,7 +203,7 @@ def fit(trained: Trained, rows: Rows, **options: Any) -> Trained:
         x = sparse.csc_array(x, dtype=np.float32)
     with (
         quietly(f"Fitting {trained.learner.title}"),
-        _threads(_cores_for(x)),
+        _threads(_cores_for(rows.x)),
         single_threaded_blas(),
         _faster(trained.learner),
     ):
