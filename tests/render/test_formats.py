@@ -155,3 +155,12 @@ def test_a_models_columns_stay_on_one_page(models):
     panels = Layout.of(Table("", [Column("Term"), *columns], [row])).panels()
     assert len(panels) > 1
     assert [n for panel in panels for group, _, n in panel.spans if group] == [3] * models
+
+
+@pytest.mark.parametrize(("variables", "breaks"), [(10, 0), (30, 29)])
+def test_a_word_table_breaks_only_if_it_must_and_between_variables(tmp_path, variables, breaks):
+    variable = [Row(["Sex"], heading=True), Row(["Female"], indent=1), Row(["Male"], indent=1)]
+    table = Table("Table 1", [Column("Characteristic")], variable * variables)
+    rows = docx.Document(table.save(tmp_path / "table.docx")).tables[0].rows
+    firsts = (row.cells[0].paragraphs[0] for row in rows)
+    assert [x.text for x in firsts if not x.paragraph_format.keep_with_next] == ["Male"] * breaks

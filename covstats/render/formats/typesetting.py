@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -99,6 +100,16 @@ class Layout:
         choices = [self._needs(longest) for longest in range(_LONGEST_LINE, _SHORTEST_LINE - 1, -2)]
         widths = next((needs for needs in choices if sum(needs) <= page), choices[-1])
         return [width * page / sum(widths) for width in widths]
+
+    @property
+    def printed_lines(self) -> int:
+        """About how many lines its rows take, once their words have wrapped."""
+        room = [(width - _PADDING) / _LETTER for width in self.inches]
+        columns = [index for index, wordy in enumerate(self.wordy) if wordy]
+        return sum(
+            math.ceil(max(1, *(wcswidth(line.cells[i]) / room[i] for i in columns)))
+            for line in self.lines
+        )
 
     def panels(self, page: float = SIDEWAYS) -> list[Layout]:
         """A table too wide for the page, in parts that each repeat the labels.

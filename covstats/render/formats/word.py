@@ -1,6 +1,7 @@
 """Word: real tables whose headers repeat on each page, in styles that an author can change."""
 
 import io
+import itertools
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,8 @@ from covstats.render.table_content import TableContent
 if TYPE_CHECKING:
     from covstats.render.figure import Figure
 
-_SHORT_TABLE = 20  # rows that are kept on one page
+_PAGE_LINES = {False: 42, True: 27}  # of a table, with its caption and notes: upright, and sideways
+_FEW_LEVELS = 12  # so many indented rows stay with the row above, in a table of several pages
 # The spaces within "n = 180", "P < 0.001", "95% CI" and "Table S9", at which no line should break.
 _BOUND = re.compile(r"\b[nP] [=<>] (?=[\d.<])|% CI\b|\b(Table|Figure) S?\d")
 # For each style, in points: the size of its type, and the space before and after.
@@ -161,12 +163,25 @@ def _add_table(word: Any, layout: Layout, caption: str) -> None:
     for cell in add_row([*map(_unbroken, layout.headers)], count, keep_with_next=True, repeat=True):
         _rule_beneath(cell)
         cell.vertical_alignment = WD_CELL_VERTICAL_ALIGNMENT.BOTTOM
-    for line in layout.lines:
-        cells = add_row(line.cells, line.heading, line.heading or len(layout.lines) < _SHORT_TABLE)
+    for line, is_kept in zip(layout.lines, _kept_with_next(layout), strict=True):
+        cells = add_row(line.cells, line.heading, is_kept)
         cells[0].paragraphs[0].paragraph_format.left_indent = Inches(0.14 * line.indent)
     for cell in table.rows[-1].cells if layout.lines else ():
         _rule_beneath(cell)
     word.add_paragraph(_unbroken(" ".join(layout.notes)), "Note")
+
+
+def _kept_with_next(layout: Layout) -> list[bool]:
+    """A table that fits a page stays whole. A longer one breaks between variables."""
+    rows = layout.lines
+    if layout.printed_lines <= _PAGE_LINES[layout.sideways]:
+        return [True] * len(rows)
+    kept = [True] * len(rows)  # the last stays with the notes
+    for is_level, run in itertools.groupby(range(1, len(rows)), lambda k: rows[k].indent > 0):
+        own = list(run)
+        for k in own:
+            kept[k - 1] = rows[k - 1].heading or (is_level and len(own) <= _FEW_LEVELS)
+    return kept
 
 
 def _rule_beneath(cell: Any, drawn: bool = True) -> None:
