@@ -196,6 +196,13 @@ def the_model(name: str) -> str:
     return f"the {model_name(name)} model"
 
 
+def the_score(name: str) -> str:
+    """A column's name mid-sentence, where it is judged as a score: SOFA, or the Wells score."""
+    if re.search(r"(?i) (score|index|scale)$", name):
+        return f"the {name}"
+    return name if re.fullmatch(r"\w*[A-Z]{2}[\w-]*", name) else f"“{name}”"
+
+
 def model_name(name: str) -> str:
     """Only an abbreviation or an adjective can stand before "model" without quotation marks."""
     if re.fullmatch(r"[A-Z]{2,}\w*|Model \d+", name):

@@ -163,8 +163,8 @@ def _branches(samples: list[Sample], done: int, n: int) -> list[FlowBox]:
             s.exclusions[end : end + 1] == path[end : end + 1] != () for s in group
         ):
             end += 1
-        names = {sample.cohort for sample in group}
-        arrived = any(len(sample.exclusions) == end for sample in group)
+        arrived = [sample for sample in group if len(sample.exclusions) == end]
+        names = {sample.cohort for sample in arrived or group}
         name = names.pop() if len(names) == 1 else ""
         stage = _stage(name or ("Study cohort" if arrived else "Eligible"), n, path[done:end])
         if is_split:  # nobody is lost: the other branches hold them

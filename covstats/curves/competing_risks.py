@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from covstats.curves.group_curves import (
     GroupCurves,
     table_times,
 )
+from covstats.facts import OutcomeDefinition
 from covstats.formula.causes import (
     Cause,
     Censored,
@@ -32,7 +33,7 @@ from covstats.formula.causes import (
     read_causes,
 )
 from covstats.partitions import refuse
-from covstats.prose import Passage, Text, duration, in_sentence
+from covstats.prose import Passage, Text, duration, in_sentence, listing
 from covstats.render import Cell, Column, Events, PValue, Row, Style, Table
 from covstats.result import Exhibit, Record, Summary
 
@@ -116,6 +117,10 @@ class IncidenceCurves(GroupCurves):
     def causes(self) -> tuple[str, ...]:
         return self.groups.data.outcome.levels[1:]
 
+    @property
+    def cause_labels(self) -> list[str]:
+        return [cause_label(self.groups.data.outcome, k + 1) for k in range(len(self.causes))]
+
     def tidy(self, times: Sequence[float] | None = None) -> pd.DataFrame:
         """Each cause's incidence. Those `at_risk` have had no event yet.
 
@@ -144,7 +149,7 @@ class IncidenceCurves(GroupCurves):
         >>> stay.table([7, 28])
         """
         groups, outcome = self.groups, self.groups.data.outcome
-        at = table_times(times) if np.size(times) else self._common_end()
+        at = table_times(times) if np.size(times) else np.array([self.round_time])
         columns = [Column("Cause" if len(groups.names) == 1 else groups.title), Column("Events/n")]
         heading = f"Cumulative incidence {self.specification.interval}"
         horizons = (duration(f"{time:g}", self.groups.data.outcome.time_label) for time in at)
@@ -204,7 +209,7 @@ class IncidenceCurves(GroupCurves):
         counted = [(group, outcome.value == code) for group in range(len(labels))]
         if cause is None and len(labels) == 1:
             counted = [(0, outcome.value == k + 1) for k in range(len(self.causes))]
-            labels = tuple(cause_label(outcome, k + 1) for k in range(len(self.causes)))
+            labels = tuple(self.cause_labels)
             lines, shown = tuple(line for (line,) in self.lines), "each cause"
         tests = (f"Gray's test {style.p_text(p)}" for p in self._p_values[code - 1 : code])
         fewest = groups.fewest(outcome.value == code).min()
@@ -221,13 +226,22 @@ class IncidenceCurves(GroupCurves):
         )
 
     def record(self) -> Record:
-        return self._record(
+        record = self._record(
             "competing-risks analysis",
             "The cumulative incidence of each cause was estimated by the Aalen-Johansen method, "
             "which treats the other causes as competing events",
             "the infinitesimal jackknife",
             None if gray.obstacle(self.groups) else gray.name(self.groups),
         )
+        # The status' label and its values would read as code.
+        events = "the first of " + listing(f"“{cause}”" for cause in self.cause_labels)
+        facts = (
+            replace(fact, label=events, event="")
+            if isinstance(fact, OutcomeDefinition) and self.causes[1:]
+            else fact
+            for fact in record.facts
+        )
+        return replace(record, facts=tuple(facts))
 
     def exhibits(self) -> list[Exhibit]:
         causes = self.causes if len(self.curves) > 1 else [None]
@@ -238,8 +252,9 @@ class IncidenceCurves(GroupCurves):
     def _p_values(self) -> list[float]:
         return [] if gray.obstacle(self.groups) else self.gray().tidy()["p_value"].tolist()
 
-    def _common_end(self) -> Any:
+    @property
+    def round_time(self) -> float:
         """The last round time of follow-up, since the very last is one patient's own."""
         end = min(curve.time[-1] for curve in self.curves)
         unit = 10.0 ** np.floor(np.log10(end or 1))
-        return np.array([end // unit * unit])
+        return float(end // unit * unit)

@@ -262,6 +262,8 @@ class SurvivalCurves(GroupCurves):
         end = min(_followed_until(curve, 0.1) for curve in self.curves)
         if end <= 0:
             return 0
+        if all(curve.time[-1] == end for curve in self.curves) and end == round(end):
+            return end  # follow-up was cut there for everyone, as at day 28 or 180
         power = 10 ** math.floor(math.log10(end))
         return max(step * power for step in (1, 2, 3, 5) if step * power <= end)
 

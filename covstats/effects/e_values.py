@@ -22,6 +22,7 @@ from covstats.render import Cell, Column, Estimate, Number, Row, Style, Table
 from covstats.result import Method, Record, Summary
 
 _PER_SD = 0.91  # the log risk ratio that goes with a difference of one standard deviation
+TESTS_DIFFERENCE = "The P value tests the difference."
 _MEANING = (
     "An unmeasured confounder would need a risk ratio of at least the E-value with both the "
     "exposure and the outcome, beyond the measured ones, to explain the association away. The "
@@ -138,7 +139,7 @@ def ratios_in(table: Table, levels: Sequence[str], outcome: str, kind: str) -> R
         cells,
         np.array([(cell.value, cell.low, cell.high) for cell in cells]),
         np.array([cell.fewest for cell in cells]),
-        [table.notes[0], *table.notes[2:]],
+        [table.notes[0], *(note for note in table.notes[2:] if note != TESTS_DIFFERENCE)],
         f", from the {kind} ratio",
     )
 

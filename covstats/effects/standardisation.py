@@ -17,7 +17,7 @@ from covstats.core.model import PREDICTS, times_of
 from covstats.core.parameters import INTERVAL, Numbers, Parameters
 from covstats.core.regression_model import RegressionModel
 from covstats.effects import averaging
-from covstats.effects.e_values import ComparedMeans, ratios_in
+from covstats.effects.e_values import TESTS_DIFFERENCE, ComparedMeans, ratios_in
 from covstats.effects.scenarios import Exposure
 from covstats.engine.blocks import Array
 from covstats.formula import ModelData, columns_in
@@ -55,7 +55,7 @@ def standardise(
         + (_OF_CELLS if averaging.are_cells(first) else uncertainty(model))
     )
     title = f"Standardised {quantity} of {model.outcome}{horizon}, by {label}"
-    notes = [model.sample_note, text, "The P value tests the difference.", *model.notes]
+    notes = [model.sample_note, text, TESTS_DIFFERENCE, *model.notes]
     table = _table(model, exposure, found, title, notes)
 
     def draw() -> Figure:
@@ -112,7 +112,7 @@ def comparison_headers(found: dict[str, Numbers], confidence: float) -> list[str
 def means_in_words(
     table: Table, label: str, levels: Sequence[str], confidence: float, style: Style
 ) -> str:
-    """The table's means, and of two their difference."""
+    """The table's means, and of two their difference and any ratio."""
     parts = (
         f"{mean.in_prose(style, confidence)} {having(label, level)}"
         for level, row in zip(levels, table.rows, strict=True)
@@ -127,6 +127,9 @@ def means_in_words(
         else ""
     )
     size = f"{difference.parts(style)[0]}{unit} ({difference.interval(style, confidence)})"
+    ratio = table.rows[1].cells[3]
+    if isinstance(ratio, Estimate):
+        size += f" and a ratio of {ratio.in_prose(style, confidence)}"
     return f"{listing(parts)}, a difference of {size}"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from covstats.prose import (
     uncapitalised,
     unit_of_time,
 )
-from covstats.result import Method, Record
+from covstats.result import Fact, Method, Record, Sentence
 
 _ABBREVIATIONS = {
     "auc": "AUC, area under the receiver operating characteristic curve",
@@ -205,13 +206,27 @@ def at_threshold(names: Sequence[str]) -> bool:
     return any(METRICS[name].needs == "threshold" for name in names)
 
 
-def measures(names: Sequence[str]) -> list[str]:
-    """The sentences that name the metrics."""
-    aspects: dict[str, list[str]] = {aspect: [] for aspect in _ASPECTS.values()}
-    for name in names:
-        needs = "index" if name in _OF_CALIBRATION else METRICS[name].needs
-        aspects[_ASPECTS[needs]].append(_IN_METHODS.get(name) or in_sentence(METRICS[name].label))
-    return [f"{aspect} was measured by {listing(own)}." for aspect, own in aspects.items() if own]
+@dataclass(frozen=True)
+class MetricsUsed(Fact):
+    """A report joins those of all of a model's evaluations, and names each metric once."""
+
+    names: tuple[str, ...]
+
+    def sentences(self) -> Iterator[Sentence]:
+        aspects: dict[str, list[str]] = {aspect: [] for aspect in _ASPECTS.values()}
+        for name in self.names:
+            needs = "index" if name in _OF_CALIBRATION else METRICS[name].needs
+            words = _IN_METHODS.get(name) or in_sentence(METRICS[name].label)
+            aspects[_ASPECTS[needs]].append(words)
+        for aspect, own in aspects.items():
+            if own:
+                yield "performance", f"{aspect} was measured by {listing(own)}."
+
+
+def how_judged(names: Sequence[str], horizon: str, *notes: str) -> list[Fact]:
+    """The facts that open the account of any evaluation."""
+    first, then = ([Method("performance", x) for x in own if x] for own in ([horizon], notes))
+    return [*first, MetricsUsed(tuple(names)), *then]
 
 
 def record(performance: PerformanceContent, with_intervals: bool = True) -> Record:
@@ -224,9 +239,8 @@ def record(performance: PerformanceContent, with_intervals: bool = True) -> Reco
     limits = intervals(performance, names) if with_intervals else ""
     if limits and len(external) == len(scored_cohorts):
         limits = f"In external validation, {uncapitalised(limits)}"
-    texts = [*measures(names), limits, *outcome_notes(p, names)]
-    texts.insert(0, horizon(*(scored.predictions for scored in scored_cohorts)))
-    methods = [Method("performance", text) for text in texts if text]
+    when = horizon(*(scored.predictions for scored in scored_cohorts))
+    methods = how_judged(names, when, limits, *outcome_notes(p, names))
     for scored in scored_cohorts:
         if text := optimism(scored):
             methods.append(Method("performance", text))

@@ -16,7 +16,7 @@ from covstats.evaluation.performance_content import PerformanceContent
 from covstats.evaluation.predictions import Predictions, check_has_events
 from covstats.evaluation.scored_cohort import Part
 from covstats.partitions import refuse
-from covstats.prose import in_sentence, in_set, model_name, the_model
+from covstats.prose import in_sentence, in_set
 from covstats.render import Cell, Column, Count, Estimate, Events, PValue, Row, Style, Table
 from covstats.result import Method, Record, Summary
 
@@ -136,7 +136,10 @@ def differences(performance: PerformanceContent) -> Summary:
     test = "DeLong's paired test" if delong else "a paired test"
     cohort, *others = {part.scored.cohort.name for part in performance.parts}
     where = "" if others else in_set(cohort)
-    text = f"The {label} was compared between the models{where} by {test}."
+    between = (
+        "" if any(own.is_column for own in performance.scored_cohorts) else " between the models"
+    )
+    text = f"The {label} was compared{between}{where} by {test}."
     columns = [*map(Column, ("Models", "Difference (95% CI)", "P value"))]
     notes = [text, "P values are not adjusted.", *captions.rows_notes(performance)]
     table = Table(captions.title(performance, f"Differences in {label}"), columns, rows, notes)
@@ -145,28 +148,38 @@ def differences(performance: PerformanceContent) -> Summary:
     record += Record((Method("performance", text),))
 
     def says(style: Style) -> str:
-        if len(rows) > 1:
+        """The first model against each of the others."""
+        first, *others = (part.scored for part in performance.parts)
+        if len(alike) > 1 or others[2:]:
             return ""
-        difference, (first, second) = rows[0].cells[1], (p.scored.model for p in performance.parts)
-        assert isinstance(difference, Estimate)
-        place = in_set(performance.parts[0].scored.cohort.name)
-        opening, test = place and f"{place.strip()}, ", style.p_text(p_value)
-        if not (difference.low > 0 or difference.high < 0):
-            return (
-                f"{opening}the difference in {label}, {model_name(first)} minus "
-                f"{model_name(second)}, was {difference.parts(style)[0]} "
-                f"({difference.interval(style)}; {test})"
-            )
-        if difference.value < 0:
-            first, second = second, first
-            value, low, high = difference.value, difference.low, difference.high
-            difference = replace(difference, value=-value, low=-high, high=-low)
-        return (
-            f"{opening}the {label} was higher for {the_model(first)} than for {the_model(second)} "
-            f"(difference {difference.parts(style)[0]}, {difference.interval(style)}; {test})"
+        place = in_set(first.cohort.name)
+        told = (
+            _compared(label, first.called, other.called, row, style)
+            for other, row in zip(others, rows, strict=False)
         )
+        return (place and f"{place.strip()}, ") + ", and ".join(told)
 
     return Summary(performance.stacked(firsts, frames), table, record, ("performance",), says=says)
+
+
+def _compared(label: str, first: str, second: str, row: Row, style: Style) -> str:
+    """One is called higher only if the interval excludes no difference."""
+    _, difference, p_value = row.cells
+    assert isinstance(difference, Estimate) and isinstance(p_value, PValue)
+    test = style.p_text(p_value.value)
+    if not (difference.low > 0 or difference.high < 0):
+        return (
+            f"the difference in {label}, {first} minus {second}, was "
+            f"{difference.parts(style)[0]} ({difference.interval(style)}; {test})"
+        )
+    if difference.value < 0:
+        first, second = second, first
+        value, low, high = difference.value, difference.low, difference.high
+        difference = replace(difference, value=-value, low=-high, high=-low)
+    return (
+        f"the {label} was higher for {first} than for {second} "
+        f"(difference {difference.parts(style)[0]}, {difference.interval(style)}; {test})"
+    )
 
 
 def _outline(

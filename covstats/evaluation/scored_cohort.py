@@ -17,7 +17,16 @@ from covstats.evaluation.aims import Moment
 from covstats.evaluation.overlap import rows_of_seen_patients, seen_rows
 from covstats.evaluation.predictions import Predictions
 from covstats.formula import Name, Node, parse_formula, read_variable
-from covstats.prose import counted, in_sentence, in_set, listing, moment, phrase
+from covstats.prose import (
+    counted,
+    in_sentence,
+    in_set,
+    listing,
+    moment,
+    phrase,
+    the_model,
+    the_score,
+)
 from covstats.result import Exclusion, Sample
 
 MAX_SUBGROUPS = 200
@@ -39,6 +48,7 @@ class ScoredCohort:
     notes: tuple[str, ...] = ()
     moment: Moment | None = None
     whole: ScoredCohort | None = None  # the rows of all the landmarks, of which this is one
+    is_column: bool = False  # a score as it stands in the data, and so not to be called a model
 
     @classmethod
     def of(cls, model: str, cohort: Cohort, everyone: Predictions, **origin: Any) -> ScoredCohort:
@@ -112,6 +122,11 @@ class ScoredCohort:
         column, value, clock = self.moment
         time = moment(value, clock or self.predictions.outcome.time_label)
         return f"{'By' if column == 'time' else 'At'} {time}"
+
+    @property
+    def called(self) -> str:
+        """Its model or score, within a sentence."""
+        return the_score(self.model) if self.is_column else the_model(self.model)
 
     def leading(self, names: Sequence[str], asked: bool) -> str:
         """The metric to show alone. Harrell's C would be the same at every horizon."""

@@ -158,4 +158,6 @@ def _scored_cohorts(
     for name, score in zip(names, scores, strict=True):
         shared = np.where(lacking, np.nan, score) if lacking.any() else score
         chosen = threshold is not None
-        yield ScoredCohort.of(name, cohort, beside(outcome, shared), chosen_threshold=chosen)
+        yield ScoredCohort.of(
+            name, cohort, beside(outcome, shared), chosen_threshold=chosen, is_column=True
+        )

@@ -215,14 +215,9 @@ class Validation(Result):
             "was repeated in each training sample."
         )
         p = self.final.predictions
-        measures = [
-            captions.horizon(p),
-            *captions.measures(names),
-            *captions.outcome_notes(p, names),
-        ]
         methods = [
             Method("validation", joined(" ", [text, self.method, *self.cautions])),
-            *(Method("performance", sentence) for sentence in measures if sentence),
+            *captions.how_judged(names, captions.horizon(p), *captions.outcome_notes(p, names)),
         ]
         return self.origin + Record(tuple(methods))
 

@@ -43,6 +43,7 @@ def beside(name: str, text: str, model: ScoredCohort, threshold: float | None) -
     return replace(
         model,
         model=name,
+        is_column=True,
         predictions=found,
         fitted_to=(),
         own_threshold=False,

@@ -157,7 +157,8 @@ def _counts(focus: Focus, voice: Voice) -> str:
             who = having(variable.label, shown_levels(variable)[k])
             parts.append(f"{size} {link} the {style.count(group.patients)} {who}")
         text += f": {listing(parts)}"
-    text += ", on average over the imputations" if model.each[1:] and groups[1:] else ""
+    if len({(*Focus(one, focus.names).groups(variable),) for one in model.each}) > 1:
+        text += ", on average over the imputations"
     is_weighted = model.each[0].frame.sampling.weights is not None
     unweighted = " These counts are unweighted." if is_weighted else ""
     return f"{capitalised(text)}.{unweighted}"

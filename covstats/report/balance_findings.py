@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from covstats.procedures.propensity.adjustment import NEGLIGIBLE
 from covstats.procedures.propensity.covariate_balance import CovariateBalance
-from covstats.prose import in_sentence, listing
+from covstats.prose import in_sentence, listing, name_and_unit
 from covstats.report.voice import Voice
 
 
@@ -22,6 +22,7 @@ def balance(result: CovariateBalance, voice: Voice) -> str:
     largest = f"The largest standardised mean difference was {before} before, and {left} after"
     text += f". {voice.cited(largest)}"
     if unlike := [*dict.fromkeys(found["label"][sizes["smd_after"] > NEGLIGIBLE])]:
-        names = listing(map(in_sentence, unlike)) if len(unlike) < 7 else f"{len(unlike)} variables"
+        named = listing(in_sentence(name_and_unit(label)[0]) for label in unlike)
+        names = named if len(unlike) < 7 else f"{len(unlike)} variables"
         text += f" Differences above {style.number(NEGLIGIBLE, 1)} remained in {names}."
     return text

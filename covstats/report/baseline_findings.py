@@ -83,7 +83,11 @@ def _typical(summary: NumberSummary, voice: Voice) -> str:
     else:
         low, value, high = summary.five_numbers[1:4, 0]
         kind, spread = "median", f"IQR {voice.style.limits(number(low), number(high))}"
-    return f"the {kind} {in_sentence(quantity)} was {f'{number(value)} {unit}'.strip()} ({spread})"
+    return f"the {kind} {in_sentence(quantity)} was {_with_unit(number(value), unit)} ({spread})"
+
+
+def _with_unit(value: str, unit: str) -> str:
+    return value + (unit if unit in ("", "%") else f" {unit}")
 
 
 def _contrasts(result: TableOne, who: str, voice: Voice) -> str:
@@ -102,7 +106,7 @@ def _contrast(one: VariableSummary, order: tuple[int, int], voice: Voice) -> str
     if isinstance(one, NumberSummary):
         kind, values = ("mean", one.mean) if one.by_mean else ("median", one.five_numbers[2])
         pair = " vs ".join(voice.style.number(values[k], one.decimals) for k in order)
-        return f"{in_sentence(name)} ({kind} {f'{pair} {unit}'.strip()})"
+        return f"{in_sentence(name)} ({kind} {_with_unit(pair, unit)})"
     if not one.yes_no:
         return in_sentence(name)
     shares = (Number(one.shares[1, k], 1, percent=True).text(voice.style) for k in order)

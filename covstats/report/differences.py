@@ -31,7 +31,7 @@ def against(model: ReportedModel, main: ReportedModel) -> Iterator[Fact]:
     timed = {f.label for f in main.facts if isinstance(f, OutcomeDefinition) and f.clock}
     for fact in model.facts:
         if isinstance(fact, MissingValues) and fact.lacking:
-            is_news = not (of_complete_cases or fact.imputed)
+            is_news = not (of_complete_cases or fact.imputed or "complete" in model.name.lower())
             verb = "used complete cases, leaving out" if is_news else "left out"
             if not among and replace(fact, analysis="") not in losses:
                 yield Method("missing_data", phrase("The model {} {}.", verb, fact.loss))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import math
 import re
 
 from covstats.api.fluent import Fit
 from covstats.core.model import Model
 from covstats.core.regression_model import RegressionModel
+from covstats.curves.competing_risks import IncidenceCurves
 from covstats.curves.product_limit import SurvivalCurves
 from covstats.describe.characteristics import TableOne
 from covstats.effects.checks.review import Checks
@@ -17,7 +17,6 @@ from covstats.effects.side_by_side import SideBySide
 from covstats.evaluation.performance import Performance
 from covstats.evaluation.validation import Validation
 from covstats.explanation.equation import Equation
-from covstats.facts import CurveTests
 from covstats.procedures.comparison import Contest
 from covstats.procedures.dynamic import landmarks_of
 from covstats.procedures.over_time import OverTime
@@ -28,12 +27,16 @@ from covstats.prose import (
     capitalised,
     in_sentence,
     listing,
-    moment,
     name_and_unit,
     spelt,
 )
-from covstats.render import Estimate
-from covstats.report import associations, balance_findings, performance_findings, state_findings
+from covstats.report import (
+    associations,
+    balance_findings,
+    curve_findings,
+    performance_findings,
+    state_findings,
+)
 from covstats.report.baseline_findings import characteristics
 from covstats.report.voice import Voice
 from covstats.result import Result, Summary
@@ -50,6 +53,8 @@ def findings(result: Result, voice: Voice) -> str:
 
 
 findings.register(TableOne, characteristics)
+findings.register(SurvivalCurves, curve_findings.survival)
+findings.register(IncidenceCurves, curve_findings.incidence)
 findings.register(StateCurves, state_findings.state_probabilities)
 findings.register(SideBySide, associations.side_by_side)
 findings.register(CovariateBalance, balance_findings.balance)
@@ -77,16 +82,17 @@ def _summary(result: Summary, voice: Voice) -> str:
 @findings.register
 def _checks(result: Checks, voice: Voice) -> str:
     """The methods say that the model was checked, so the results must say what came of it."""
+    model = "the main model" if voice.is_main and voice.everyone[1:] else voice.model
     if failed := listing(result.having("fail")):
-        return voice.cited(f"Checks of {voice.model} raised concerns about {failed}")
+        return voice.cited(f"Checks of {model} raised concerns about {failed}")
     if unsure := listing(result.having("inconclusive")):
-        return voice.cited(f"No check of {voice.model} failed, but {unsure} remained in doubt")
+        return voice.cited(f"No check of {model} failed, but {unsure} remained in doubt")
     is_tested = (voice.models, how_tested(result.model, "km")) in voice.told
     clear = listing(result.cleared(), "or")
     if not (small := result.small_departures(voice.style, of_hazards=not is_tested)):
-        return clear and voice.cited(f"Checks of {voice.model} raised no concern about {clear}")
+        return clear and voice.cited(f"Checks of {model} raised no concern about {clear}")
     size = "the departures were" if small[1:] else "the departure was"
-    text = voice.cited(f"Checks of {voice.model} detected {listing(small)}, but {size} small")
+    text = voice.cited(f"Checks of {model} detected {listing(small)}, but {size} small")
     return f"{text} They raised no concern about {clear}." if clear else text
 
 
@@ -135,30 +141,3 @@ def _developed(model: Model, voice: Voice) -> str:
     if voice.design == "prediction" and not model.sample.lost:  # the flow has given its size
         return voice.cited(f"{capitalised(voice.model)} retained {count}{named}")
     return f"{text}. {voice.cited(f'It retained {count}{named}')}"
-
-
-@findings.register
-def _survival(result: SurvivalCurves, voice: Voice) -> str:
-    groups = result.groups
-    medians = result.medians().tidy()
-    if len(medians) > 3 or voice.hides(*medians["events"], *(medians["n"] - medians["events"])):
-        return ""
-    if not (time := result.round_time):
-        return ""
-    found, clock = result.tidy([time]), groups.data.outcome.time_label
-    if voice.withholds(result.table([time])):
-        return ""
-    parts = [
-        voice.estimate(
-            Estimate(row.survival, row.conf_low, row.conf_high, percent=True),
-            result.specification.confidence,
-        )
-        for row in found.itertuples()
-    ]
-    if parts[1:]:
-        parts = [f"{part} {who}" for part, who in zip(parts, groups.in_words, strict=True)]
-    text = f"The Kaplan-Meier estimate of survival at {moment(time, clock)} was {listing(parts)}"
-    if any(isinstance(fact, CurveTests) for fact in result.record().facts):
-        p_value = result.logrank().tidy()["p_value"].iloc[0]
-        text += "" if math.isnan(p_value) else f" (log-rank {voice.style.p_text(p_value)})"
-    return voice.cited(text)

@@ -12,7 +12,9 @@ import covstats
 from covstats.cohort.history import Criterion
 from covstats.cohort.operations import Change
 from covstats.core.model_frame import Predictors
+from covstats.evaluation.captions import MetricsUsed
 from covstats.facts import CurveTests, MissingValues, OutcomeDefinition
+from covstats.procedures.propensity.score_estimation import ScoreModel
 from covstats.prose import (
     capitalised,
     in_sentence,
@@ -109,7 +111,14 @@ class Methods:
         self._outline = _complete(_PREDICTION if design == "prediction" else _ASSOCIATION)
         lines = list(self._by_group() if design == "prediction" else self._by_difference())
         own = {line.text for line in lines if line.of}
-        general = (line for line in self._general() if line.text not in own)
+        general = [line for line in self._general() if line.text not in own]
+        if models.outcomes:  # theirs come first
+            further = [line for line in general if line.topic == "outcome"]
+            general = [line for line in general if line not in further]
+            lines += (
+                line._replace(text=re.sub("^The outcome was", "A further outcome was", line.text))
+                for line in further
+            )
         self._lines = list(dict.fromkeys([*general, *lines]))
 
     def blocks(self) -> list[Heading | Paragraph]:
@@ -262,14 +271,25 @@ class Methods:
         if table := self._exhibits.get("settings"):
             yield MethodsLine("model", f"{table} gives the hyperparameters.")
 
-    def _said(self, facts: Iterable[Fact]) -> list[Sentence]:
+    def _said(self, given: Iterable[Fact]) -> list[Sentence]:
         found: list[Sentence] = []
+        facts = list(given)
+        metrics = [name for fact in facts if isinstance(fact, MetricsUsed) for name in fact.names]
+        scores = [fact for fact in facts if isinstance(fact, ScoreModel)]
         for fact in facts:
             said = list(fact.sentences())
-            if isinstance(fact, OutcomeDefinition):
+            if isinstance(fact, MetricsUsed):
+                said = list(MetricsUsed(tuple(dict.fromkeys(metrics))).sentences())
+            elif isinstance(fact, MissingValues) and not fact.lacking:
+                said = [] if any(score.incomplete for score in scores) else said
+            elif isinstance(fact, OutcomeDefinition):
                 said = [("outcome", text) for text in self._outcome(fact)]
             elif isinstance(fact, Predictors):
                 said += [("exposure", text) for text in self._meanings(fact.exposure_labels)]
+                if scores:
+                    said = [
+                        (t, x.replace("no adjustments", "no further adjustments")) for t, x in said
+                    ]
             found += said
         told = ((topic, self._style.prose(text)) for topic, text in found)
         return list(dict.fromkeys((t, text.replace(ELSEWHERE, self._unseen)) for t, text in told))

@@ -94,20 +94,28 @@ class Participants:
             return f"{name} ({'development' if name in fitted_to else 'validation'})"
 
         unnamed = "" if design in ("cohort", "prediction") else "Study sample"
-        return Flow(
-            tuple(
-                replace(
-                    sample,
-                    analysis="Analysed" if sample.lost else "",
-                    exclusions=in_words(sample.exclusions),
-                    cohort=with_role(sample.cohort) or unnamed,
-                )
-                for sample in self._analysed()
-            )
-        )
+        analysed, main = self._analysed(), next(iter(self._chosen().values()), None)
+
+        def boxed(sample: Sample) -> Sample:
+            name = with_role(sample.cohort) or unnamed
+            if not sample.cohort and any(_is_part(sample, other) for other in analysed):
+                own = capitalised(sample.analysis.removeprefix("The "))
+                name = "Main analysis" if sample == main else own
+            elif sample.events is None and main and _is_part(main, sample):
+                sample = replace(sample, lost=())  # a description's losses are told in its table
+            exclusions, analysis = in_words(sample.exclusions), "Analysed" if sample.lost else ""
+            return replace(sample, analysis=analysis, exclusions=exclusions, cohort=name)
+
+        return Flow(tuple(map(boxed, analysed)))
 
     def _analysed(self) -> list[Sample]:
         """Each population, down to its first model's patients. The methods tell of other losses."""
+        chosen = self._chosen()
+        populations = dict.fromkeys(map(_population, self.samples))
+        return [chosen[population] for population in populations]
+
+    def _chosen(self) -> dict[object, Sample]:
+        """By population, the sample that stands for it. The main model's is first."""
         modelled = [
             sample
             for record in self._records
@@ -117,9 +125,8 @@ class Participants:
         with_events = (sample for sample in self.samples if sample.events is not None)
         chosen: dict[object, Sample] = {}
         for sample in (*modelled, *with_events, *self.samples):
-            chosen.setdefault(_population(sample), sample)
-        populations = dict.fromkeys(map(_population, self.samples))
-        return [_from_patients(chosen[population]) for population in populations]
+            chosen.setdefault(_population(sample), _from_patients(sample))
+        return chosen
 
     def sizes(self, where: str) -> str:
         """The sentence that opens the results."""
@@ -137,9 +144,11 @@ class Participants:
             parts = (phrase("{} in {}", one.people, the_set(one.cohort)) for one in others)
             opening = phrase("{} in {}", counted(first.people, "patient"), the_set(first.cohort))
             return phrase("There were {} ({}).", listing([opening, *parts]), where)
-        if others:
+        # Weighting, matching and sensitivity analyses take parts of the cohort.
+        first = min(cohorts, key=lambda one: len(one.exclusions))
+        if not all(one is first or _is_part(one, first) for one in cohorts):
             return f"{where} shows the flow of patients."
-        (analysed,) = self._analysed()
+        analysed = next(iter(self._chosen().values()))
         included = counted(first.people, "patient")
         text = phrase("The study included {}", included)
         if first.patients is None and first.n < analysed.loaded:
@@ -250,7 +259,15 @@ def _from_patients(sample: Sample) -> Sample:
     return replace(sample, loaded=sample.loaded - first.rows, exclusions=sample.exclusions[1:])
 
 
+def _follows(one: Sample, other: Sample) -> bool:
+    done = len(other.exclusions)
+    is_later = one.exclusions[:done] == other.exclusions and done < len(one.exclusions)
+    return one.loaded == other.loaded and is_later
+
+
 def _leads_to(one: Sample, other: Sample) -> bool:
-    done = len(one.exclusions)
-    is_earlier = other.exclusions[:done] == one.exclusions and done < len(other.exclusions)
-    return one.loaded == other.loaded and is_earlier and one.cohort != other.cohort
+    return _follows(other, one) and one.cohort != other.cohort
+
+
+def _is_part(one: Sample, other: Sample) -> bool:
+    return _follows(one, other) and one.cohort == other.cohort

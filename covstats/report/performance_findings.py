@@ -78,7 +78,8 @@ def _miscalibration(
         return [m for m, x in found.items() if (x.low > ideal if sign > 0 else x.high < ideal)]
 
     def whose(models: list[str]) -> str:
-        everyone = "both models" if len(cells) == 2 else "all three models"
+        everyone = "both" if len(cells) == 2 else "all three"
+        everyone += " models" if all(one.endswith(" model") for one in models) else ""
         return everyone if 1 < len(models) == len(cells) else listing(models)
 
     for sign, verb in ((1, "underestimated"), (-1, "overestimated")):
@@ -184,7 +185,7 @@ def _scheme(result: Validation) -> str:
 def _called(part: Part, voice: Voice) -> str:
     if part.scored.model == UNNAMED:
         return voice.model
-    return the_model(part.scored.model) if voice.models else in_sentence(part.scored.model)
+    return part.scored.called if voice.models else in_sentence(part.scored.model)
 
 
 def _cells(

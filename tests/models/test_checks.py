@@ -198,7 +198,7 @@ def test_the_table_hides_small_counts_and_rounds_the_rest():
     frame = patients(203)
     frame.loc[:2, "marker"], frame.loc[3:5, "stage"] = np.nan, "IV"
     table = fit("cox", frame).checks().table().styled(cs.Style(suppress_below=5))
-    values = {row[0]: row[2] for row in table.texts()}
+    values = {row[0].partition(":")[0]: row[2] for row in table.texts()}
     events = frame.died[3:].sum()
     assert events % 5 and values["Events per parameter"] == f"{events // 5 * 5}/6"
     assert values["Sparse cells"] == values["Missing data"] == "<5"

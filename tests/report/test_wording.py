@@ -201,3 +201,61 @@ def test_cohorts_side_by_side_are_no_population_of_their_own(cohort):
     methods, table = told(*parts, section="methods"), repr(parts[0])
     assert "combined" not in methods and "by standardised mean differences" in methods
     assert "SMD" in table and "P value" not in table and "Missing" not in table
+
+
+def test_a_column_is_never_called_a_model(cohort):
+    fit = cs.logistic("death ~ age + urea + spo2").fit(cohort)
+    both = cs.compare({"LASSO": fit, "SOFA": "urea", "Wells score": "age"}, cohort)
+    text = told(both, both.differences())
+    assert "SOFA had an AUC" in text and "The Wells score had an AUC" in text
+    assert "higher for the LASSO model than for SOFA" in text
+    assert set(re.findall(r"(\S+) model\b", text)) == {"LASSO"}
+    methods = told(both, both.differences(), section="methods")
+    assert methods.count("Discrimination was measured") == 1
+
+
+def test_cumulative_incidences_are_told_with_their_tables_numbers(cohort, odds):
+    stay = cs.competing_risks("Surv(days, status) ~ diabetes", censored="In hospital").fit(cohort)
+    text = told(stay)
+    for _, row in stay.tidy([stay.round_time]).rename(columns={"incidence": "estimate"}).iterrows():
+        assert interval(row, "{:.1%}") in text
+    assert text.count("Gray's test P") == 2
+    assert (
+        "The outcome was death. A further outcome was the time to the first of “Died” and "
+        "“Discharged”, in days."
+    ) in told(stay, odds, section="methods")
+
+
+def test_survival_is_told_where_follow_up_was_cut(cohort):
+    curves = cs.kaplan_meier("Surv(pmin(days, 28), death & days <= 28) ~ 1")
+    assert curves.fit(cohort).round_time == 28
+
+
+def test_counts_are_called_averages_only_if_the_exposure_was_imputed(cohort):
+    def text(exposure):
+        model = cs.logistic("death ~ diabetes + obese", exposure=exposure).impute_multiple(3)
+        return told(model.fit(cohort.derive(obese="bmi >= 30")))
+
+    assert "on average" in text("obese") and "on average" not in text("diabetes")
+
+
+def test_a_weighted_study_counts_its_patients_and_names_its_boxes(cohort):
+    scores = cs.propensity("treated ~ age + bmi").fit(cohort)
+    model = cs.logistic("death ~ treated", exposure="treated")
+    main = model.fit(scores.weighted()).standardise("treated")
+    matched = model.named("Matched").fit(scores.matched(caliper=0.05))
+    parts = cs.table_one("age", cohort, by="treated"), main, matched
+    n = cohort.frame["bmi"].count()
+    assert f"included 600 patients, of whom {n} were in the main analysis" in told(*parts)
+    methods = told(*parts, section="methods")
+    assert "no further adjustments" in methods and "No value" not in methods
+    flow = cs.Report("Title").add(*parts).results().blocks[1].content
+    boxes = [text.get_text().partition("\n")[0] for text in flow.axes[0].texts]
+    assert {"Main analysis", "Matched model"} <= set(boxes) and "Study cohort" not in boxes
+
+
+def test_a_papers_table_of_checks_holds_no_code(cohort):
+    checks = cs.logistic("death ~ age + bmi").fit(cohort).checks()
+    assert "impute_multiple()" in " ".join(checks.table().notes)
+    paper = str(cs.Report("Title").add(checks))
+    assert "Concern" in paper and "()" not in paper

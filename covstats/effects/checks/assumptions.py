@@ -53,7 +53,7 @@ def linearity(model: RegressionModel) -> Iterator[Evidence]:
         found = departure(name, size, LARGEST_BEND, bends.test().p_value, len(knots), remedy)
         yield replace(
             found,
-            measure=f"the root mean square distance of a spline from a straight line, {scale}",
+            measure=f"root mean square distance of a spline from a straight line, {scale}",
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from covstats.result import Exhibit, Method, Record, Result
 _HAZARDS = Check(
     "proportional hazards",
     "non-proportional hazards",
-    "the factor by which the hazard ratio changes between the first and last tenth of events",
+    "factor by which the hazard ratio changes from early to late follow-up",
     assumptions.proportional_hazards,
 )
 _MEANS = {  # for the methods
@@ -37,28 +38,28 @@ CHECKS = (
     Check(
         "number of groups",
         "too few groups",
-        "the fewest behind a random effect",
+        "fewest behind a random effect",
         sufficiency.groups,
         floor=True,
     ),
-    Check("missing data", "", "those who were left out", sufficiency.missing_data),
+    Check("missing data", "", "patients left out", sufficiency.missing_data),
     Check(
         "collinearity",
         "collinearity",
-        "the variance inflation factor per coefficient",
+        "variance inflation factor",
         sufficiency.collinearity,
     ),
     Check(
         "influence",
         "influential observations",
-        "the change in a coefficient, in standard errors, without the most influential observation",
+        "largest change in a coefficient on leaving out one observation, in standard errors",
         sufficiency.influence,
     ),
     Check("linearity", "non-linearity", "", assumptions.linearity),
     Check(
         "confounding by group",
         "confounding by group",
-        "the change in a coefficient, in standard errors, once its groups' means are in the model",
+        "change in a coefficient on adding its groups' means, in standard errors",
         assumptions.between_and_within,
     ),
     Check(
@@ -71,16 +72,17 @@ CHECKS = (
     Check(
         "proportional odds",
         "non-proportional odds",
-        "the largest factor by which the odds ratio differs between cuts of the outcome",
+        "largest factor by which the odds ratio differs between cuts of the outcome",
         assumptions.proportional_odds,
     ),
 )
 _DETECTABLE = 0.05
 _RULE = (
-    f"A departure is small if P is under {_DETECTABLE} but its value is within the limit. Over the "
-    f"limit, it fails if P is under {CHANCE} divided by the number of terms tested, and is "
-    "otherwise inconclusive."
+    f"A value beyond its limit raises concern if P is under {CHANCE} divided by the number of "
+    "terms tested, and is otherwise inconclusive. One within its limit is a small departure if P "
+    f"is under {_DETECTABLE}."
 )
+_IN_A_PAPER = {"pass": "No concern", "fail": "Concern"}
 
 
 def checks(model: RegressionModel) -> Checks:
@@ -148,23 +150,28 @@ class Checks(Result):
         return list(dict.fromkeys(concerns))
 
     def table(self) -> Table:
+        return self._table(with_remedies=True)
+
+    def _table(self, with_remedies: bool) -> Table:
         shown, model = list(self._shown()), self.model
-        columns = [
-            *map(Column, ["Check", "Term", "Value"]),
-            *(Column(end, "Limit") for end in ("Least", "Most")),
-            *map(Column, ["P value", "Verdict"]),
+        columns = [*map(Column, ["Check", "Term", "Value", "Limit", "P value", "Finding"])]
+        floors = listing(check.name for check in self._made() if check.floor)
+        notes = [
+            model.sample_note,
+            "Each check shows the terms that raised concern, or else its worst term. Limits are "
+            + (f"minima for {floors}, and otherwise maxima." if floors else "maxima."),
         ]
-        notes = [model.sample_note]
-        notes += (self._remark(check, one) for check, one in shown if one.remedy)
-        for check in self._made():
-            measure = next((e.measure for e in self.found[check] if e.measure), check.measure)
-            notes += [f"{check.name.capitalize()}: {measure}."] if measure else []
-        notes.append("A check with no failure shows its worst term.")
         if not all(math.isnan(one.p_value) for _, one in shown):
             notes.append(_RULE)
         if model.family.firth:
             notes.append("Few events and sparse cells pass, as Firth's penalty allows for them.")
-        rows = [Row(self._cells(check, one)) for check, one in shown]
+        if with_remedies:
+            notes += (self._remark(check, one) for check, one in shown if one.remedy)
+        rows = [
+            Row(["" if k else self._described(check), *self._cells(one)])
+            for check, own in itertools.groupby(shown, lambda pair: pair[0])
+            for k, (_, one) in enumerate(own)
+        ]
         title = f"Checks of the model for {model.outcome}"
         return Table(title, columns, rows, notes, fewest=model.support.overall)
 
@@ -178,7 +185,8 @@ class Checks(Result):
         return self.model.telling(*(Method("diagnostics", text) for text in texts))
 
     def exhibits(self) -> list[Exhibit]:
-        return [Exhibit(self.table(), ("diagnostics",), supplementary=True)]
+        """Remedies are code, for the analyst and not for a paper's reader."""
+        return [Exhibit(self._table(with_remedies=False), ("diagnostics",), supplementary=True)]
 
     def _made(self) -> Iterator[Check]:
         return (c for c, own in self.found.items() if any(e.verdict != "not checked" for e in own))
@@ -205,19 +213,22 @@ class Checks(Result):
         support = self.model.support
         return support.of_terms(self.model.design).get(one.term, support.overall)
 
-    def _cells(self, check: Check, one: Evidence) -> list[Cell]:
+    def _described(self, check: Check) -> str:
+        measure = next((e.measure for e in self.found[check] if e.measure), check.measure)
+        return check.name.capitalize() + (measure and f": {measure}")
+
+    def _cells(self, one: Evidence) -> list[Cell]:
         is_share = isinstance(one.cell, Count) and one.cell.of is not None
         decimals = 0 if is_share or one.limit % 1 == 0 else 2
         value = one.cell or ("" if math.isnan(one.value) else Number(one.value))
         limit = "" if math.isnan(one.limit) else Number(one.limit, decimals, percent=is_share)
+        finding = _IN_A_PAPER.get(one.verdict, one.verdict.capitalize())
         return [
-            check.name.capitalize(),
             self._label(one),
             value and resting(value, self._fewest(one)),
-            limit if check.floor else "",
-            "" if check.floor else limit,
+            limit,
             "" if math.isnan(one.p_value) else PValue(one.p_value, self._fewest(one)),
-            "Small departure" if _is_small(one) else one.verdict.capitalize(),
+            "Small departure" if _is_small(one) else finding,
         ]
 
 

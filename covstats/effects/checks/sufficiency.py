@@ -44,7 +44,7 @@ def events_per_parameter(model: RegressionModel) -> Iterator[Evidence]:
         limit=EVENTS_PER_PARAMETER,
         remedy=_or_firth(model, "Leave out terms, chosen without looking at their P values"),
         cell=Text(Passage(f"{size / count:,.1f} (", 0, ""), size, f"/{count}", Passage(")", 0, "")),
-        measure=f"{_counted(model)}, divided by the number of coefficients",
+        measure="" if _counted(model) == "events" else f"counting {_counted(model)}",
     )
 
 
@@ -62,7 +62,7 @@ def sparse_cells(model: RegressionModel) -> Iterator[Evidence]:
                 FEWEST_IN_CELL,
                 remedy=_or_firth(model, _merging(term)),
                 cell=Count(fewest),
-                measure=f"the fewest {_counted(model)} at any level of a variable",
+                measure=f"fewest {_counted(model)} at any level of a variable",
             )
         elif separated:
             remedy = _or_firth(model, f"Leave out {term.name}, which separates the outcomes")

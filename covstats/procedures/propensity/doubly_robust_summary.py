@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from covstats.core.parameters import INTERVAL
-from covstats.effects.e_values import ComparedMeans, ratios_in
+from covstats.effects.e_values import TESTS_DIFFERENCE, ComparedMeans, ratios_in
 from covstats.effects.standardisation import (
     compared_means,
     comparison_cell,
@@ -44,8 +44,6 @@ def summary_of(
         if style.hides(found.fewest.min()):
             return ""
         told = means_in_words(table, scores.treatment.label, [control, treated], level, style)
-        if "ratio" in numbers:
-            told += f" and a ratio of {estimate('ratio', 0).in_prose(style, level)}"
         return f"the doubly robust estimate of the {what} was {told}"
 
     headers = comparison_headers(numbers, level)
@@ -55,7 +53,7 @@ def summary_of(
         Row([control, estimate(quantity, 0), *[REFERENCE] * len(contrasts)]),
         Row([treated, estimate(quantity, 1), *(estimate(m, 0) for m in contrasts), p_value]),
     ]
-    notes = [phrase("n = {}.", found.sample.n), f"{text.strip()} The P value tests the difference."]
+    notes = [phrase("n = {}.", found.sample.n), f"{text.strip()} {TESTS_DIFFERENCE}"]
     if found.cluster:
         notes.append(errors)
     if survey := scores.cohort.study.scheme:

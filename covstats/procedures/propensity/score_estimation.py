@@ -66,7 +66,7 @@ class ScoreModel(Fact):
             f"{self.learner or 'logistic regression'} from {terms}"
         )
         curves = listing(map(in_sentence, self.curves))
-        text += f", with curves for {curves}." if curves else "."
+        text += f", with non-linear terms for {curves}." if curves else "."
         if self.learner:
             text += (
                 f" Scores were cross-fitted in {self.folds} folds, and calibrated by logistic "

@@ -84,8 +84,13 @@ def test_the_format_covers_every_model_step_and_field():
         one for base in (Model, Analysis, Step, Learnt, Operation, Fact) for one in leaves(base)
     }
     untagged = {one for one in ours if one.__module__.startswith("covstats")} - set(tags.TAGS)
-    # Curves and states are never saved, and a view of one category is made when it is asked for.
-    assert {one.__name__ for one in untagged} <= {"CurveTests", "StateDefinition", "OneCategory"}
+    # Curves, states and evaluations are never saved, and a view of one category is made on request.
+    assert {one.__name__ for one in untagged} <= {
+        "CurveTests",
+        "MetricsUsed",
+        "StateDefinition",
+        "OneCategory",
+    }
     fields = {
         field.name
         for kind in tags.TAGS
