@@ -134,7 +134,7 @@ def patient_numbers(cohort: Source) -> Array:
 
 def read_weights(cohort: Source, expression: str) -> Array:
     weights = evaluate(learn(node_of(expression, cohort.columns), cohort), cohort).numbers()
-    if (bad := (weights < 0) | np.isinf(weights)).any():
+    if (bad := (weights < 0) | (weights > 1e100)).any():
         raise DataError(
             f"Weights cannot be negative or infinite, but {expression} is "
             f"{examples(np.unique(weights[bad]))} in {bad.sum():,} rows."

@@ -132,7 +132,8 @@ class Numbers:
 
     def sd(self, about: float | None = None) -> float:
         n, origin = self._sums[0].sum(), self.mean() if about is None else about
-        return np.sqrt(self.parts.total(lambda x: np.square(x - origin).sum()) / max(n - 1, 1))
+        with np.errstate(over="ignore"):  # an infinite answer is refused by name
+            return np.sqrt(self.parts.total(lambda x: np.square(x - origin).sum()) / max(n - 1, 1))
 
     def tally(self) -> Tally:
         self.min()  # refuses what cannot be summarised

@@ -187,6 +187,8 @@ def is_categorical(node: Node, source: Source, asked: bool) -> bool:
 
 
 def typed(node: Node, values: Values, categorical: bool) -> Values:
+    if categorical and is_curve(node):
+        raise FormulaError(f"{node} is a curve, and gives no groups. Make some with cut().")
     if categorical or values.kind == "logical":
         return values.as_text()
     values = settled(values) if isinstance(node, Name) else values

@@ -60,7 +60,7 @@ def _restored(content: bytes, trust: Collection[str]) -> Model:
             if not isinstance(model, Model):
                 raise ValueError("it holds no fit")
             # These need most of the parts to agree with each other.
-            model.table(), model.columns, model.record().methods
+            str(model.table()), model.columns, model.record().methods
     except FileError:
         raise
     except Exception as error:  # a damaged file can fail in any way

@@ -237,3 +237,14 @@ def test_any_text_gives_an_answer_or_our_error(cohort, text):
             assert attempt()
         except cs.CovstatsError as error:
             assert str(error)
+
+
+@pytest.mark.parametrize("curve", ["ns(x)", "rcs(x, 3)", "poly(x, 2)"])
+def test_a_curve_gives_no_groups(curve):
+    frame = pd.DataFrame({"x": range(20), "days": range(1, 21), "death": [0, 1] * 10})
+    for spec in (
+        cs.kaplan_meier(f"Surv(days, death) ~ {curve}"),
+        cs.cox(f"Surv(days, death) ~ strata({curve})"),
+    ):
+        with pytest.raises(cs.FormulaError, match="gives no groups"):
+            spec.fit(frame)

@@ -101,6 +101,17 @@ def test_forged_values_raise_only_our_errors(kind, version1, forged, rows):
             assert len(fit.predict(rows, 10 if fit.is_survival else None)) == len(rows)
 
 
+def test_forged_values_of_any_version_raise_only_our_errors(committed, predictions, rows, path):
+    chance = random.Random(committed.stem)
+    for _ in range(ROUNDS // 4):
+        document = json.loads(committed.read_bytes())
+        mutate(document["model"], chance)
+        path.write_bytes(envelope.sealed(document["model"], document["version"]))
+        with contextlib.suppress(cs.CovstatsError), warnings.catch_warnings(action="ignore"):
+            fit = cs.load(path)
+            assert repr(fit) and len(predictions(committed.stem, fit, rows))
+
+
 @pytest.mark.parametrize(
     "change, message",
     [
