@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))
 
 
 def examples(page):
@@ -23,7 +24,15 @@ def test_examples_run(page, tmp_path, monkeypatch):
     assert runpy.run_path(script)["cs"].__name__ == "covstats"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+def test_a_tutorial_shows_what_its_code_gives(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, _ = runpy.run_path(page.with_name("outputs.py"))["run"](page)
+    assert text == page.read_text(encoding="utf-8"), "Run python docs/tutorials/outputs.py"
+    assert (tmp_path / "paper.docx").exists()
+
+
+@pytest.mark.parametrize("page", PAGES + TUTORIALS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+)[^)]*\)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
