@@ -36,7 +36,7 @@ from covstats.formula import Node, Values, evaluate, learn
 from covstats.formula.syntax import Name
 from covstats.formula.values import from_pandas
 from covstats.formula.variable import Rows
-from covstats.partitions import Partitions, Whole
+from covstats.partitions import Partitions, Whole, refuse
 from covstats.result import Exclusion, Fact, Method, Record, Sample
 
 C = TypeVar("C", bound="BaseCohort")
@@ -156,6 +156,14 @@ class BaseCohort:
         """The cohorts that hold these columns' rows: in memory, just this one."""
         return Whole([self])
 
+    def patient_parts(self, columns: Collection[str]) -> Partitions[Self]:
+        """The `parts`, each with all the rows of its patients, whom it can tell apart."""
+        return Whole([self])
+
+    def counted_parts(self, columns: Collection[str]) -> Partitions[Self]:
+        """The `patient_parts`, which also know any frequencies."""
+        return Whole([self])
+
     # The study design
 
     def patients(self) -> Array:
@@ -174,6 +182,16 @@ class BaseCohort:
         unknown = np.flatnonzero(codes < 0)
         codes[unknown] = len(ids) + np.arange(len(unknown))
         return codes if len(ids) + len(unknown) < len(codes) else None
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether any patient has several rows."""
+        return self.repeating_patients is not None
+
+    @property
+    def headcount(self) -> int:
+        """The patients. A row without an id is one apart."""
+        return len(self) if (codes := self.repeating_patients) is None else int(codes.max()) + 1
 
     def weights(self) -> Array | None:
         """Each row's sampling weight, which may be zero or missing."""
@@ -223,6 +241,11 @@ class BaseCohort:
         """With these parts of its study design replaced. None removes one."""
         return self.evolve(study=replace(self.study, **changes))
 
+    def total_frequency(self) -> int:
+        return int(
+            self.counted_parts(()).total(lambda part: np.asarray(part.frequencies()).sum()) or 0
+        )
+
     def repeated(self) -> Self:
         """With its frequencies written out: one row for each patient."""
         return counting.written_out(self)
@@ -233,6 +256,25 @@ class BaseCohort:
         Imputed values are no observations, and what never changes within a patient is one.
         """
         return counting.observed_rows(self, columns, among)
+
+    def changes_within_patients(self, columns: Collection[str], among: Rows = slice(None)) -> bool:
+        """Whether a patient has several of those `observations`."""
+        patients = self.repeating_patients
+        return (
+            patients is not None
+            and pd.Index(patients[self.observations(columns, among)]).has_duplicates
+        )
+
+    def refuse_design(self, analysis: str) -> None:
+        """For an analysis that can follow no study design by partition."""
+        if not self.partitioned:
+            return
+        if self.study.scheme:
+            refuse(f"With a survey's design or estimated weights, {analysis}")
+        for option in self.study.sampling:
+            refuse(f"With {option}=, {analysis}")
+        if self.has_repeats:
+            refuse(f"With several rows for a patient, {analysis}")
 
     # The preparation
 
@@ -262,10 +304,10 @@ class BaseCohort:
     def having(self, *steps: Operation) -> Self:
         """With these steps, which have just been taken, added to its preparation."""
         prepared = dict(self.prepared)
-        for step in () if self.partitioned else steps:
+        for step in steps:
             if self.study.scheme and step.in_place:
                 self.study.scheme.check_change(step.column, self.study.sampling.values())
-            is_there = step.column in self._rows.columns
+            is_there = step.column in self._rows.columns and not self.partitioned
             if is_there and step.in_place and not isinstance(step, MissingCodes):
                 earlier = prepared[step.column].steps if step.column in prepared else ()
                 prepared[step.column] = PreparedColumn(self.unchecked(step.column), earlier)
@@ -276,8 +318,7 @@ class BaseCohort:
     def sample(self, analysis: str = "", *lost: Exclusion, events: int | None = None) -> Sample:
         """The rows of one analysis of this cohort, which may have lost some of its own."""
         own = tuple(step for step in lost if step.rows)
-        codes = None if self.study.resampled else self.repeating_patients
-        patients = None if codes is None else int(codes.max()) + 1
+        patients = self.headcount if self.has_repeats and not self.study.resampled else None
         return Sample(analysis, self.loaded, self.exclusions, own, events, self.name, patients)
 
     def losing(self, rows: Mapping[str, Array]) -> list[Exclusion]:
@@ -325,6 +366,10 @@ class BaseCohort:
         steps = [step for step in self.losing(rows) if step.rows]
         return self.take(~np.any([*rows.values()], axis=0), *steps) if steps else self
 
+    def without(self, reason: str, reads: Collection[str], goes: Callable[[Any], Array]) -> Self:
+        """`leaving`, for the rows that `goes` marks in each part, by the columns `reads`."""
+        return self.leaving({reason: goes(self)})
+
     def with_columns(self, columns: Mapping[str, Any]) -> Self:
         """Add or replace `columns`, by name, from arrays that have one value for each row.
 
@@ -358,13 +403,15 @@ class BaseCohort:
         met = self.values(condition).logicals()
         shown = without_ids(condition, self)
         rule = Criterion(verb, shown, label, *Criterion.counts(verb, met), among=self.name)
+        return self.take(rule.keeps(met), *self.failing(rule, met)).noting(rule)
+
+    def failing(self, rule: Criterion, met: Array) -> list[Exclusion]:
+        """A rule's lines of the flow, from whether each row meets its condition."""
         failed, *unknown = (step.reason for step in rule.exclusions)
-        fails, undecided = met == (verb == "excluded"), np.isnan(met)
-        if verb == "included":
-            steps = self.losing({failed: fails} | dict.fromkeys(unknown, undecided))
-        else:
-            steps = self.losing({failed: fails}) + [self.concerning(r, undecided) for r in unknown]
-        return self.take(rule.keeps(met), *steps).noting(rule)
+        fails, undecided = met == (rule.verb == "excluded"), np.isnan(met)
+        if rule.verb == "included":
+            return self.losing({failed: fails} | dict.fromkeys(unknown, undecided))
+        return self.losing({failed: fails}) + [self.concerning(r, undecided) for r in unknown]
 
     def selecting(self, names: Mapping[str, str]) -> Self:
         """Only these columns, under their new names, with all that is known of them."""

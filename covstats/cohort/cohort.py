@@ -31,7 +31,7 @@ from covstats.cohort.ranges import flag, range_table
 from covstats.cohort.result_summaries import Asked, Summaries
 from covstats.cohort.study import StudyDesign
 from covstats.cohort.survey import survey
-from covstats.errors import DataError, OptionError
+from covstats.errors import DataError
 from covstats.formula.causes import Cause
 
 _FOR_ANALYSTS = {
@@ -338,10 +338,12 @@ class PartitionedCohort(LazyCohort, Cohort):
     A verb that needs the rows in one place refuses. `collect` brings them there.
     """
 
+    to_cohort = Cohort
+
     def __init__(self, frame: Any, *, id: str | None = None, name: str = "") -> None:
         """`frame` is a Dask DataFrame, or rows that were described by whoever found them."""
         rows = frame if isinstance(frame, LazyRows) else rows_of_dask(frame, Cohort)
-        BaseCohort.__init__(self, rows, name, origin=rows.origin)
+        BaseCohort.__init__(self, rows, name, study=StudyDesign(id), origin=rows.origin)
         if id is not None:
             self.identify(id)
 
@@ -353,13 +355,13 @@ class PartitionedCohort(LazyCohort, Cohort):
         return self.lazily(names, lambda part: part.frame[names], meta)
 
     def collect(self) -> Cohort:
-        return self.recast(Cohort, _rows=self.gathered(), loaded=self.sample().loaded)
-
-    def identify(self, column: str) -> Self:
-        raise OptionError(
-            "A partitioned cohort takes no id, because a patient's rows could lie anywhere. Give "
-            f"it one row for each patient, and leave the id out with drop({column!r})."
-        )
+        frame, study = self.gathered(), self.study
+        if study.scheme:
+            study = replace(
+                study, scheme=replace(study.scheme, whole=study.scheme.whole.collected(frame))
+            )
+        rows = frame[self.columns]
+        return self.recast(Cohort, _rows=rows, loaded=self._rows.count(), study=study)
 
 
 def as_cohort(data: Any) -> Cohort:

@@ -12,6 +12,7 @@ from covstats.cohort.applying import judged
 from covstats.cohort.base import BaseCohort, C
 from covstats.cohort.operations import Described, Operation, Preparation, Renaming
 from covstats.errors import DataError, OptionError, examples
+from covstats.partitions import refuse
 
 PATIENT_NUMBER = "patient_number"
 _REPEATED = (
@@ -78,7 +79,9 @@ def drop(cohort: C, names: Sequence[str]) -> C:
             f"The weights, frequencies, clusters or survey need {examples(needed)}. Keep it."
         )
     kept = {name: name for name in cohort.columns if name not in names}
-    if (id := cohort.id) is not None and id in names:
+    if cohort.partitioned and cohort.id in names and cohort.has_repeats:
+        refuse("Putting anonymous numbers in the place of an id that repeats")
+    if (id := cohort.id) is not None and id in names and not cohort.partitioned:
         ids = cohort.unchecked(id)
         if ids.dropna().duplicated().any():  # or else a patient's rows would pass for independent
             numbers = pd.arrays.IntegerArray(pd.factorize(ids)[0] + 1, ids.isna().to_numpy())

@@ -29,7 +29,7 @@ def holds_outlier(written: Node, cohort: BaseCohort) -> bool:
         learnt = {*_listed(learn(call, cohort))} - {*_listed(call), *_listed(x)}
         if not (learnt and columns_in(x)):
             continue
-        each = cohort.parts(columns_in(x)).each(functools.partial(_ends, x))
+        each = cohort.counted_parts(columns_in(x)).each(functools.partial(_ends, x))
         lows, highs = np.sort(np.hstack(each))
         if len(lows) < GROUP:
             return True

@@ -17,7 +17,7 @@ import pyarrow.dataset as ds
 
 from covstats import atomic
 from covstats.cohort.cohort import Cohort, PartitionedCohort
-from covstats.cohort.files.kinds import interpret_alone, is_text_type
+from covstats.cohort.files.kinds import identifiers, interpret_alone, is_text_type
 from covstats.cohort.files.options import Options
 from covstats.cohort.files.typed import NOT_TEXT, as_written, is_bytes, named_index
 from covstats.cohort.lazy import LazyRows
@@ -31,6 +31,7 @@ from covstats.result import Method
 PARTITION_ROWS = 200_000  # smaller row groups of a file are read together
 MOST_TEXTS = 100_000
 
+_IDENTIFIERS = "too many different texts to judge together"
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _FOR_ONE_FILE = ("sheet", "header", "skip", "pad", "separator", "encoding")
 
@@ -156,13 +157,10 @@ def _meanings(
             if name in second
         }
 
-    meanings, faults = {}, {name: NOT_TEXT.format(name) for name in texts}
+    meanings, faults = dict[str, Any](), {name: NOT_TEXT.format(name) for name in texts}
     for name, levels in Partitions(pieces).total(distinct, union).items():
         if len(levels) > MOST_TEXTS:
-            faults[name] = (
-                f"{name} holds over {MOST_TEXTS:,} different texts, like an identifier. Drop it, "
-                "or store it as numbers or dates."
-            )
+            meanings[name], faults[name] = _IDENTIFIERS, ""
             continue
         declared = pa.types.is_dictionary(schema.field(name).type)
         column = pd.Categorical(levels, levels) if declared else pa.array(levels, pa.string())
@@ -192,6 +190,9 @@ def _cohort(
             column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
             column = column if is_bytes(column.type) else as_written(column)
             columns[name] = interpret_alone(name, column, True, options)[0]
+            continue
+        if meaning == _IDENTIFIERS:
+            columns[name] = identifiers(name, table[name].combine_chunks(), options)
             continue
         (known, values), (texts, codes) = meaning, _encoded(table[name])
         places = np.append(known.get_indexer(texts), -1)[codes]

@@ -21,18 +21,23 @@ _FEWEST_ALONE, _MOST_ALONE = 10, 0.7  # patients who have a group to themselves,
 
 
 def identify(cohort: C, name: str) -> C:
-    ids = cohort.column(name)
-    if ids.dtype.kind == "f" and (rounded := ids.abs() >= 1e15).any():
-        raise DataError(
-            f"{name} holds {examples(ids[rounded], 3)}, too long for a number to keep every digit, "
-            "so that patients may have merged. Export the ids again as text."
-        )
+    def check(part: BaseCohort) -> None:
+        ids = part.column(name)
+        if ids.dtype.kind == "f" and (rounded := ids.abs() >= 1e15).any():
+            raise DataError(
+                f"{name} holds {examples(ids[rounded], 3)}, too long for a number to keep every "
+                "digit, so that patients may have merged. Export the ids again as text."
+            )
+
+    cohort.parts([name]).total(check)
     if name == cohort.id:
         return cohort
     exclusions = tuple(replace(step, patients=None) for step in cohort.exclusions)
     identified = cohort.with_study(id=name).evolve(exclusions=exclusions)
-    if scheme := cohort.study.scheme:
-        check_within_units(identified, scheme.whole.units)
+    if (scheme := cohort.study.scheme) and identified.has_repeats:
+        if cohort.partitioned:
+            raise DataError(f"{name} repeats. Declare it before survey() or cs.propensity.")
+        check_within_units(identified, (), lambda _: scheme.whole.units)
     return identified
 
 

@@ -89,9 +89,12 @@ def ranges_in(cohort: BaseCohort, columns: Iterable[str]) -> tuple[UsualRange, .
     if not names:
         return ()
     stride = -(-len(cohort) // _ENOUGH_ROWS)
-    each = cohort.parts(names).each(functools.partial(_thinned, names, stride))
+    each = cohort.counted_parts(names).each(functools.partial(_thinned, names, stride))
+    for k, own in enumerate(each[1:], 1):  # each partition numbers its patients from 0
+        for _, whose in own.values():
+            whose += k * len(cohort)
     whole = {name: np.concatenate([own[name] for own in each], axis=1) for name in names}
-    repeats = not cohort.partitioned and cohort.repeating_patients is not None
+    repeats = cohort.has_repeats
     found = (
         UsualRange.of(name, x, whose if repeats else None) for name, (x, whose) in whole.items()
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from covstats.engine.blocks import Array
-from covstats.engine.whole_sample import WholeSample
+from covstats.engine.whole_sample import SamplePart, WholeSample
 from covstats.errors import OptionError
 from covstats.formula import Formula, Node
 from covstats.result import Fact
@@ -22,6 +22,22 @@ class Remaking:
     terms: tuple[tuple[Node, ...], ...]  # that the design reads
     apply: Callable[[Any], Any]  # from a completed source to its cohort under the design
     words: str
+
+
+class ScatteredSample(ABC):
+    """A whole sample whose rows lie in partitions, where hidden columns give their places."""
+
+    is_survey: bool
+    columns: tuple[str, ...]  # the hidden ones that `of_part` reads
+    units: tuple[Node, ...]  # whose values name a row's unit; without any, each row is one
+
+    @abstractmethod
+    def of_part(self, part: Any, rows: Array | slice, units: Array) -> SamplePart:
+        """For some rows of a partition, from the numbers of their units."""
+
+    @abstractmethod
+    def collected(self, frame: Any) -> WholeSample:
+        """For the rows in hand, once they and their hidden columns are in one frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +56,7 @@ class Scheme(ABC):
     Every analysis then gets both from `cohort.sampling(rows)`.
     """
 
-    whole: WholeSample
+    whole: Any  # a `WholeSample`; in a partitioned cohort, a `ScatteredSample`
     columns: tuple[str, ...]  # those that it was read from, which `.` leaves out
 
     @property

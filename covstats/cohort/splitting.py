@@ -53,7 +53,8 @@ def split(
 
     def named(side: C, name: str, gone: Exclusion) -> C:
         if patients is not None:
-            gone = replace(gone, patients=patients - len(np.unique(side.patients())))
+            left = side.evolve(exclusions=(*cohort.exclusions, gone)).headcount
+            gone = replace(gone, patients=patients - left)
         return side.noting(method).evolve(name=name, exclusions=(*cohort.exclusions, gone))
 
     return (

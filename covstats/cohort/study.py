@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -124,19 +124,28 @@ def patient_numbers(cohort: Source) -> Array:
     if cohort.id is None:
         return np.arange(len(cohort))
     patients = pd.factorize(cohort.column(cohort.id), sort=True)[0]
-    if absent := (patients < 0).sum():
+    check_identified(cohort, (patients < 0).sum())
+    return patients
+
+
+def check_identified(cohort: Source, absent: int) -> None:
+    if absent:
         raise DataError(
             f"{cohort.id} is missing in {absent:,} rows, which could be anyone's. Exclude them, "
             f"or use fill_down({cohort.id!r}) if only a patient's first row holds the id."
         )
-    return patients
 
 
 def read_weights(cohort: Source, expression: str) -> Array:
-    weights = evaluate(learn(node_of(expression, cohort.columns), cohort), cohort).numbers()
+    return weights_in(cohort, learn(node_of(expression, cohort.columns), cohort), expression)
+
+
+def weights_in(cohort: Source, node: Node, expression: str = "") -> Array:
+    """From a learnt node, and how that was written."""
+    weights = evaluate(node, cohort).numbers()
     if (bad := (weights < 0) | (weights > 1e100)).any():
         raise DataError(
-            f"Weights cannot be negative or infinite, but {expression} is "
+            f"Weights cannot be negative or infinite, but {expression or node} is "
             f"{examples(np.unique(weights[bad]))} in {bad.sum():,} rows."
         )
     return weights
@@ -154,19 +163,28 @@ def read_frequencies(cohort: Source, expression: str) -> Array:
 
 
 def read_clusters(cohort: Source, expression: str) -> Array:
-    node = node_of(expression, cohort.columns)
+    node = learn(node_of(expression, cohort.columns), cohort)
+    return pd.factorize(key_column(cohort, node), sort=True)[0]
+
+
+def key_column(cohort: Source, node: Node) -> Any:
+    """The values of a learnt expression that names groups."""
     if isinstance(node, Name):  # read as it is, so that long identifiers keep every digit
-        return pd.factorize(cohort.column(node.name), sort=True)[0]
-    return pd.factorize(evaluate(learn(node, cohort), cohort).to_pandas(), sort=True)[0]
+        return cohort.column(node.name)
+    return evaluate(node, cohort).to_pandas()
 
 
-def check_within_units(cohort: Any, units: Array) -> None:
+def check_within_units(cohort: Any, reads: Collection[str], units_of: Callable[..., Array]) -> None:
     """Refuse a survey's or a score's units, one for each row, if they part a patient's rows."""
-    if (patients := cohort.repeating_patients) is None:
-        return
-    home = np.empty(patients.max() + 1, units.dtype)
-    home[patients] = units
-    if parted := len(np.unique(patients[home[patients] != units])):
+
+    def parted_in(part: Any) -> int:
+        if (patients := part.repeating_patients) is None:
+            return 0
+        home, units = np.empty(patients.max() + 1, np.intp), units_of(part)
+        home[patients] = units
+        return len(np.unique(patients[home[patients] != units]))
+
+    if cohort.has_repeats and (parted := cohort.patient_parts(reads).total(parted_in)):
         raise DataError(
             f"{parted:,} values of {cohort.id} have rows in several sampling units or strata, or "
             "with scores of their own. Declare the id before survey() or cs.propensity, and give "

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from covstats.cohort import study
 from covstats.cohort.base import BaseCohort, C
-from covstats.cohort.scheme import Scheme
+from covstats.cohort.regrouping import GROUP, keys_of, listed, numbered, plain
+from covstats.cohort.scheme import ScatteredSample, Scheme
 from covstats.engine.blocks import Array
 from covstats.engine.ranks import dense_rank
-from covstats.engine.whole_sample import WholeSample
+from covstats.engine.whole_sample import SamplePart, WholeSample
 from covstats.errors import DataError, OptionError, examples, warn
-from covstats.formula import columns_in
-from covstats.partitions import refuse
+from covstats.formula import Name, Node, columns_in, evaluate
+from covstats.partitions import Partitions, Whole
 from covstats.prose import Passage, listing, phrase
 from covstats.result import Fact, Sentence
 
 WEIGHT = "survey_weight"
+STRATUM, _UNIT = "(stratum)", "(unit)"  # hidden columns of a partitioned cohort
+MOST_STRATA = 10_000
 
 
 @dataclass(frozen=True)
@@ -80,24 +85,59 @@ class Survey(Scheme):
         )
 
 
+@dataclass(frozen=True, eq=False)
+class ScatteredSurvey(ScatteredSample):
+    sizes: Array  # by stratum
+    fractions: Array
+    units: tuple[Node, ...]
+
+    is_survey, columns = True, (STRATUM,)
+
+    def of_part(self, part: Any, rows: Array | slice, units: Array) -> SamplePart:
+        return SamplePart.of_survey(units, _strata_in(part)[rows], self.sizes, self.fractions)
+
+    def collected(self, frame: Any) -> WholeSample:
+        strata, units = frame[STRATUM].to_numpy(np.intp), np.arange(len(frame))
+        if self.units:
+            units = numbered(pd.MultiIndex.from_frame(frame[[STRATUM, _UNIT]]))
+        return self.in_hand(strata, units)
+
+    def in_hand(self, strata: Array, units: Array) -> WholeSample:
+        """From each row's stratum and unit. The units that have no rows are numbered last."""
+        present = strata[np.unique(units, return_index=True)[1]]
+        absent = self.sizes - np.bincount(present, minlength=len(self.sizes))
+        every = np.append(present, np.arange(len(absent)).repeat(absent))
+        others = np.arange(len(present), len(every))
+        whole = WholeSample.stratified(np.append(units, others), every, self.fractions)
+        return whole.take(slice(len(units)))
+
+
+class _Layout(NamedTuple):
+    """A cohort's strata and units, before the sampling fractions are known."""
+
+    cohort: Any
+    sizes: Array  # the units in each stratum
+    reads: tuple[str, ...]
+    strata_of: Callable[[Any], Array]  # each row's, in a partition that has those columns
+    whole: Callable[[Array], Any]  # from the fractions
+
+
 def survey(
     cohort: C, weights: str | None, strata: str | None, psu: str | None, fpc: str | None
 ) -> C:
     given = {"weights": weights, "strata": strata, "psu": psu, "fpc": fpc}
     _check(cohort, given)
-    stratum = _codes(cohort, strata, "stratum") if strata else np.zeros(len(cohort), np.intp)
-    units = _codes(cohort, psu, "sampling unit") if psu else cohort.patients()
-    units = dense_rank(stratum * (units.max() + 1) + units)[0]  # each stratum may number from 1
-    study.check_within_units(cohort, units)
-    of_unit = np.empty(units.max() + 1, np.intp)
-    of_unit[units] = stratum
-    sizes = np.bincount(of_unit)
+    for expression, noun in ((strata, "stratum"), (psu, "sampling unit")):
+        if expression:
+            _check_known(cohort, expression, noun)
+    layout = (_in_partitions if cohort.partitioned else _in_memory)(cohort, strata, psu)
+    cohort, sizes, reads, strata_of, whole = layout
     if sizes.max() < 2:
         raise DataError(
             "No stratum has two sampling units, so nothing shows how estimates vary. Check "
             "strata= and psu=."
         )
-    fractions = _fractions(cohort, fpc, stratum, sizes) if fpc else np.zeros(len(sizes))
+    fractions = _fractions(layout, fpc) if fpc else np.zeros(len(sizes))
     labels: Any = {option: study.in_words(text, cohort.labels) for option, text in given.items()}
     lonely = int(((sizes == 1) & (fractions < 1)).sum())
     if lonely and any(step.left and step.rows for step in cohort.exclusions):
@@ -105,16 +145,71 @@ def survey(
             "Rows were left out before survey(), and some strata have a single sampling unit. If "
             "those rows were sampled, declare the survey first: include() then keeps the design."
         )
-    design = SurveyDesign(**labels, stratum_count=len(sizes), psu_count=len(of_unit), lonely=lonely)
+    units = int(sizes.sum())
+    design = SurveyDesign(**labels, stratum_count=len(sizes), psu_count=units, lonely=lonely)
     read = columns_in(*(study.node_of(x, cohort.columns) for x in (strata, psu, fpc) if x))
     if weights is None:
-        weights = WEIGHT
-        cohort = cohort.with_columns({WEIGHT: 1 / fractions[stratum] if fpc else 1.0})
-    if not (counts := study.read_weights(cohort, weights) > 0).any():
-        raise DataError(f"{weights} is zero or missing in every row.")
-    scheme = Survey(WholeSample.stratified(units, of_unit, fractions), tuple(read), design)
+        weights, own = WEIGHT, 1 / fractions if fpc else np.ones(len(sizes))
+        cohort = cohort.computing(
+            WEIGHT, reads, lambda p: p.with_columns({WEIGHT: own[strata_of(p)]})
+        )
+    cohort = cohort.with_study(
+        weights=weights, scheme=Survey(whole(fractions), tuple(read), design)
+    )
+    node = cohort.learnt(weights)
     # Those who stand for nobody are outside every domain, and none of their values is missing.
-    return cohort.with_study(weights=weights, scheme=scheme).leaving({"No survey weight": ~counts})
+    cohort = cohort.without(
+        "No survey weight", columns_in(node), lambda p: ~(study.weights_in(p, node) > 0)
+    )
+    if not len(cohort):
+        raise DataError(f"{weights} is zero or missing in every row.")
+    return cohort
+
+
+def _in_memory(cohort: BaseCohort, strata: str | None, psu: str | None) -> _Layout:
+    stratum = study.read_clusters(cohort, strata) if strata else np.zeros(len(cohort), np.intp)
+    units = study.read_clusters(cohort, psu) if psu else cohort.patients()
+    units = dense_rank(stratum * (units.max() + 1) + units)[0]  # each stratum may number from 1
+    study.check_within_units(cohort, (), lambda _: units)
+    of_unit = np.empty(units.max() + 1, np.intp)
+    of_unit[units] = stratum
+    whole = functools.partial(WholeSample.stratified, units, of_unit)
+    return _Layout(cohort, np.bincount(of_unit), (), lambda _: stratum, whole)
+
+
+def _in_partitions(cohort: Any, strata: str | None, psu: str | None) -> _Layout:
+    """Hidden columns keep each row's stratum and unit as they were declared."""
+    node = cohort.learnt(strata or "1")
+    keys = functools.partial(keys_of, [node])
+    names = listed(cohort.parts(columns_in(node)).map(keys), MOST_STRATA)
+    if names is None:
+        raise DataError(f"{strata} has over {MOST_STRATA:,} strata, the limit in partitions.")
+    cohort = cohort.hiding(STRATUM, columns_in(node), lambda part: names.get_indexer(keys(part)))
+    if not psu and cohort.id:
+        study.check_identified(cohort, cohort.patient_groups.ungrouped)
+    units: tuple[Node, ...] = ()
+    each = cohort.parts([STRATUM]).map(_strata_in)  # the stratum of each unit
+    if psu or cohort.has_repeats:
+        own, units = cohort.learnt(psu or cohort.id), (Name(STRATUM), Name(_UNIT))
+        cohort = cohort.hiding(_UNIT, columns_in(own), lambda p: plain(study.key_column(p, own)))
+        study.check_within_units(cohort, [STRATUM, _UNIT], lambda p: numbered(keys_of(units, p)))
+        each = _strata_of_units(cohort, units)
+    sizes = each.total(lambda codes: np.bincount(codes, minlength=len(names)))
+    return _Layout(
+        cohort, sizes, (STRATUM,), _strata_in, lambda f: ScatteredSurvey(sizes, f, units)
+    )
+
+
+def _strata_of_units(cohort: Any, units: tuple[Node, ...]) -> Partitions[Array]:
+    keys = functools.partial(keys_of, units)
+    if (few := listed(cohort.parts([STRATUM, _UNIT]).map(keys), MOST_STRATA)) is not None:
+        return Whole([few.get_level_values(0).to_numpy(np.intp)])
+    parts = cohort.by_group(units).parts([STRATUM, GROUP])
+    return parts.map(lambda part: _strata_in(part)[~part.column(GROUP).duplicated().to_numpy()])
+
+
+def _strata_in(part: Any) -> Array:
+    return part.column(STRATUM).to_numpy(np.intp)
 
 
 def _strata(count: int) -> str:
@@ -130,8 +225,6 @@ def _check(cohort: BaseCohort, given: dict[str, str | None]) -> None:
             )
     if not any(given.values()):
         raise OptionError('Describe the design, as in survey(weights="w", strata="s", psu="p").')
-    if cohort.partitioned:
-        refuse("A survey")
     if cohort.study.scheme or cohort.study.sampling:
         raise OptionError(
             "The cohort has weights, matched sets or a survey's design already. Declare the survey "
@@ -143,21 +236,30 @@ def _check(cohort: BaseCohort, given: dict[str, str | None]) -> None:
         raise DataError("The cohort has no rows. Declare the survey before include().")
 
 
-def _codes(cohort: BaseCohort, expression: str, noun: str) -> Array:
-    codes = study.read_clusters(cohort, expression)
-    if absent := (codes < 0).sum():
+def _check_known(cohort: BaseCohort, expression: str, noun: str) -> None:
+    node = cohort.learnt(expression)
+    parts = cohort.parts(columns_in(node))
+    if absent := parts.total(lambda part: pd.isna(study.key_column(part, node)).sum()):
         raise DataError(
             f"{expression} is missing in {absent:,} rows, and everyone in a survey has a {noun}. "
             "If those rows are no part of the sample, exclude them before survey()."
         )
-    return codes
 
 
-def _fractions(cohort: BaseCohort, fpc: str, stratum: Array, sizes: Array) -> Array:
+def _fractions(layout: _Layout, fpc: str) -> Array:
     """The share of each stratum's units that were drawn."""
-    values, own = cohort.values(fpc).numbers(), np.empty(len(sizes))
-    own[stratum] = values
-    if not (values > 0).all() or not np.allclose(values, own[stratum]):
+    cohort, sizes, reads, strata_of, _ = layout
+    node, count = cohort.learnt(fpc), len(sizes)
+
+    def extremes(part: BaseCohort) -> Array:
+        """By stratum, the greatest value, and minus the least."""
+        values, found = np.nan_to_num(evaluate(node, part).numbers()), np.full((2, count), -np.inf)
+        for row, sign in zip(found, (1, -1), strict=True):
+            np.maximum.at(row, strata_of(part), sign * values)
+        return found
+
+    own, least = cohort.parts([*reads, *columns_in(node)]).total(extremes, np.maximum) * [[1], [-1]]
+    if not (least > 0).all() or not np.allclose(least, own):
         raise DataError(
             f"{fpc} must be one positive number throughout each stratum: how many sampling units "
             "its population has, or the share of them that was drawn."

@@ -210,33 +210,43 @@ class Family(ABC):
         """
         if self.true_likelihood and not data.sampling.robust:
             return Firth(likelihood).maximum() if self.firth else self.maximise(likelihood)
-        why = "The cohort's design" if data.sampling.whole else "Patients have several rows, which"
+        why = (
+            "The cohort's design"
+            if data.sampling.has_scheme
+            else "Patients have several rows, which"
+        )
         self.check_robust(f"{why} needs robust errors")
         maximum, sampling = self.maximise(likelihood), data.sampling
         beta, bread, likelihood = maximum.beta, maximum.inverse_information, likelihood.at(maximum)
+        likelihood = likelihood.held_at(beta)
         factor = self.sandwich_factor(data, maximum)
         leverage = self._leverage(data, likelihood, maximum, factor)
-        spread = likelihood.parts.total(lambda part: part.robust_covariance(beta, bread, sampling))
+        spread = likelihood.robust_covariance(beta, bread, sampling)  # type: ignore[arg-type]
         return maximum.sandwiched(spread * factor, leverage)
 
     def _leverage(
         self, data: ModelFrame, likelihood: Likelihood, maximum: Maximum, factor: float
     ) -> Leverage | None:
         """That of the design for each equation, and that of a mean for each other parameter."""
-        sampling, width, beta = data.sampling, data.design.width, maximum.beta
-        strata = data.in_memory().strata.codes if data.design.strata else None
+        width, beta = data.design.width, maximum.beta
+        stratified, whole = bool(data.design.strata), data if isinstance(data, ModelData) else None
 
-        def stand_in(part: Likelihood) -> StandIn:
-            x, information = part.linearised(beta)
+        def stand_in(part: Any) -> StandIn:
+            """A partition's likelihood knows the sampling and strata of its own rows."""
+            (x, information), own = part.linearised(beta), (whole or part).sampling
             if information is None:
-                information = np.ones(len(x)) if sampling.mass is None else sampling.mass
-            if strata is not None:
-                x = within_strata(x, strata, information)
-            if not self.has_intercept:
-                x = x.with_columns(np.ones((len(x), 1)))
-            return StandIn(x, information, sampling)
+                information = np.ones(len(x)) if own.mass is None else own.mass
+            strata = (whole.strata.codes if whole else part.strata) if stratified else None
+            return StandIn(x, information, own, strata)
 
-        found = leverage_of(likelihood.parts.map(stand_in), sampling, data.design.intercept)
+        rows = likelihood.parts.map(stand_in).kept()
+        if stratified:
+            rows = within_strata(rows, data.n * width)
+        if not self.has_intercept:
+            rows = rows.map(
+                lambda own: own._replace(x=own.x.with_columns(np.ones((len(own.x), 1))))
+            )
+        found = leverage_of(rows, data.sampling, data.design.intercept)
         if not found:
             return None
         equations = len(self.equations(data.outcome.levels if self.kind == "category" else ()))

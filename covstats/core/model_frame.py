@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort
 from covstats.cohort.episodes import refuse_copied
-from covstats.cohort.study import in_words
+from covstats.cohort.study import in_words, key_column, weights_in
+from covstats.core.partitioned_frame import in_units, partitioned_frame, without_clusters
 from covstats.engine.blocks import Array
 from covstats.engine.ranks import dense_rank
 from covstats.errors import DataError
@@ -21,16 +22,18 @@ from covstats.formula import (
     Design,
     Formula,
     ModelData,
+    Node,
     PartitionedData,
     Variable,
+    columns_in,
+    evaluate,
     learn,
     model_data,
-    partitioned_data,
     read_outcome,
 )
 from covstats.formula.bases import is_curve
 from covstats.formula.model_data import OutcomeReader
-from covstats.partitions import refuse
+from covstats.formula.partitioned import Reading
 from covstats.prose import (
     band_in_words,
     capitalised,
@@ -43,6 +46,7 @@ from covstats.prose import (
 from covstats.result import Exclusion, Fact, Method, Sample, Sentence
 
 ModelFrame = ModelData | PartitionedData
+Frame = TypeVar("Frame", bound=ModelFrame)
 
 
 def model_frame(
@@ -60,63 +64,112 @@ def model_frame(
     `needed` gives, by what a note calls them, any further columns that a row must have.
     """
     study = cohort.study
-    if cohort.partitioned:
-        for option in study.sampling:
-            refuse(f"A model with {option}=")
-        return partitioned_data(formula, cohort, read, categorical)
     if study.scheme and formula.outcome:
         study.scheme.check_outcome(formula.outcome, cohort)
-    if (counts := cohort.frequencies()) is not None:
-        if repeat or cohort.repeating_patients is not None or _learns_from_rows(formula, cohort):
-            cohort = cohort.repeated()
-        elif not counts.all():
-            cohort = cohort.take(counts > 0)
-    weights = cohort.weights()
-    gaps = {label: cohort.values(column).missing for label, column in needed.items()}
-    if weights is not None:
-        gaps["a positive weight"] = ~(weights > 0)
-    if study.cluster and (clusters := cohort.clusters()) is not None:
-        gaps["the cluster"] = clusters < 0
-    data = model_data(
-        formula, cohort, read, gaps=gaps, categorical=categorical, keep_gaps=keep_gaps
-    )
-    refuse_copied(data.outcome, cohort, data.rows)
-    sampling, note = cohort.sampling(data.rows), study.scheme.note if study.scheme else ""
+    if study.frequencies:
+        cohort = _counted(
+            cohort, repeat or cohort.has_repeats or _learns_from_rows(formula, cohort)
+        )
+    gaps = _gaps(cohort, needed)
+    data: ModelFrame
+    if cohort.partitioned:
+        data = partitioned_frame(formula, cohort, read, categorical, gaps)
+    else:
+        masks = {label: gap.of(cohort) for label, gap in gaps.items()}
+        data = model_data(
+            formula, cohort, read, gaps=masks, categorical=categorical, keep_gaps=keep_gaps
+        )
+        refuse_copied(data.outcome, cohort, data.rows)
+        data = replace(data, sampling=cohort.sampling(data.rows))
+    sampling, note = data.sampling, study.scheme.note if study.scheme else ""
     names = in_words(study.weights, cohort.labels), in_words(study.frequencies, cohort.labels)
-    data = replace(data, sampling=sampling, weighting=Weighting(*names, robust=True, scheme=note))
+    data = replace(data, weighting=Weighting(*names, robust=True, scheme=note))
     if sampling.is_survey:
-        if sampling.cluster_count == 1:
+        data = _in_units(data)
+        if data.sampling.cluster_count == 1:
             raise DataError(
                 "The rows lie in one sampling unit of the survey, so nothing shows how estimates "
                 "vary between units. Analyse a wider domain."
             )
         return data
     if study.cluster:
-        return clustered(data, sampling.clusters, in_words(study.cluster, cohort.labels))
-    if weights is not None:  # robust errors add up each patient's episodes
+        return _named(_in_units(data), in_words(study.cluster, cohort.labels))
+    if sampling.is_weighted:  # robust errors add up each patient's episodes
         refuse_nameless_episodes(data)
-    patients = sampling.patients
-    if patients is not None and (weights is not None or not data.outcome.is_cut_up(patients)):
-        return clustered(data, patients, in_words(cohort.id, cohort.labels))
+    if sampling.has_repeats and (sampling.is_weighted or not data.parts.total(_is_cut_up, min)):
+        return _named(_in_units(data), in_words(cohort.id, cohort.labels))
     return clustered(data, None)
 
 
-def clustered(data: ModelData, codes: Array | None, name: str = "") -> ModelData:
+def _counted(cohort: Cohort, repeat: bool) -> Cohort:
+    """With its frequencies written out, or else without the rows that stand for nobody."""
+    if repeat:
+        return cohort.repeated()
+    if not cohort.partitioned:
+        return (
+            cohort
+            if (counts := np.asarray(cohort.frequencies())).all()
+            else cohort.take(counts > 0)
+        )
+    node = cohort.learnt(str(cohort.study.frequencies))
+    return cohort.without("No patients", columns_in(node), lambda part: weights_in(part, node) == 0)
+
+
+def _gaps(cohort: Cohort, needed: Mapping[str, str]) -> dict[str, Reading]:
+    """By what they lack, the rows that are of no use even if the formula's variables are known."""
+    study, gaps = cohort.study, {}
+
+    def reading(expression: str, lacks: Callable[[Cohort, Node], Any]) -> Reading:
+        node = cohort.learnt(expression)
+        return Reading(columns_in(node), lambda part: np.asarray(lacks(part, node)))
+
+    for label, column in needed.items():
+        gaps[label] = reading(column, lambda part, node: evaluate(node, part).missing)
+    if written := study.weights:
+        gaps["a positive weight"] = reading(
+            written, lambda part, x: ~(weights_in(part, x, written) > 0)
+        )
+    if study.cluster:
+        gaps["the cluster"] = reading(study.cluster, lambda *own: pd.isna(key_column(*own)))
+    return gaps
+
+
+def _in_units(data: ModelFrame) -> ModelFrame:
+    """With a survey's units, or else the declared clusters, or else the patients, as clusters."""
+    return in_units(data) if isinstance(data, PartitionedData) else data
+
+
+def _is_cut_up(data: ModelData) -> bool:
+    return data.sampling.patients is None or data.outcome.is_cut_up(data.sampling.patients)
+
+
+def clustered(data: Frame, codes: Array | None, name: str = "") -> Frame:
     """The rows with these clusters, or with none."""
+    if isinstance(data, PartitionedData):
+        return _named(without_clusters(data), name)  # type: ignore[return-value]
     sampling = replace(data.sampling, clusters=None if codes is None else dense_rank(codes)[0])
-    if (count := sampling.cluster_count) == 1:
+    return _named(replace(data, sampling=sampling), name)
+
+
+def _named(data: Frame, name: str) -> Frame:
+    if (count := data.sampling.cluster_count) == 1:
         raise DataError(f"{name} has one value, so it gives no clusters.")
-    weighting = replace(data.weighting, cluster=name, clusters=count or 0, robust=sampling.robust)
-    return replace(data, sampling=sampling, weighting=weighting)
+    weighting = replace(
+        data.weighting, cluster=name, clusters=count or 0, robust=data.sampling.robust
+    )
+    return replace(data, weighting=weighting)
 
 
-def refuse_nameless_episodes(data: ModelData) -> None:
+def refuse_nameless_episodes(data: ModelFrame) -> None:
     """Without an id: nearly every row that starts late could continue one that was censored."""
-    outcome = data.outcome
-    if outcome.entry is None or data.cohort.id or data.cohort.tabulated.id:
+    if data.outcome.entry is None or data.cohort.id or data.cohort.tabulated.id:
         return
-    starts = pd.Series(outcome.entry[outcome.entry > outcome.entry.min()]).value_counts()
-    stops = pd.Series(outcome.times[outcome.value == 0]).value_counts().reindex(starts.index)
+    rows = data.follow_up
+    entry, outcome = np.asarray(rows.outcome.entry), rows.outcome
+    copies = pd.Series(rows.sampling.copies(rows.n) if rows.cohort.partitioned else np.ones(rows.n))
+    late, censored = entry > entry.min(), outcome.value == 0
+    starts = copies[late].groupby(entry[late]).sum()
+    stops = copies[censored].groupby(outcome.times[censored]).sum().reindex(starts.index)
     if len(starts) and np.minimum(starts, stops.fillna(0)).sum() >= 0.9 * starts.sum():
         raise DataError(
             "Many rows start just where another stops, so they look like episodes of the same "
@@ -152,17 +205,14 @@ def totals(codes: Array, counts: Array | None, size: int) -> Array:
 
 def sample_of(title: str, data: ModelFrame, has_events: bool = True) -> Sample:
     """The patients used. With frequencies the flow starts afresh, from their total."""
-    cohort, counts = data.cohort, data.sampling.frequencies
-    used, events = data.n, data.events
-    if counts is not None:
-        used, events = int(counts.sum()), float(data.outcome.events @ counts)
-    if counts is not None and not cohort.partitioned:
-        cohort = cohort.evolve(loaded=int(cohort.frequencies().sum()), exclusions=())
-    lost = Exclusion("Missing values", cohort.sample().n - used)
-    if cohort.repeating_patients is not None:
-        (lost,) = cohort.losing({lost.reason: np.isnan(data.in_memory().spread(np.zeros(data.n)))})
+    cohort, counts = data.cohort, data.counts
+    everyone = cohort.total_frequency() if cohort.study.frequencies else cohort.sample().n
+    lost = Exclusion("Missing values", everyone - int(counts.size))
+    if cohort.has_repeats and not cohort.study.resampled:
+        lost = replace(lost, patients=cohort.headcount - counts.patients)
     name = f"{title} of {in_sentence(data.outcome.label)}"
-    return cohort.sample(name, lost, events=int(events) if has_events else None)
+    sample = cohort.sample(name, lost, events=int(counts.events) if has_events else None)
+    return replace(sample, loaded=everyone, exclusions=()) if cohort.study.frequencies else sample
 
 
 def missing_values(title: str, data: ModelFrame) -> MissingValues:
@@ -173,8 +223,8 @@ def missing_values(title: str, data: ModelFrame) -> MissingValues:
 
 def row_noun(data: ModelFrame) -> str:
     """What the methods call a row."""
-    grouped = data.sampling.frequencies is not None or data.outcome.entry is not None
-    return "record" if grouped or data.cohort.repeating_patients is not None else "patient"
+    grouped = data.cohort.study.frequencies or data.outcome.entry is not None
+    return "record" if grouped or data.cohort.has_repeats else "patient"
 
 
 def facts_of(title: str, data: ModelFrame, is_event: bool = True) -> tuple[Fact, ...]:
@@ -285,10 +335,9 @@ def curve_note(variable: Variable) -> str:
 
 def _enters_late(data: ModelFrame) -> bool:
     """Episodes that start after 0 may only be continuing a patient's follow-up."""
-    entry, patients = data.outcome.entry, data.sampling.patients
-    if entry is None or patients is None:
-        return entry is not None
-    return bool(np.count_nonzero(entry == 0) < np.count_nonzero(np.bincount(patients)))
+    if data.outcome.entry is None or not data.sampling.has_repeats:
+        return data.outcome.entry is not None
+    return data.counts.from_start < data.counts.patients
 
 
 def _learns_from_rows(formula: Formula, cohort: Cohort) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -85,11 +85,11 @@ class Support:
         grouped = factors | crossed
         names = [*grouped, *numbers]
 
-        def counts(data: ModelData) -> dict[str, Array]:
+        def counts(ends: Mapping[str, Array], data: ModelData) -> dict[str, Array]:
             def count(name: str) -> Array:
                 if name in grouped:
                     return _by_cell(data, grouped[name], kind)
-                return _varying(data, data.values[name].data[data.rows])
+                return _varying(data, data.values[name].data[data.rows], ends.get(name))
 
             found = {"": patients_behind(data, np.zeros(data.n, np.int8), 1, kind)}
             found |= zip(names, share_out(count, names, data.n), strict=True)
@@ -97,7 +97,7 @@ class Support:
                 found["~"] = patients_under(data, data.outcome.value, categories)
             return found
 
-        each = [frame.parts.total(counts) for frame in frames]
+        each = [f.parts.total(partial(counts, _ends(f, numbers))) for f in frames]
         found = {name: reduce(np.minimum, (own[name] for own in each)) for name in each[0]}
         return cls(
             found[""].min(),
@@ -181,12 +181,25 @@ def _by_cell(data: ModelData, factors: Sequence[Variable], kind: OutcomeKind) ->
     return patients_behind(data, codes[0], size, kind)
 
 
-def _varying(data: ModelData, x: Array) -> Array:
+def _ends(frame: ModelFrame, names: Sequence[str]) -> dict[str, Array]:
+    """Each number's least and greatest value, where no partition would know them."""
+    if isinstance(frame, ModelData) or not names:
+        return {}
+
+    def own(data: ModelData) -> Array:
+        numbers = (data.values[name].data[data.rows] for name in names)
+        return np.array([(-float(x.min()), x.max()) for x in numbers])
+
+    return dict(zip(names, frame.parts.total(own, np.maximum) * [-1, 1], strict=True))
+
+
+def _varying(data: ModelData, x: Array, ends: Array | None) -> Array:
     """The patients above a number's least value, and below its greatest.
 
     If all but a few have the same dose, its coefficient describes those few.
     """
-    sides = x > x.min(), x < x.max()
+    least, greatest = (x.min(), x.max()) if ends is None else ends
+    sides = x > least, x < greatest
     if data.sampling.patients is None and data.sampling.frequencies is None:
         return np.array([*map(np.count_nonzero, sides)])
     return np.array([patients_under(data, side, 2)[0, 1] for side in sides])

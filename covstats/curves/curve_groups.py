@@ -211,7 +211,7 @@ class Members:
         clusters = self.sampling.patients if clusters is None else clusters
         scale = np.ones(len(exits)) if mass is None else mass
         # Repeated rows are independent, so it is their squared influences that add up.
-        scale = scale if self.sampling.robust else scale**0.5
+        scale = scale / self.sampling.copies(len(exits)) ** 0.5 if clusters is None else scale
         return Jackknife(exits, entries, scale, clusters, self.sampling.whole)
 
 

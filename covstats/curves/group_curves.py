@@ -15,6 +15,7 @@ from covstats.cohort.study import StudyDesign
 from covstats.core.model import checked_times
 from covstats.core.model_frame import facts_of, model_frame, sample_of
 from covstats.core.parameters import correction_note
+from covstats.curves.counted_rows import counted_rows
 from covstats.curves.curve_groups import CurveGroups
 from covstats.curves.follow_up import follow_up
 from covstats.engine.blocks import Array
@@ -61,9 +62,7 @@ class CurveSpecification:
         cohort = as_cohort(data).sampled(self.study)
         formula = parse_formula(self.formula, cohort, cohort.study.columns(cohort))
         rows = model_frame(formula, cohort, read, categorical=True)
-        if isinstance(rows, PartitionedData):
-            return rows.tallied([*rows.design.variables, *rows.design.strata])[0]
-        return rows
+        return counted_rows(rows) if isinstance(rows, PartitionedData) else rows
 
     def line(
         self, curve: ProductLimit, value: Array, log_error: Array, critical: float, start: float

@@ -33,7 +33,6 @@ from covstats.describe.wording import loss_notes, tests_used, unstacked
 from covstats.engine.blocks import share_out
 from covstats.errors import OptionError
 from covstats.formula import read_variable
-from covstats.partitions import refuse
 from covstats.prose import band_in_words, in_sentence, listing, name_and_unit
 from covstats.render import Cell, Column, Count, Number, PValue, Row, Table
 from covstats.result import Exhibit, Finding, Method, Record, Result
@@ -79,8 +78,7 @@ def table_one(
     """
     choices = Choices(mean, ranges, percent, test, seed)
     cohort = by_patient(described(data)).sampled(StudyDesign(weights=weights))
-    if cohort.partitioned and cohort.study.sampling:
-        refuse("A table with weights=")
+    cohort.refuse_design("Table 1")
     strata = read_strata(formula, cohort, by)
     read = read_specimen if cohort.partitioned else read_variable
     chosen = read_variables(formula, cohort, strata.whole.columns, read)

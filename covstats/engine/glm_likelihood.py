@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from covstats.engine.blocks import (
 )
 from covstats.engine.matrix import Matrix
 from covstats.engine.newton import Likelihood, Sums
+from covstats.engine.sandwich import Sampling
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class GLM(Likelihood):
     family: Distribution = BINOMIAL
     weights: Array | None = None
     offset: Array | None = None
+    sampling: Sampling | None = field(default=None, kw_only=True)
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         def block(rows: slice) -> tuple[Any, ...]:

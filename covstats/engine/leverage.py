@@ -10,11 +10,12 @@ Steigerwald, 2017) as its degrees of freedom. In a balanced design these are CR2
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from covstats.engine.blocks import (
     Array,
@@ -26,8 +27,8 @@ from covstats.engine.blocks import (
 )
 from covstats.engine.conditioning import Inverse, independent
 from covstats.engine.matrix import DesignMatrix
-from covstats.engine.sandwich import Sampling
-from covstats.partitions import Partitions
+from covstats.engine.sandwich import Sampling, SamplingTotals, added_by_row
+from covstats.partitions import Partitions, Whole
 
 # From so many degrees of freedom, the plain sandwich stands. The correction is whole at half of it.
 MANY = 50
@@ -44,6 +45,7 @@ class StandIn(NamedTuple):
     x: DesignMatrix
     information: Array  # each row's weight in it
     sampling: Sampling
+    strata: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +149,7 @@ class Leverage:
 
 
 def leverage_of(
-    parts: Partitions[StandIn], sampling: Sampling, intercept: bool = False
+    parts: Partitions[StandIn], sampling: Sampling | SamplingTotals, intercept: bool = False
 ) -> Leverage | None:
     """Of the coefficients. There is none if every cluster has too little to matter."""
     many, parts = MANY if sampling.robust else MANY_PATIENTS, parts.kept()
@@ -156,33 +158,39 @@ def leverage_of(
     size = information.diagonal()
     inverse = Inverse(information, independent(information, size), size).matrix
     found = parts.map(lambda rows: (rows, _hat_values(rows, inverse))).kept()
-    if found.total(lambda own: _by_unit(*own).max(), max) * many < 1:
+    of_units, most = (
+        found.map(lambda own: _by_unit(*own)),
+        _MAX_BLOCKS + 1 if sampling.cluster_count else 1,
+    )
+    shared = of_units.total(np.asarray, added_by_row) if sampling.shares_clusters else None
+    of_units = of_units if shared is None else Whole([shared])
+    largest = of_units.total(functools.partial(_largest, most), functools.partial(_largest, most))
+    if largest.max() * many < 1:
         return None
-    hidden = found.total(lambda own: _hidden(*own, inverse))
+    # Clusters that tie for the last place are all left out, so that their order is of no account.
+    least = largest.min() * (1 + 1e-9) if len(largest) > _MAX_BLOCKS else -1
+    hidden, blocks, totals, copies = found.total(lambda own: _hidden(*own, inverse, least, shared))
+    for columns, block in () if shared is None else _unpacked(blocks, len(inverse)):
+        _take(hidden, columns, block, inverse)
     shown = inverse - inverse @ hidden @ inverse
-
-    def df(direction: Array, variance: float, share: float) -> float:
-        squares = parts.total(functools.partial(_squared_shares, direction))
-        return max(share * variance**2 / squares, 1)
 
     variances, seen = inverse.diagonal(), shown.diagonal()
     noise = (variances - seen).clip(0)  # the most that it can be, which serves at either extreme
-    for j in np.flatnonzero((noise > variances / (4 * many)) & (seen > _LEAST_SHOWN * variances)):
-        noise[j] = variances[j] / df(inverse[j], variances[j], seen[j] / variances[j])
-    totals, noise = parts.total(lambda rows: rows.information @ rows.x), np.diag(noise)
-    variance = totals @ inverse @ totals
+    at = np.flatnonzero((noise > variances / (4 * many)) & (seen > _LEAST_SHOWN * variances))
+    *each, squares = _squared_shares(parts, [*inverse[at], inverse @ totals], shared is not None)
+    noise[at] = variances[at] / np.maximum(seen[at] * variances[at] / each, 1)
+    noise, variance = np.diag(noise), totals @ inverse @ totals
     share = totals @ shown @ totals / variance
     if share < _LEAST_SHOWN:  # each cluster has its own coefficient, and those show their spread
-        squares = parts.total(functools.partial(_squared_shares, inverse @ totals))
         share = max(1 - squares / variance**2, 1e-9)
-    own = df(inverse @ totals, variance, share)
+    own = max(share * variance**2 / squares, 1)
     if intercept:
         # Wherever the columns were centred, it is the mean less the slopes' part. One arm's mean
         # has twice the variance of everyone's, on half of the df.
         noise[0, 0], basis = 4 / (own * totals[0]), np.eye(len(noise))
         basis[0, 1:] = -totals[1:] / totals[0]
         noise = basis @ noise @ basis.T
-    of_mean, units = np.array([1, share, 1 / own]), float(parts.total(_units))
+    of_mean, units = np.array([1, share, 1 / own]), float(sampling.cluster_count or copies)
     return Leverage(np.array([inverse, shown, noise]), of_mean, units, many)
 
 
@@ -197,12 +205,23 @@ def leverage_of_mean(parts: Array, factor: float) -> Leverage:
     return Leverage(of_mean[:, None, None], of_mean, len(parts), many, factor)
 
 
-def within_strata(x: DesignMatrix, strata: Array, weights: Array) -> DesignMatrix:
+def within_strata(parts: Partitions[StandIn], cells: int) -> Partitions[StandIn]:
     """The columns less their means in each stratum, but for the levels of a very large factor."""
-    x = DesignMatrix(x.dense()) if np.prod(x.shape) <= _MAX_DENSE else x
-    totals = group_totals(x.numbers, strata, weights).numbers
-    means = totals / np.bincount(strata, weights).clip(1e-300)[:, None]
-    return replace(x, panels=np.asfortranarray(x.numbers - means[strata]))
+    if cells <= _MAX_DENSE:
+        parts = parts.map(lambda rows: rows._replace(x=DesignMatrix(rows.x.dense()))).kept()
+
+    def sums(rows: Any) -> Array:
+        totals = group_totals(DesignMatrix(rows.x.panels), rows.strata, rows.information).dense()
+        return np.column_stack([np.bincount(rows.strata, rows.information), totals])
+
+    totals = parts.total(sums, added_by_row)
+    means = totals[:, 1:] / totals[:, :1].clip(1e-300)
+
+    def centred(rows: StandIn) -> StandIn:
+        numbers = np.asfortranarray(rows.x.numbers - means[rows.strata])
+        return rows._replace(x=replace(rows.x, panels=numbers))
+
+    return parts.map(centred)
 
 
 def _towards(start: Array | float, end: Array | float, share: Array | float) -> Array:
@@ -224,29 +243,67 @@ def _by_unit(rows: StandIn, values: Array) -> Array:
     return np.bincount(rows.sampling.clusters, values)
 
 
-def _units(rows: StandIn) -> float:
-    return rows.sampling.cluster_count or rows.sampling.copies(len(rows.x)).sum()
+def _largest(count: int, *values: Array) -> Array:
+    joined = values[0] if len(values) == 1 else np.concatenate(values)
+    if count == 1:
+        return joined.max(keepdims=True)
+    return joined if len(joined) <= count else np.partition(joined, -count)[-count:]
 
 
-def _hidden(rows: StandIn, hat: Array, inverse: Array) -> Array:
-    """What the fit takes from the spread of the scores: the sum over clusters of I B I."""
-    clusters = rows.sampling.clusters
+def _hidden(
+    rows: StandIn, hat: Array, inverse: Array, least: float, shared: Array | None
+) -> tuple[Any, ...]:
+    """What the fit takes from the spread of the scores: the sum over clusters of I B I.
+
+    Clusters that other partitions add to, whose hat values are `shared`, give their I instead, as
+    one row each of a sparse matrix. Then come the columns' weighted totals, and the rows' number.
+    """
+    clusters, size = rows.sampling.clusters, len(inverse)
+    totals = rows.information @ rows.x, rows.sampling.copies(len(hat)).sum()
     if clusters is None:
-        return _gram(rows, rows.information * _by_unit(rows, hat))
-    heaviest = np.argsort(-_by_unit(rows, hat))[:_MAX_BLOCKS]
-    chosen = np.isin(clusters, heaviest)
+        return _gram(rows, rows.information * _by_unit(rows, hat)), 0, *totals
+    chosen = ((_by_unit(rows, hat) if shared is None else shared) > least)[clusters]
     hidden = _gram(rows, rows.information * hat * ~chosen)
     members = np.flatnonzero(chosen)[np.argsort(clusters[chosen], kind="stable")]
-    for own in np.split(members, np.flatnonzero(np.diff(clusters[members])) + 1):
+    entries = [(np.empty(0), np.empty(0, int), np.empty(0, int))]
+    for own in (
+        np.split(members, np.flatnonzero(np.diff(clusters[members])) + 1) if len(members) else ()
+    ):
         columns, x = rows.x.compact(own)  # a cluster has few of a large factor's levels
-        information = gram(x, rows.information[own])
-        among: Any = np.ix_(columns, columns) if rows.x.coded_width else ...
-        hidden[among] += information @ inverse[among] @ information
-    return hidden
+        block = gram(x, rows.information[own])
+        if shared is None:
+            _take(hidden, columns if rows.x.coded_width else None, block, inverse)
+        else:
+            i, j = np.nonzero(block)
+            places = columns[i] * size + columns[j]
+            entries.append((block[i, j], np.full(len(i), clusters[own[0]]), places))
+    if shared is None:
+        return hidden, 0, *totals
+    values, *places = map(np.concatenate, zip(*entries, strict=True))
+    return hidden, sparse.csr_array((values, places), (len(shared), size**2)), *totals
 
 
-def _squared_shares(direction: Array, rows: StandIn) -> float:
-    """The sum of the squares of the units' parts of a variance."""
-    parts = rows.information * linear_predictor(rows.x, direction) ** 2
-    each = _by_unit(rows, parts)
-    return float(each @ (parts if rows.sampling.clusters is None else each))
+def _unpacked(blocks: Any, size: int) -> Iterator[tuple[Array, Array]]:
+    """For each shared cluster, the columns that it uses and its information among them."""
+    for own in map(slice, blocks.indptr[:-1], blocks.indptr[1:]):
+        columns, places = np.unique(np.divmod(blocks.indices[own], size), return_inverse=True)
+        block = np.zeros((len(columns), len(columns)))
+        block[tuple(places.reshape(2, -1))] = blocks.data[own]
+        yield columns, block
+
+
+def _take(hidden: Array, columns: Array | None, information: Array, inverse: Array) -> None:
+    among: Any = ... if columns is None else np.ix_(columns, columns)
+    hidden[among] += information @ inverse[among] @ information
+
+
+def _squared_shares(parts: Partitions[StandIn], directions: Sequence[Array], shared: bool) -> Array:
+    """For each direction, the sum of the squares of the units' parts of its variance."""
+
+    def of(rows: StandIn, direction: Array) -> Array | float:
+        own = rows.information * linear_predictor(rows.x, direction) ** 2
+        each = _by_unit(rows, own)
+        return each if shared else each @ (own if rows.sampling.clusters is None else each)
+
+    found = parts.total(lambda rows: np.array([of(rows, d) for d in directions]).T, added_by_row)
+    return np.square(found).sum(axis=0) if shared else found

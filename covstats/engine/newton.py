@@ -17,7 +17,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.conditioning import ALIASED, Inverse, independent
 from covstats.engine.matrix import DesignMatrix, Matrix
 from covstats.engine.maximum import Maximum
-from covstats.engine.sandwich import Sampling
+from covstats.engine.sandwich import Sampling, Spread
 from covstats.errors import FitError
 from covstats.parallel import single_threaded_blas
 from covstats.partitions import Partitions, Whole
@@ -48,6 +48,7 @@ class Likelihood(ABC):
     """A log-likelihood over the rows of a design matrix `x`."""
 
     x: Matrix
+    sampling: Sampling | None = None  # that of a partition's rows
     rebases: ClassVar[bool] = True  # the solver may replace columns by combinations of them
     profiled: ClassVar[int] = 0  # the last parameters, if `sums` itself maximises over them
 
@@ -141,7 +142,15 @@ class Likelihood(ABC):
 
         To save memory it may overwrite `x`, so that the likelihood is of no further use.
         """
-        return sampling.spread(self.x, bread, self.residuals(beta))
+        return self.score_spread(beta, bread, sampling).covariance
+
+    def score_spread(self, beta: Array, bread: Array, sampling: Sampling) -> Spread:
+        """The same, as sums that partitions can add up."""
+        return sampling.spread_sums(self.x, bread, self.residuals(beta))
+
+    def held_at(self, beta: Array) -> Self:
+        """With parts that can each give their own rows' residuals at these parameters."""
+        return self
 
     def firth_terms(
         self, beta: Array, inverse: Array, curvature: bool

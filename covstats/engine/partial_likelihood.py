@@ -14,17 +14,17 @@ from covstats.engine.blocks import (
     Array,
     by_column,
     gram,
-    group_totals,
     linear_predictor,
     quadratic_form,
     sum_blocks,
     sum_rows,
 )
-from covstats.engine.matrix import MAX_CELLS, DesignMatrix, Matrix, indicators
+from covstats.engine.matrix import MAX_CELLS, Matrix
 from covstats.engine.maximum import Maximum
 from covstats.engine.newton import Likelihood, Sums
 from covstats.engine.risk_sets import Compensator, RiskSets
-from covstats.engine.sandwich import Sampling
+from covstats.engine.sandwich import Sampling, Spread
+from covstats.engine.score_residuals import Hazards, ScoreResiduals
 from covstats.errors import DataError, FitError
 from covstats.partitions import Partitions
 
@@ -176,6 +176,9 @@ class PartialLikelihood(CoxLikelihood):
     efron: bool = True
     repeats: bool = False  # whole-number weights stand for that many identical rows
     shared: RiskSets | None = field(default=None, kw_only=True)  # the rows' sets, if known already
+    # Of a partition: the sampling of its rows, and the hazards that all partitions together give.
+    sampling: Sampling | None = field(default=None, kw_only=True)
+    hazards: Hazards | None = field(default=None, kw_only=True)
 
     @functools.cached_property
     def sets(self) -> RiskSets:
@@ -264,7 +267,7 @@ class PartialLikelihood(CoxLikelihood):
 
     def residuals(self, beta: Array) -> Array:
         """Martingale residuals, times the weights."""
-        return Compensator(self.sets, self.risks(beta)[1]).martingale(1)
+        return self._residuals(beta).martingale
 
     def row_information(self, beta: Array) -> Array:
         """The expected events."""
@@ -273,19 +276,28 @@ class PartialLikelihood(CoxLikelihood):
     def scores(self, beta: Array, emphasis: Array | float = 1) -> Array:
         """Score residuals, times the weights, with an `emphasis` for each step."""
         fitted = Compensator(self.sets, self.risks(beta)[1])
-        return self._by_column(self._score_of_column(fitted, emphasis), len(self.x))
+        score = self._scorer(fitted, emphasis)
+        return self._by_column(lambda x: score(x, fitted.means(x)), len(self.x))
 
-    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
-        x, clusters = self.matrix, sampling.clusters
-        fitted = Compensator(self.sets, self.risks(beta)[1])
-        if x.coded_width and fitted.sets.ordinary and not sampling.whole:
-            return bread @ _coded_spread(x, fitted, sampling) @ bread
-        score = self._score_of_column(fitted, 1)
-        if clusters is None or sampling.whole:
-            scores = self._by_column(score, len(x), None if x.coded_width else x.numbers)
-            return sampling.spread(scores, bread)
-        totals = self._by_column(lambda x: np.bincount(clusters, score(x)), clusters.max() + 1)
-        return Sampling().spread(totals, bread)
+    def score_spread(self, beta: Array, bread: Array, sampling: Sampling) -> Spread:
+        return self._residuals(beta).spread(self.matrix, bread, sampling)
+
+    def _residuals(self, beta: Array) -> ScoreResiduals:
+        x, (_, risk, shift) = self.matrix, self.risks(beta)
+        if held := self.hazards:
+            risk = risk * np.exp(shift - held.shift)
+            return ScoreResiduals(
+                self.sets.suited_to(risk), risk, held.plain, held.means.__getitem__
+            )
+        fitted = Compensator(self.sets, risk)
+        sets, ones = fitted.sets, np.ones(len(fitted.hazard))
+
+        def means(column: int) -> Array:
+            rows, values = x.entries(column)
+            moments = sets.to_steps(sets.at_risk(risk[rows] * values, rows))
+            return sets.tabulated(fitted.hazard, moments / fitted.totals)
+
+        return ScoreResiduals(sets, risk, sets.tabulated(fitted.hazard, ones), means)
 
     def baseline_influence(self, beta: Array) -> Callable[[float], Array]:
         """For a time, each row's influence on its own stratum's baseline hazard, with `beta` held.
@@ -306,12 +318,6 @@ class PartialLikelihood(CoxLikelihood):
 
         return influence
 
-    def _score_of_column(
-        self, fitted: Compensator, emphasis: Array | float
-    ) -> Callable[[Array], Array]:
-        score = self._scorer(fitted, emphasis)
-        return lambda x: score(x, fitted.means(x))
-
     def _scorer(self, fitted: Compensator, emphasis: Array | float) -> Scorer:
         own = fitted.martingale(emphasis)
         return lambda x, means: x * own - fitted.martingale(emphasis * means)
@@ -327,30 +333,6 @@ class PartialLikelihood(CoxLikelihood):
             per_row -= 2 * self.matrix.column(column) * fitted.expected(pull)
         return per_row @ self.x / 2, 0
 
-    def _by_column(
-        self, task: Callable[[Array], Array], length: int, out: Array | None = None
-    ) -> Array:
+    def _by_column(self, task: Callable[[Array], Array], length: int) -> Array:
         x = self.matrix
-        return by_column(lambda j: task(x.column(j)), (length, x.shape[1]), len(x), out)
-
-
-def _coded_spread(x: DesignMatrix, fitted: Compensator, sampling: Sampling) -> Array:
-    """The spread of the score residuals, `own - readers @ table`, without forming them."""
-    sets, clusters = fitted.sets, sampling.clusters
-
-    def tabulated(column: int) -> Array:
-        rows, values = x.entries(column)
-        moments = sets.to_steps(sets.at_risk(fitted.risk[rows] * values, rows))
-        return fitted.tabulated(moments / fitted.totals)
-
-    table = np.ascontiguousarray(by_column(tabulated, (2 * sets.size, x.shape[1]), len(x)))
-    own, readers = x.scaled(fitted.martingale(1)), fitted.readers()
-    scale = np.ones(len(x)) if sampling.frequencies is None else 1 / sampling.frequencies
-    if clusters is not None:
-        own = group_totals(own, clusters)
-        readers, scale = (indicators(clusters, len(own)).T @ readers).tocsr(), np.ones(len(own))
-
-    weighted = readers.multiply(scale[:, None]).T.tocsr()
-    crossed = table.T @ own.combined(weighted)
-    (squares,) = sum_rows(lambda rows: (gram(own[rows], scale[rows]),), own)
-    return squares - crossed - crossed.T + table.T @ (weighted @ readers @ table)
+        return by_column(lambda j: task(x.column(j)), (length, x.shape[1]), len(x))

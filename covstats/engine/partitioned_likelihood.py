@@ -15,6 +15,8 @@ from covstats.engine.glm_likelihood import Distribution, intercept_start
 from covstats.engine.newton import Likelihood, Sums
 from covstats.engine.partial_likelihood import CoxLikelihood, PartialLikelihood, RiskSums
 from covstats.engine.risk_sets import RiskSets
+from covstats.engine.sandwich import Spread
+from covstats.engine.score_residuals import Hazards
 from covstats.partitions import Partitions, Whole, add, refuse
 
 _ROWS_PER_COLUMN = 100  # in a sample that shows how the curvature changes
@@ -79,6 +81,10 @@ class Partitioned(Likelihood):
     def residuals(self, beta: Array) -> NoReturn:
         refuse()
 
+    def score_spread(self, beta: Array, bread: Array, sampling: Any) -> Spread:
+        """Once it is `held_at` these parameters."""
+        return self.parts.total(lambda part: part.score_spread(beta, bread, part.sampling))
+
 
 @dataclass(frozen=True, eq=False)
 class PartitionedGLM(Partitioned):
@@ -109,6 +115,14 @@ class PartitionedCox(CoxLikelihood, Partitioned):
             return self.parts.total(functools.partial(_row_sums, beta, total.shift, terms))
 
         return total, second_pass
+
+    def held_at(self, beta: Array) -> Self:
+        sets, (found, _) = self.sets, self.risk_sums(beta, True)
+        totals = sets.to_steps(found.at_risk)
+        hazard = sets.step_weight / totals
+        means = [sets.tabulated(hazard, sets.to_steps(own) / totals) for own in found.moments.T]
+        held = Hazards(found.shift, sets.tabulated(hazard, np.ones(len(totals))), np.array(means))
+        return replace(self, partitions=self.parts.map(lambda part: replace(part, hazards=held)))
 
 
 def _row_sums(beta: Array, shift: float, terms: tuple[Any, ...], part: PartialLikelihood) -> Any:

@@ -26,7 +26,8 @@ from covstats.engine.ranks import Intervals, Segments, dense_rank, rank_times
 class RiskSets:
     """A *step* is one factor of the partial likelihood: an event, or a time under Breslow's method.
 
-    With `repeats`, whole-number weights stand for that many identical rows.
+    With `repeats`, whole-number weights stand for that many identical rows. With `counts`, each
+    row stands for so many, and its weight is the sum of theirs.
     """
 
     intervals: Intervals | None = None  # the rows' slots, where sums must not be differences
@@ -41,6 +42,7 @@ class RiskSets:
         *,
         efron: bool = False,
         repeats: bool = False,
+        counts: Array | None = None,
     ) -> None:
         exits, entries, times = rank_times(time, entry)
         # A cell is a time within a stratum.
@@ -55,6 +57,7 @@ class RiskSets:
         self.events = event if weights is None else event * weights
         event_weight = np.bincount(exits, self.events, len(cell_time))
         counted = self.events if repeats else self.events > 0
+        counted = counted if counts is None else event * counts
         event_count = np.bincount(exits, counted, len(cell_time)).round().astype(np.intp)
         has_event, tied = event_count > 0, (event_count > 1) & efron
         opens_stratum = np.diff(cell_stratum, prepend=-1) != 0
@@ -80,10 +83,14 @@ class RiskSets:
         self.step_second = self.step_slot + (among > 1)
 
     @functools.cached_property
-    def deaths(self) -> tuple[Array, Array, Array]:
-        """The rows with an event, their slots, and the number of steps in those."""
-        slots = self.exit[rows := np.flatnonzero(self.events)]
-        return rows, slots, np.bincount(self.step_slot, minlength=self.size)[slots]
+    def deaths(self) -> Array:
+        """The rows with an event."""
+        return np.flatnonzero(self.events)
+
+    @functools.cached_property
+    def step_counts(self) -> Array:
+        """By slot, and 1 where there is no step."""
+        return np.bincount(self.step_slot, minlength=self.size).clip(1)
 
     def without_steps(self) -> RiskSets:
         """What sums over rows need, which is small however many events there are."""
@@ -95,6 +102,7 @@ class RiskSets:
         """The same slots for other rows, each of which is like the row here that `alike` gives."""
         shared = copy.copy(self)
         shared.exit, shared.events = self.exit[alike], events
+        shared.deaths = np.flatnonzero(events)
         shared.entry = None if self.entry is None else self.entry[alike]
         return shared
 
@@ -149,6 +157,26 @@ class RiskSets:
         """The steps of each event time added up, in that time's first slot."""
         return np.bincount(self.step_slot, per_step, self.size)
 
+    def tabulated(self, hazard: Array, per_step: Array) -> Array:
+        """By slot, all that `martingale` needs of the steps: what is observed, and expected."""
+        return np.array(
+            [self.by_time(per_step) / self.step_counts, self.to_slots(hazard * per_step)]
+        )
+
+    def martingale(self, risk: Array, table: Array) -> Array:
+        """For each row, a `tabulated` quantity at its event, less what was expected of that."""
+        residuals, died = -risk * self.while_at_risk(table[1]), self.deaths
+        residuals[died] += self.events[died] * table[0, self.exit[died]]
+        return residuals
+
+    def readers(self, risk: Array) -> Any:
+        """`martingale` as a sparse matrix, for ordinary sets and running sums of the expected."""
+        observed = indicators(np.where(self.events > 0, self.exit, -1), self.size, self.events)
+        expected = indicators(self.exit, self.size, risk)
+        if self.entry is not None:
+            expected -= indicators(self.entry, self.size, risk)
+        return sparse.hstack([observed, -expected], format="csr")
+
 
 class Compensator:
     """The hazard that rows of a given weighted `risk` meet at each step, for residuals."""
@@ -168,30 +196,10 @@ class Compensator:
 
     def martingale(self, per_step: Array | float) -> Array:
         """For each row, `per_step` at its event, less what was expected of that."""
-        residuals = -self.expected(per_step)
-        observed = self.at_events(np.broadcast_to(per_step, self.hazard.shape))
-        died = self.sets.deaths[0]
-        residuals[died] += self.sets.events[died] * observed
-        return residuals
-
-    def tabulated(self, per_step: Array) -> Array:
-        """By slot, what `martingale` reads: the sums for events, then the running expectation."""
-        sets = self.sets
-        running = sets.segments.cumsum(sets.to_slots(self.hazard * per_step))
-        return np.append(sets.by_time(per_step), running)
-
-    def readers(self) -> Any:
-        """The sparse matrix that turns `tabulated` into `martingale`, for ordinary risk sets."""
-        sets, (died, slots, steps) = self.sets, self.sets.deaths
-        observed = sparse.csr_array(
-            (sets.events[died] / steps, (died, slots)), (len(self.risk), sets.size)
-        )
-        expected = indicators(sets.exit, sets.size, self.risk)
-        if sets.entry is not None:
-            expected -= indicators(sets.entry, sets.size, self.risk)
-        return sparse.hstack([observed, -expected], format="csr")
+        per_step = np.broadcast_to(per_step, self.hazard.shape)
+        return self.sets.martingale(self.risk, self.sets.tabulated(self.hazard, per_step))
 
     def at_events(self, per_step: Array) -> Array:
         """For each row with an event, the mean of `per_step` over the steps of its time."""
-        _, slots, steps = self.sets.deaths
-        return self.sets.by_time(per_step)[slots] / steps
+        sets = self.sets
+        return (sets.by_time(per_step) / sets.step_counts)[sets.exit[sets.deaths]]

@@ -1,6 +1,9 @@
 """Robust variances: the spread of the rows' scores or influences, added up within clusters."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +23,13 @@ class Sampling:
     clusters: Array | None = None  # numbered from 0
     patients: Array | None = None  # given only if some have several rows
     whole: WholeSample | None = None  # of a survey or estimated weights; it settles the variance
+    shares_clusters: bool = False  # with other partitions, which number them alike
 
-    def take(self, rows: Array) -> "Sampling":
+    def take(self, rows: Array) -> Sampling:
         parts = self.weights, self.frequencies, self.clusters, self.patients
         weights, frequencies, clusters, patients = (None if x is None else x[rows] for x in parts)
         whole = self.whole and self.whole.take(rows)
-        return Sampling(weights, frequencies, clusters, patients, whole)
+        return Sampling(weights, frequencies, clusters, patients, whole, self.shares_clusters)
 
     def copies(self, rows: int) -> Array:
         """How many identical rows each row is."""
@@ -35,6 +39,22 @@ class Sampling:
     def mass(self) -> Array | None:
         """What each row's log-likelihood is multiplied by."""
         return self.frequencies if self.weights is None else self.weights
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def has_frequencies(self) -> bool:
+        return self.frequencies is not None
+
+    @property
+    def has_repeats(self) -> bool:
+        return self.patients is not None
+
+    @property
+    def has_scheme(self) -> bool:
+        return self.whole is not None
 
     @property
     def robust(self) -> bool:
@@ -68,37 +88,118 @@ class Sampling:
 
         The rows already carry their mass, once each is multiplied by any of the `factors`.
         """
+        return self.spread_sums(parts, bread, factors).covariance
+
+    def spread_sums(
+        self, parts: Matrix, bread: Array | None = None, factors: Array | None = None
+    ) -> Spread:
+        """The `spread`, in a form that can be added to that of other partitions."""
+        x = DesignMatrix.of(parts)
         if self.whole:
-            return _whole_spread(self.whole, DesignMatrix.of(parts), bread, factors)
+            return self._of_whole(self.whole, x, bread, factors)
         if self.clusters is not None:
-            return Sampling().spread(group_totals(parts, self.clusters, factors), bread)
-        x, scale = DesignMatrix.of(parts), np.ones(len(parts)) if factors is None else factors**2
-        if self.frequencies is not None:
-            scale /= self.frequencies
-        if bread is None:
-            return sum_rows(lambda rows: (gram(x[rows], scale[rows]),), x)[0]
-        if x.coded_width and len(x) > _FEW_ROWS * len(bread):
-            return bread.T @ self.spread(x, None, factors) @ bread
-        # Before squaring: under separation, the bread would magnify the squares' rounding.
-        return sum_blocks(lambda rows: (gram(x[rows] @ bread, scale[rows]),), len(x))[0]
+            return self.of_clusters(group_totals(x, self.clusters, factors), bread)
+        return Spread(_squares(x, bread, factors, self.frequencies))
+
+    def of_clusters(
+        self, totals: Matrix, bread: Array | None, scales: Array | None = None
+    ) -> Spread:
+        """From a row for each cluster."""
+        if self.shares_clusters:
+            return Spread(clusters=_times(DesignMatrix.of(totals), bread, scales))
+        return Spread(_squares(DesignMatrix.of(totals), bread, scales))
+
+    def _of_whole(
+        self, whole: WholeSample, x: DesignMatrix, bread: Array | None, factors: Array | None
+    ) -> Spread:
+        """The squares of `whole.contributions`, without making coded columns dense."""
+        if whole.models and not x.coded_width:  # the models' own columns then stay coded too
+            parts = x if factors is None else x.scaled(factors)
+            return Sampling().spread_sums(whole.contributions(parts.numbers), bread)
+        totals = group_totals(x, whole.units, factors)
+        (_, _, scales), *by_stratum = whole.squares()
+        count = len(totals)
+        spread = self.of_clusters(totals, bread, scales[:count])
+        for _, groups, scales in by_stratum:
+            strata = group_totals(totals, groups[:count], scales[:count])
+            spread += (
+                Spread(strata=_times(strata, bread))
+                if whole.is_part
+                else Spread(-_squares(strata, bread))
+            )
+        if crossed := whole.corrected(x, factors):
+            first, second = (own if bread is None else own @ bread for own in crossed)
+            spread += Spread(first=first, second=second)
+        return spread
 
 
-def _whole_spread(
-    whole: WholeSample, x: DesignMatrix, bread: Array | None, factors: Array | None
+@dataclass(frozen=True)
+class SamplingTotals:
+    """What is known of the `Sampling` of rows that lie in partitions, each of which has its own."""
+
+    is_weighted: bool = False
+    has_frequencies: bool = False
+    has_repeats: bool = False
+    has_scheme: bool = False
+    is_survey: bool = False
+    df: float = np.inf
+    cluster_count: int | None = None
+    shares_clusters: bool = False
+
+    @property
+    def robust(self) -> bool:
+        return self.is_weighted or self.cluster_count is not None or self.has_scheme
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """A robust covariance as sums over partitions. What several add to is not yet multiplied."""
+
+    squares: Array | float = 0.0
+    clusters: Array | None = None  # their totals, whose squares count for the covariance
+    strata: Array | None = None  # and theirs, whose squares count against it
+    first: Array | None = None  # with the `second`, what estimated weights add
+    second: Array | None = None
+
+    def __add__(self, other: Spread) -> Spread:
+        mine, theirs = ((s.clusters, s.strata, s.first, s.second) for s in (self, other))
+        return Spread(self.squares + other.squares, *map(added_by_row, mine, theirs))
+
+    @property
+    def covariance(self) -> Array:
+        found = np.asarray(self.squares)
+        for sign, totals in ((1, self.clusters), (-1, self.strata)):
+            if totals is not None:
+                found = found + sign * totals.T @ totals
+        if self.first is not None:
+            crossed = self.first.T @ self.second
+            found = found + crossed + crossed.T
+        return found
+
+
+def added_by_row(first: Any, second: Any) -> Any:
+    """Totals by group, either of which may be None or lack the last groups."""
+    if first is None or second is None:
+        return second if first is None else first
+    shorter, longer = sorted((first, second), key=len)
+    return np.concatenate([shorter + longer[: len(shorter)], longer[len(shorter) :]])
+
+
+def _times(x: DesignMatrix, bread: Array | None, factors: Array | None = None) -> Array:
+    x = x if factors is None else x.scaled(factors)
+    return x.dense() if bread is None else x @ bread
+
+
+def _squares(
+    x: DesignMatrix, bread: Array | None, factors: Array | None = None, copies: Array | None = None
 ) -> Array:
-    """The squares of `whole.contributions`, without making coded columns dense."""
-    if whole.models and not x.coded_width:  # the models' own columns then stay coded too
-        parts = x if factors is None else x.scaled(factors)
-        return Sampling().spread(whole.contributions(parts.numbers), bread)
-    totals = group_totals(x, whole.units, factors)
-    (_, _, scales), *others = whole.squares()
-    count = len(totals)
-    spread = Sampling().spread(totals, bread, scales[:count])
-    for sign, groups, scales in others:
-        grouped = group_totals(totals, groups[:count], scales[:count])
-        spread += sign * Sampling().spread(grouped, bread)
-    if correction := whole.correction():
-        first, second = ((own.T if factors is None else own.T * factors) @ x for own in correction)
-        crossed = first.T @ second if bread is None else (first @ bread).T @ (second @ bread)
-        spread += crossed + crossed.T
-    return spread
+    """Of independent rows, each of which is the sum of so many `copies`."""
+    scale = np.ones(len(x)) if factors is None else factors**2
+    if copies is not None:
+        scale /= copies
+    if bread is None:
+        return sum_rows(lambda rows: (gram(x[rows], scale[rows]),), x)[0]
+    if x.coded_width and len(x) > _FEW_ROWS * len(bread):
+        return bread.T @ _squares(x, None, factors, copies) @ bread
+    # Before squaring: under separation, the bread would magnify the squares' rounding.
+    return sum_blocks(lambda rows: (gram(x[rows] @ bread, scale[rows]),), len(x))[0]

@@ -11,8 +11,9 @@ makes the contributions independent, so that their squares add up to the varianc
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -38,6 +39,8 @@ class WholeSample:
     strata: Array | None = None  # by unit, from 0; only a survey has them
     models: tuple[WeightModel, ...] = ()
 
+    is_part: ClassVar[bool] = False  # other partitions hold more units of the same strata
+
     @classmethod
     def independent(cls, units: Array) -> Self:
         """From each row's unit, numbered from 0."""
@@ -50,8 +53,7 @@ class WholeSample:
         """From each row's unit, each unit's stratum, and each stratum's sampling fraction."""
         strata = np.zeros(units.max() + 1, np.intp) if strata is None else strata
         sizes = np.bincount(strata)
-        scales = np.sqrt((1 - fractions) * sizes / np.maximum(sizes - 1, 1))
-        whole = cls(np.arange(len(units)), units, scales[strata], strata)
+        whole = cls(np.arange(len(units)), units, _scales(sizes, fractions)[strata], strata)
         if not (lonely := (sizes == 1)[strata] & (whole.scales > 0)).any():
             return whole
         # A unit alone in its stratum is compared with the mean of all, as by R's "adjust". Taking
@@ -140,11 +142,22 @@ class WholeSample:
         slopes = np.hstack([model.slopes[self.places].dense() for model in self.models])
         return self._standardised(shifts)[self.units] + slopes @ (shifts.T @ shifts) / 2, slopes
 
+    def corrected(self, x: DesignMatrix, factors: Array | None) -> tuple[Array, Array] | None:
+        """A'u and G'u of the `correction`, where u is `x` with its rows times any `factors`."""
+        if not (correction := self.correction()):
+            return None
+        first, second = ((own.T if factors is None else own.T * factors) @ x for own in correction)
+        return first, second
+
     @property
     def _shares(self) -> Array:
         """Each unit's weight in its stratum's mean. A lonely one has no such mean."""
-        sizes = np.bincount(self.strata)[self.strata]  # type: ignore[arg-type]
+        sizes = self._sizes[self.strata]
         return (sizes > 1) / sizes
+
+    @property
+    def _sizes(self) -> Array:
+        return np.bincount(self.strata)  # type: ignore[arg-type]
 
     def _of_every_unit(self, totals: Array) -> Array:
         return np.pad(totals, [(0, len(self.scales) - len(totals)), (0, 0)])
@@ -153,3 +166,42 @@ class WholeSample:
         if self.strata is not None:
             totals = totals - group_totals(totals, self.strata, self._shares).numbers[self.strata]
         return totals * self.scales[:, None]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SamplePart(WholeSample):
+    """The units of one partition, with what `squares` and `corrected` need of all the others."""
+
+    sizes: Array | None = None  # the units of each stratum
+    corrections: Callable[[DesignMatrix], tuple[Array, Array]] | None = None
+
+    is_part = True
+
+    @classmethod
+    def of_survey(cls, units: Array, strata: Array, sizes: Array, fractions: Array) -> Self:
+        """From each row's unit and stratum, and each stratum's size and sampling fraction."""
+        of_unit, scales = np.zeros(units.max() + 1, np.intp), _scales(sizes, fractions)
+        of_unit[units] = strata
+        part = cls(np.arange(len(units)), units, scales[of_unit], of_unit, sizes=sizes)
+        if not (shifts := -scales * (sizes == 1) / sizes.sum()).any():
+            return part
+
+        def for_lonely_units(u: DesignMatrix) -> tuple[Array, Array]:
+            own = (shifts * scales)[strata] + shifts @ shifts / 2
+            return own[None] @ u, np.ones((1, len(units))) @ u
+
+        return replace(part, corrections=for_lonely_units)
+
+    def corrected(self, x: DesignMatrix, factors: Array | None) -> tuple[Array, Array] | None:
+        if not self.corrections:
+            return None
+        return self.corrections(x if factors is None else x.scaled(factors))
+
+    @property
+    def _sizes(self) -> Array:
+        return np.asarray(self.sizes)
+
+
+def _scales(sizes: Array, fractions: Array | float) -> Array:
+    """By stratum, what its units' centred totals are multiplied by."""
+    return np.sqrt((1 - fractions) * sizes / np.maximum(sizes - 1, 1))

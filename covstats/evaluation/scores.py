@@ -141,17 +141,16 @@ def _scored_cohorts(
     labels = [label_of(node, cohort) for node in formula.variables]
     names = labels if len(set(labels)) == len(labels) else map(str, formula.variables)
     beside = functools.partial(beside_outcome, time=aim.time, threshold=threshold)
+    cohort = cohort.repeated()
     if cohort.partitioned:
         if aim.cause:
             refuse("An evaluation with cause=")
-        for option in cohort.study.sampling:
-            refuse(f"The evaluation of a cohort with {option}")
+        cohort.refuse_design("an evaluation")
         for name, parts in zip(names, by_partition.columns(formula, cohort), strict=True):
             yield by_partition.scored_cohort(
                 name, cohort, formula.outcome, parts, beside, threshold
             )
         return
-    cohort = cohort.repeated()
     outcome = (aim.cause.read if aim.cause else read_outcome)(formula.outcome, cohort)
     scores = [read_score(node, cohort) for node in formula.variables]
     lacking = np.logical_or.reduce([np.isnan(score) for score in scores])

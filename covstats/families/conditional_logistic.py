@@ -86,7 +86,7 @@ class ConditionalLogistic(Family):
         ]
 
     def cautions(self, data: ModelFrame) -> list[str]:
-        patients, clusters = data.sampling.patients, data.sampling.clusters
+        patients, clusters = data.in_memory().sampling.patients, data.in_memory().sampling.clusters
         if patients is None or (clusters is not None and not _varies(clusters, patients)):
             return []
         return [

@@ -21,10 +21,12 @@ from covstats.engine.risk_sets import RiskSets
 from covstats.errors import DataError, FormulaError, OptionError, check_choice
 from covstats.formula import Formula, ModelData, OutcomeKind, PartitionedData, RandomTerm
 from covstats.formula.partitioned import follow_up_keys
+from covstats.partitions import refuse
 from covstats.prose import in_sentence, listing
 
 Ties = Literal["efron", "breslow"]
 MAX_SLOT_CELLS = 10_000_000  # what each partition sends back: 80 MB
+MAX_SCHEME_COLUMNS = 250  # a partition's score residuals are then all held at once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +69,16 @@ class Cox(Family):
         """The risk sets come from counts by distinct follow-up, and the partitions share them."""
         (distinct, table), factors = data.distinct_follow_ups, data.design.strata
         outcome, strata = distinct.outcome, distinct.strata.codes if factors else None
+        copies, efron = distinct.sampling.copies(distinct.n), self.ties == "efron"
+        if data.sampling.has_frequencies and efron:
+            check_repeats(copies * outcome.value)
+        if data.sampling.has_scheme and data.design.width > MAX_SCHEME_COLUMNS:
+            refuse(
+                f"With a survey's design or estimated weights, a Cox model of over "
+                f"{MAX_SCHEME_COLUMNS} columns"
+            )
         rows = outcome.times, outcome.value, outcome.entry, strata, table.counts
-        sets = RiskSets(*rows, efron=self.ties == "efron", repeats=True)
+        sets = RiskSets(*rows, efron=efron, counts=copies)
         slots = sets.without_steps()
         if slots.size * data.design.width > MAX_SLOT_CELLS:
             raise DataError(
@@ -79,10 +89,12 @@ class Cox(Family):
 
         def own(part: ModelData) -> PartialLikelihood:
             x, time, event = part.centred(centres), part.outcome.times, part.outcome.value
-            shared = slots.shared_with(table.find(follow_up_keys(part, factors)), event)
-            return PartialLikelihood(x, time, event, offset=part.offset(), shared=shared)
+            mass, alike = part.sampling.mass, table.find(follow_up_keys(part, factors))
+            shared = slots.shared_with(alike, event if mass is None else event * mass)
+            rows = None, None if strata is None else strata[alike], mass, part.offset()
+            return PartialLikelihood(x, time, event, *rows, shared=shared, sampling=part.sampling)
 
-        return PartitionedCox(data.parts.map(own), (data.n, data.design.width), sets)
+        return PartitionedCox(data.in_units.parts.map(own), (data.n, data.design.width), sets)
 
     def describe(self, data: ModelFrame) -> str:
         strata = listing(in_sentence(variable.label) for variable in data.design.strata)

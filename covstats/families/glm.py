@@ -46,8 +46,12 @@ class Generalised(Family):
         return loglik, y - mean, variance
 
     def partitioned(self, data: PartitionedData, centres: Array) -> PartitionedGLM:
-        parts = data.parts.map(lambda part: self.likelihood(part, part.centred(centres)))
-        return PartitionedGLM(parts, (data.n, data.design.width), self.distribution)
+        def own(part: ModelData) -> GLM:
+            return replace(self.likelihood(part, part.centred(centres)), sampling=part.sampling)
+
+        return PartitionedGLM(
+            data.in_units.parts.map(own), (data.n, data.design.width), self.distribution
+        )
 
     def response(self, ancillary: Array, categories: tuple[str, ...]) -> MeanResponse:
         return MeanResponse(link=self.link)
@@ -142,7 +146,7 @@ class Linear(Generalised):
 
     def small_sample_factor(self, data: ModelFrame, maximum: Maximum) -> float:
         """HC1, as in `vcovCL` for `lm` and in Stata."""
-        n = _patients(data) - (data.sampling.clusters is not None)
+        n = _patients(data) - (data.sampling.cluster_count is not None)
         return n / max(_rows_left(data, maximum), 1) * super().small_sample_factor(data, maximum)
 
     def residual_df(self, data: ModelFrame, maximum: Maximum) -> float:
@@ -156,8 +160,7 @@ class Linear(Generalised):
 
 
 def _patients(data: ModelFrame) -> float:
-    frequencies = data.sampling.frequencies
-    return data.n if frequencies is None else float(frequencies.sum())
+    return data.counts.size
 
 
 def _rows_left(data: ModelFrame, maximum: Maximum) -> float:

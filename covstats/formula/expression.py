@@ -44,6 +44,8 @@ class Source(Protocol):
     @property
     def id(self) -> str | None: ...
     @property
+    def partitioned(self) -> bool: ...
+    @property
     def labels(self) -> Mapping[str, str]: ...
     @property
     def references(self) -> Mapping[str, str]: ...
@@ -58,6 +60,12 @@ class Source(Protocol):
     def observations(
         self, columns: Collection[str], among: Array | slice = ...
     ) -> Array | slice: ...
+    @property
+    def has_repeats(self) -> bool: ...
+    def changes_within_patients(
+        self, columns: Collection[str], among: Array | slice = ...
+    ) -> bool: ...
+    def patient_parts(self, columns: Collection[str]) -> Partitions[Any]: ...
     def specimen(self, node: Node) -> Values: ...
     def column(self, name: str) -> pd.Series: ...
     def column_values(self, name: str) -> Values: ...
@@ -101,11 +109,29 @@ def flag(node: Node) -> bool:
 
 
 def observed(x: Node, source: Source) -> Numbers:
+    def read(part: Source) -> tuple[Array, slice]:
+        return np.atleast_1d(_one(x, _lookup(part)).numbers()), slice(None)
+
+    return observations_of(source, columns_in(x), read, x)
+
+
+def observations_of(
+    source: Source, needs: Sequence[str], read: Callable[[Any], tuple[Array, Any]], x: Node
+) -> Numbers:
+    """The numbers to learn from. Of a partition, `read` gives those of `x` and the rows to use."""
+    columns, parts = columns_in(x), source.patient_parts(needs)
+
     def of(part: Source) -> Array:
-        numbers = np.atleast_1d(_one(x, _lookup(part)).numbers())[part.observations(columns_in(x))]
+        numbers, among = read(part)
+        numbers = numbers[part.observations(columns, among)]
         return numbers[~np.isnan(numbers)]
 
-    return Numbers(source.parts(columns_in(x)).map(of), str(x))
+    def changes(part: Source) -> bool:
+        return part.changes_within_patients(columns, read(part)[1])
+
+    if source.partitioned and source.has_repeats and parts.total(changes):
+        parts = source.parts(needs)  # these know no patients, so that every row counts
+    return Numbers(parts.map(of), str(x))
 
 
 def _no_column(name: str) -> Values:

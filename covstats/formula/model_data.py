@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -27,6 +27,15 @@ from covstats.partitions import Partitions, Whole
 
 MAX_LEVELS = 2_000
 OutcomeReader = Callable[[Node, Any], Outcome]
+
+
+class Counts(NamedTuple):
+    """Of the complete rows."""
+
+    size: float  # each counted as often as its frequency,
+    events: float  # and their events likewise
+    patients: int  # the rows, less any further ones of the same patient
+    from_start: int  # those that are followed from time 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +83,20 @@ class ModelData(DesignRows):
     def events(self) -> float:
         """The events of any cause, or the sum of the counts."""
         return float(self.outcome.events.sum())
+
+    @property
+    def counts(self) -> Counts:
+        copies, patients, entry = (
+            self.sampling.frequencies,
+            self.sampling.patients,
+            self.outcome.entry,
+        )
+        return Counts(
+            self.n if copies is None else float(copies.sum()),
+            self.events if copies is None else float(self.outcome.events @ copies),
+            self.n if patients is None else int(np.count_nonzero(np.bincount(patients))),
+            self.n if entry is None else int(np.count_nonzero(entry == 0)),
+        )
 
     @property
     def parts(self) -> Partitions[ModelData]:

@@ -6,20 +6,21 @@ import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from covstats.engine.blocks import Array
-from covstats.engine.sandwich import Sampling
-from covstats.engine.tally import Combinations, Numbers
+from covstats.engine.sandwich import Sampling, SamplingTotals
+from covstats.engine.tally import Combinations
 from covstats.errors import DataError
 from covstats.facts import Weighting
 from covstats.formula.bases import is_curve
 from covstats.formula.design import Design
-from covstats.formula.expression import Source
+from covstats.formula.expression import Source, observations_of
 from covstats.formula.learning import learn
 from covstats.formula.model_data import (
+    Counts,
     ModelData,
     OutcomeReader,
     design_of,
@@ -48,6 +49,20 @@ from covstats.partitions import NEEDS_ALL_ROWS, Partitions, add, refuse
 _FEWEST_DRAWN, _MOST_CELLS_DRAWN = 50_000, 12_000_000
 
 
+class Reading(NamedTuple):
+    """Something that is worked out in each partition, and the further columns that it needs."""
+
+    columns: Sequence[str]
+    of: Callable[[Any], Any]
+
+
+class Units(NamedTuple):
+    """Partitions whose data also say which rows are independent."""
+
+    cohort: Any
+    marked: Reading  # from a partition's `ModelData`, the same with that said
+
+
 @dataclass(frozen=True, eq=False)
 class PartitionedData:
     """The design and the counts of rows that lie in partitions, each of which is a `ModelData`."""
@@ -64,8 +79,13 @@ class PartitionedData:
     total: int
     events: float
     drawn: Any  # a cohort in memory, of a few complete rows from every partition
-    sampling: Sampling = field(default_factory=Sampling)
+    counts: Counts
+    gaps: Sequence[Reading] = ()  # masks of further rows that are left out
+    sampling: SamplingTotals = field(default_factory=SamplingTotals)
     weighting: Weighting = field(default_factory=Weighting)
+    mass: Reading | None = None  # from the rows' data, the same with weights or frequencies
+    units: Units | None = None
+    by_patient: bool = True  # the `parts` hold whole patients, and not the `units`
 
     @property
     def parts(self) -> Partitions[ModelData]:
@@ -73,26 +93,43 @@ class PartitionedData:
         return self.parts_with([*self.design.variables, *self.design.offsets])
 
     @property
+    def in_units(self) -> PartitionedData:
+        """For a fit, whose parts need to know their clusters and not their patients."""
+        return replace(self, by_patient=False)
+
+    @property
     def sample(self) -> Partitions[ModelData]:
         """The data of the rows that were drawn, which give a fit its centres and its start."""
-        return replace(self, cohort=self.drawn).parts
+        return replace(self, cohort=self.drawn, gaps=(), by_patient=True).parts
 
     def parts_with(
         self, variables: Sequence[Variable], columns: Sequence[str] = ()
     ) -> Partitions[ModelData]:
-        """The `parts`, for a pass that needs only these variables, and these `columns` besides."""
-        design, formula, read = self.design, self.formula, self.read
+        """The `parts`, for a pass that needs just these variables, the strata and `columns`."""
+        design, formula, read, gaps, n = self.design, self.formula, self.read, self.gaps, self.n
         needed = dict.fromkeys([*variables, *design.strata])
         needed |= dict.fromkeys(self.incomplete)
+        load, steps = self.cohort.patient_parts, [self.mass] if self.mass else []
+        if not self.by_patient:
+            load = (self.units or self).cohort.parts
+            steps += [self.units.marked] if self.units else []
 
-        def data_of(part: Source) -> ModelData | None:
+        def data_of(part: Any) -> ModelData | None:
             values, found = {v.name: v.coded(part) for v in needed}, read(part)
-            rows = _complete(values, found)
-            data = ModelData(design, values, rows, len(part), formula, found.take(rows), {}, part)
-            return data if data.n else None
+            rows = _complete(values, found, [gap.of(part) for gap in gaps])
+            data = ModelData(
+                design, values, rows, len(part), formula, found.take(rows), {}, part, among=n
+            )
+            if not data.n:
+                return None
+            if (patients := part.repeating_patients) is not None:
+                data = replace(data, sampling=Sampling(patients=patients[rows]))
+            for step in steps:
+                data = step.of(data)
+            return data
 
         columns = [*columns, *self.outcome_columns, *columns_in(*(v.expression for v in needed))]
-        return self.cohort.parts(columns).map(data_of)
+        return load([*columns, *_columns_of(*gaps, *steps)]).map(data_of)
 
     def in_memory(self, purpose: str = NEEDS_ALL_ROWS) -> NoReturn:
         refuse(purpose)
@@ -110,13 +147,22 @@ class PartitionedData:
 
     @functools.cached_property
     def distinct_follow_ups(self) -> tuple[ModelData, Combinations]:
-        return self.tallied(self.design.strata)
+        """A row for each, with its frequency; and a table of them that adds up any weights."""
+        strata = self.design.strata
 
-    def tallied(self, factors: Sequence[Variable]) -> tuple[ModelData, Combinations]:
-        """A row for each distinct follow-up within the factors, with its frequency."""
-        keys = self.parts_with(factors).map(lambda data: follow_up_keys(data, factors))
-        table = keys.total(Combinations.of)
-        *codes, entry, time, event = table.columns
+        def tallies(data: ModelData) -> tuple[Any, ...]:
+            keys, own = follow_up_keys(data, strata), data.sampling
+            counts = [own.frequencies, own.weights] if own.is_weighted else [own.frequencies]
+            return tuple(Combinations.of(keys, each) for each in counts)
+
+        each = replace(self.in_units, units=None).parts_with(()).total(tallies)
+        return self.tallied(strata, each[0].columns, Sampling(frequencies=each[0].counts)), each[-1]
+
+    def tallied(
+        self, factors: Sequence[Variable], keys: Sequence[Array], sampling: Sampling
+    ) -> ModelData:
+        """Rows in memory that stand for all, from their `follow_up_keys`."""
+        *codes, entry, time, event = keys
         values = {
             factor.name: Values("text", own.astype(np.intp), factor.name, factor.levels)
             for factor, own in zip(factors, codes, strict=True)
@@ -127,7 +173,7 @@ class PartitionedData:
         data = ModelData(
             self.design, values, rows, total, self.formula, outcome, self.missing, self.cohort
         )
-        return replace(data, sampling=Sampling(frequencies=table.counts)), table
+        return replace(data, sampling=sampling, weighting=self.weighting)
 
 
 def follow_up_keys(data: ModelData, factors: Sequence[Variable]) -> list[Array]:
@@ -137,9 +183,17 @@ def follow_up_keys(data: ModelData, factors: Sequence[Variable]) -> list[Array]:
 
 
 def partitioned_data(
-    formula: Formula, source: Source, read_outcome: OutcomeReader, categorical: bool
+    formula: Formula,
+    source: Source,
+    read_outcome: OutcomeReader,
+    categorical: bool,
+    gaps: Mapping[str, Reading],
+    weights: Sequence[str],
 ) -> PartitionedData:
-    """`model_data`, from one pass for the levels and counts, and a few for each spline."""
+    """`model_data`, from one pass for the levels and counts, and a few for each spline.
+
+    The rows that are drawn keep the columns of the `weights` or frequencies.
+    """
     outcome = learn(outcome_of(formula), source)
     nodes = (*formula.variables, *formula.strata, *formula.offsets)
     learnt = {node: learn(node, source) for node in nodes}
@@ -150,29 +204,40 @@ def partitioned_data(
     def read(part: Source) -> tuple[dict[Any, Values], Outcome, Rows, Source]:
         values = {node: raw_values(expression, part) for node, expression in learnt.items()}
         found = read_outcome(outcome, part)
-        return values, found, _complete(values, found), part
+        return (
+            values,
+            found,
+            _complete(values, found, [gap.of(part) for gap in gaps.values()]),
+            part,
+        )
 
     def survey(item: tuple[dict[Any, Values], Outcome, Rows, Source]) -> tuple[Any, ...]:
         values, found, rows, part = item
-        gaps = np.array(
-            [found.missing.sum(), *(np.count_nonzero(v.missing) for v in values.values())]
-        )
+        masks = [found.missing, *(own.missing for own in values.values())]
+        lacks = np.array([*map(np.count_nonzero, masks + [g.of(part) for g in gaps.values()])])
         value = found.value[rows]
         specimens = {node: specimen(own, grouped[node], rows) for node, own in values.items()}
         spelling = value.any(), found.take(np.arange(0))
-        return specimens, (len(value), value.sum(), gaps, [spelling], _draw(part, rows, share))
+        return specimens, (
+            len(value),
+            value.sum(),
+            lacks,
+            [spelling],
+            _draw(part, rows, share, [*columns, *weights]),
+        )
 
     columns = columns_in(outcome, *learnt.values())
-    parts = source.parts(columns).map(read)
+    needs = [*columns, *weights, *_columns_of(*gaps.values())]
+    parts = source.parts(needs).map(read)
     if not len(source):
         refuse_incomplete({}, 0)
     # With one row in 100, a fit to many rows takes about three steps.
     size = min(max(len(source) / 100, _FEWEST_DRAWN), _MOST_CELLS_DRAWN / len(columns))
     share = min(size / len(source), 0.05)
     specimens, counts = parts.total(survey, lambda a, b: (merged(a[0], b[0]), add(a[1], b[1])))
-    used, events, gaps, outcomes, drawn = counts
-    labels = ["the outcome", *(label_of_gap(node, source) for node in nodes)]
-    missing = {label: int(count) for label, count in zip(labels, gaps, strict=True) if count}
+    used, events, lacks, outcomes, drawn = counts
+    labels = ["the outcome", *(label_of_gap(node, source) for node in nodes), *gaps]
+    missing = {label: int(count) for label, count in zip(labels, lacks, strict=True) if count}
     if not used:
         refuse_incomplete(missing, len(source))
 
@@ -182,7 +247,7 @@ def partitioned_data(
         if node in formula.offsets:
             values = Values("number", values.numbers())
         elif is_curve(node):  # five numbers that have the quartiles of all
-            values = replace(values, data=_quartiles(parts, node)[[0, 0, 1, 2, 2]])
+            values = replace(values, data=_quartiles(source, needs, read, node)[[0, 0, 1, 2, 2]])
         variables[node] = describe(node, learnt[node], values, source)[0]
         if len(variables[node].levels) >= MOST_LEVELS:
             raise DataError(f"{node} has too many levels. The limit is {MOST_LEVELS - 1:,}.")
@@ -196,10 +261,12 @@ def partitioned_data(
         cohort=source,
         read=functools.partial(read_outcome, outcome),
         outcome_columns=columns_in(outcome),
-        incomplete=tuple(variables[n] for n, count in zip(nodes, gaps[1:], strict=True) if count),
+        incomplete=tuple(variables[n] for n, count in zip(nodes, lacks[1:], strict=False) if count),
         n=used,
         events=float(events),
         drawn=drawn[0].evolve(_rows=end_to_end([part.frame for part in drawn])),
+        counts=Counts(used, float(events), used, used),
+        gaps=[gap for label, gap in gaps.items() if label in missing],
     )
 
 
@@ -211,17 +278,26 @@ def as_written(outcome: Outcome, node: Any, source: Source) -> Outcome:
     return replace(outcome, label=label, definition=definition)
 
 
-def _draw(part: Any, rows: Rows, share: float) -> list[Any]:
+def _draw(part: Any, rows: Rows, share: float, columns: Sequence[str]) -> list[Any]:
     complete = np.arange(len(part))[rows]
     drawn = np.random.default_rng(0).choice(complete, math.ceil(share * len(complete)), False)
-    return [part.take(np.sort(drawn))] if len(drawn) else []
+    return [part.take(np.sort(drawn)).selecting({x: x for x in columns})] if len(drawn) else []
 
 
-def _quartiles(parts: Partitions[Any], node: Node) -> Array:
-    complete = parts.map(lambda item: item[0][node].numbers()[item[2]])
-    return Numbers(complete, str(node)).tally().quantile([0.25, 0.5, 0.75])
+def _columns_of(*readings: Reading) -> list[str]:
+    return [name for reading in readings for name in reading.columns]
 
 
-def _complete(values: Mapping[Any, Values], outcome: Outcome) -> Rows:
-    unknown = outcome.missing
-    return complete_rows(lacking(values) | ({"~": unknown} if unknown.any() else {}))
+def _quartiles(
+    source: Source, needs: Sequence[str], read: Callable[[Any], Any], node: Node
+) -> Array:
+    def complete(part: Source) -> tuple[Array, Rows]:
+        values, _, rows, _ = read(part)
+        return values[node].numbers(), rows
+
+    return observations_of(source, needs, complete, node).tally().quantile([0.25, 0.5, 0.75])
+
+
+def _complete(values: Mapping[Any, Values], outcome: Outcome, gaps: Sequence[Array]) -> Rows:
+    masks = {f"~{k}": mask for k, mask in enumerate([outcome.missing, *gaps]) if mask.any()}
+    return complete_rows(lacking(values) | masks)

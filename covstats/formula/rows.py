@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,7 @@ class DesignRows:
     values: Mapping[str, Values]  # by variable, for every row of the cohort
     rows: Rows  # the complete ones; a slice if that is all, which spares copies
     total: int
+    among: int = field(default=0, kw_only=True)  # in a partition, the complete rows of all
 
     @property
     def n(self) -> int:
@@ -51,7 +52,7 @@ class DesignRows:
     def design_matrix(self) -> DesignMatrix:
         """A new design matrix of the complete rows, with large factors kept as codes."""
         design = self.design
-        coded = [term for term in design.terms if _worth_coding(term, self.n)]
+        coded = [term for term in design.terms if _worth_coding(term, self.among or self.n)]
         others = tuple(term for term in design.terms if term not in coded)
         dense = replace(design, terms=others) if coded else design
         panels = self._panels(dense, compactly=self.n > BLOCK_ROWS)

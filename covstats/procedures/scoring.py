@@ -65,6 +65,7 @@ def in_groups(formula: Formula, cohort: Cohort) -> Cohort:
     known = (node for node in outermost if set(columns_in(node)) <= set(cohort.columns))
 
     def preference(grouped: Cohort) -> tuple[bool, int]:
+        grouped.refuse_design("the evaluation of a model with random effects")
         count = len(np.unique(grouped.units()))
         return count < _ENOUGH_GROUPS, count
 
@@ -125,8 +126,8 @@ def _among_causes(model: Model, cohort: Cohort, cause: OneCause) -> Outcome:
 def _by_partition(
     name: str, model: Model, cohort: Cohort, time: float | None, threshold: float | None
 ) -> ScoredCohort:
-    for option in model.analysis.study.sampling:
-        refuse(f"The evaluation of a model with {option}=")
+    cohort = in_groups(model.formula, cohort.repeated())
+    cohort.refuse_design("an evaluation")
     ranked_only = model.is_timed and time is None
     if model.kind in ("category", "competing"):
         refuse("The evaluation of this model")

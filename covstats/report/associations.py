@@ -144,7 +144,7 @@ def _counts(focus: Focus, voice: Voice) -> str:
     # Events can outnumber patients if they are counted, or recur.
     frame = model.each[0].frame
     are_counted = frame.parts.total(lambda part: part.outcome.are_counts)
-    are_patients = model.family.has_events and frame.sampling.patients is None and not are_counted
+    are_patients = model.family.has_events and not frame.sampling.has_repeats and not are_counted
     if are_patients:
         text = f"{span}{model.outcome} {voice.occurred} in {style.count(events)} of {analysed}"
     else:
@@ -159,7 +159,7 @@ def _counts(focus: Focus, voice: Voice) -> str:
         text += f": {listing(parts)}"
     if len({(*Focus(one, focus.names).groups(variable),) for one in model.each}) > 1:
         text += ", on average over the imputations"
-    is_weighted = model.each[0].frame.sampling.weights is not None
+    is_weighted = model.each[0].frame.sampling.is_weighted
     unweighted = " These counts are unweighted." if is_weighted else ""
     return f"{capitalised(text)}.{unweighted}"
 

@@ -98,7 +98,9 @@ def _in_rows(model: Model, cohort: Cohort) -> Iterator[str]:
     for step in model.learnt:
         for column in step.columns if isinstance(step, Imputer) else ():
             if column.name in model.columns:
-                each = cohort.parts([column.name]).each(functools.partial(_by_level, column))
+                each = cohort.counted_parts([column.name]).each(
+                    functools.partial(_by_level, column)
+                )
                 yield from _judged(column.name, each, cohort.id, column.categorical)
 
 

@@ -73,6 +73,12 @@ def interpret_alone(name: str, column: Any, typed: bool, options: Options) -> tu
     return _settled(cells, options, usual_mark([cells], ""))
 
 
+def identifiers(name: str, column: pa.Array, options: Options) -> Any:
+    """Text without its missing values, and with no other meaning read into it."""
+    cells = _prepared(name, column, True, options)
+    return cells.spread(cells.texts.to_pandas().array)
+
+
 def mark_in(column: pd.Series) -> str | None:
     """The decimal mark that a column of text shows."""
     texts = pa.array(map(level_name, column.dropna().unique()), pa.string())

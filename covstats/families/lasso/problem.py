@@ -110,6 +110,7 @@ class LassoProblem:
             raise FormulaError(
                 "Without Surv(), cs.lasso needs its intercept and takes no strata()."
             )
+        cohort.refuse_design("the LASSO")
         self.data = data = model_frame(formula, cohort, self.family.read_outcome)
         self.title = f"Penalised {in_sentence(self.family.title)}"
         self.sample = sample_of(self.title, data, self.family.has_events)
@@ -130,7 +131,7 @@ class LassoProblem:
             self._unpenalised_fit(whole, self.used)
         start = self._unpenalised_fit(whole, self.used & (factors == 0))
         model = whole if self.used.all() else whole.among(self.used)
-        shares = None if data.sampling.patients is None else data.in_memory().shares
+        shares = data.in_memory().shares if data.sampling.has_repeats else None
         self.net = ElasticNet(
             model, factors[self.used], spec.alpha, start[self.used], shares=shares
         )

@@ -1,0 +1,235 @@
+"""Study designs on a partitioned cohort give the results that they give in memory."""
+
+import gc
+import itertools
+import json
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import covstats as cs
+from covstats.cohort import folder, lazy, regrouping
+from covstats.core import partitioned_frame
+from covstats.engine import leverage
+from covstats.formula import rows
+
+EDGES = [0, 0, 170, 171, 171, 600]  # two partitions are empty, and one holds a single row
+RISK, HAZARD = "death ~ age + sex + crp", "Surv(entry, days, death) ~ age + sex + crp"
+
+
+@pytest.fixture(autouse=True)
+def small_buckets(monkeypatch, tmp_path):
+    monkeypatch.setattr(regrouping, "BUCKET_ROWS", 250)
+    with dask.config.set({"scheduler": "synchronous", "temporary-directory": str(tmp_path)}):
+        yield
+
+
+@pytest.fixture(scope="module")
+def frame():
+    random, n = np.random.default_rng(2), EDGES[-1]
+    patient, site = random.integers(260, size=n), random.integers(11, size=n)
+    site[-25:] = 11  # in the last partition only
+    frame = pd.DataFrame(
+        {
+            "patient": [f"P{k}" for k in patient],
+            "number": patient + 10**12,
+            "row": random.permutation(n),
+            "site": np.where(random.random(n) < 0.02, np.nan, site),
+            "ward": [f"W{k}" for k in random.integers(24, size=n)],
+            "region": np.where(patient % 13 == 0, 9, patient % 3),  # which has one unit
+            "unit": np.where(patient % 13 == 0, 0, patient % 5),
+            "age": 40 + random.gamma(4, 5, 260)[patient],
+            "crp": np.where(random.random(n) < 0.05, np.nan, random.normal(0, 1, n)),
+            "sex": random.choice(["Female", "Male"], n),
+            "w": random.lognormal(0, 0.6, n) * (random.random(n) > 0.02),
+            "copies": random.integers(4, size=n),
+        }
+    )
+    frame["units"] = 1000 * (frame["region"] + 1)
+    frame["treated"] = 1 * (random.logistic(size=n) < (frame["age"] - 60) / 12)
+    time = random.exponential(20 * np.exp((60 - frame["age"]) / 30 + np.sin(site)))
+    censoring = random.uniform(1, 30, n)
+    frame["days"] = np.ceil(np.minimum(time, censoring))
+    frame["entry"] = np.floor(frame["days"] * random.random(n) / 2) - 0.5 * (time > 9) + 0.5
+    frame["death"] = (time < censoring).astype(int)
+    return frame
+
+
+def in_parts(frame):
+    parts = [dask.delayed(frame.iloc[a:b]) for a, b in itertools.pairwise(EDGES)]
+    return cs.Cohort(dd.from_delayed(parts, meta=frame.iloc[:0]))
+
+
+@pytest.fixture(scope="module")
+def both(frame):
+    return cs.Cohort(frame), in_parts(frame)
+
+
+def same(first, second):
+    pd.testing.assert_frame_equal(first, second, check_dtype=False, rtol=1e-8, atol=1e-8)
+
+
+def agree(analysis, both):
+    whole, parted = map(analysis, both)
+    same(whole.tidy(), parted.tidy())
+    assert whole.record() == parted.record()
+    return whole, parted
+
+
+def fit(spec, prepare=lambda cohort: cohort):
+    return lambda cohort: spec.fit(prepare(cohort))
+
+
+def by_patient(cohort):
+    return cohort.identify("patient")
+
+
+def surveyed(cohort):
+    design = {"weights": "w", "strata": "region", "psu": "unit", "fpc": "units"}
+    return cohort.survey(**design).include("age > 50").derive(unit="0").rename(region="area")
+
+
+DESIGNS = {
+    "weights": fit(cs.logistic(RISK, weights="w / mean(w)")),
+    "weighted Cox": fit(cs.cox(f"{HAZARD} + strata(region)", weights="w")),
+    "frequencies": fit(cs.linear("days ~ age + sex + crp", frequencies="copies")),
+    "frequencies in Cox": fit(cs.cox(HAZARD, frequencies="copies")),
+    "frequencies and a mean": fit(cs.poisson("days ~ scale(age)", frequencies="copies")),
+    "risk ratio": fit(cs.risk_ratio(RISK)),
+    "sites": fit(cs.linear("days ~ age + sex + crp", cluster="site")),
+    "sites in Cox": fit(cs.cox(f"{HAZARD} + strata(region)", cluster="site", weights="w")),
+    "patients": fit(cs.logistic("death ~ rcs(age, 3) + scale(crp)"), by_patient),
+    "patients in Cox": fit(cs.cox(HAZARD), lambda cohort: cohort.identify("number")),
+    "patients and sites": fit(cs.poisson(RISK, cluster="site"), by_patient),
+    "one row each": fit(cs.logistic(RISK), lambda cohort: cohort.identify("row")),
+    "survey": fit(cs.logistic(RISK), surveyed),
+    "survey in Cox": fit(cs.cox(HAZARD), surveyed),
+    "survey of rows": fit(cs.linear(RISK), lambda c: c.survey(strata="region", fpc="units")),
+    "survey of patients": fit(cs.logistic(RISK), lambda c: by_patient(c).survey(weights="w")),
+    "collected survey": fit(cs.logistic(RISK), lambda cohort: surveyed(cohort).collect()),
+    "Table 1": lambda cohort: cs.table_one("age + sex", counted(cohort), "death"),
+    "evaluation": lambda cohort: cs.evaluate("death ~ I(age / 200)", counted(cohort)),
+}
+
+
+def counted(cohort):
+    return cohort.with_study(frequencies="copies")
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_a_design_gives_the_results_that_it_does_in_memory(both, name):
+    agree(DESIGNS[name], both)
+
+
+@pytest.mark.parametrize("name", ["sites in Cox", "survey"])
+def test_many_clusters_are_brought_together(both, name, monkeypatch):
+    monkeypatch.setattr(partitioned_frame, "MOST_LISTED", 3)
+    monkeypatch.setattr("covstats.cohort.survey.MOST_STRATA", 5)
+    monkeypatch.setattr(leverage, "_MAX_BLOCKS", 7)
+    assert not agree(DESIGNS[name], both)[1].model.frame.sampling.shares_clusters
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        cs.logistic("death ~ age + ward", cluster="site"),
+        cs.cox("Surv(days, death) ~ age + ward + strata(sex)", cluster="site"),
+        cs.cox("Surv(entry, days, death) ~ age + ward", weights="w"),
+    ],
+)
+def test_a_large_factor_stays_coded_in_every_partition(both, spec, monkeypatch):
+    monkeypatch.setattr(rows, "_CODED_SIZE", 10_000)
+    monkeypatch.setattr(leverage, "_MAX_DENSE", 10_000)
+    monkeypatch.setattr(leverage, "_MAX_BLOCKS", 7)
+    likelihood = agree(spec.fit, both)[1].model.likelihood()
+    assert min(likelihood.parts.each(lambda part: part.matrix.coded_width)) >= 22
+
+
+@pytest.mark.parametrize(
+    ("options", "prepare"),
+    [
+        ({"weights": "w"}, None),
+        ({"frequencies": "copies", "cluster": "site"}, None),
+        ({}, surveyed),
+    ],
+)
+def test_curves_follow_the_design(both, options, prepare):
+    spec = cs.kaplan_meier("Surv(days, death) ~ sex", **options)
+    whole, parted = agree(fit(spec, prepare) if prepare else spec.fit, both)
+    for ask in (lambda x: x.logrank(), lambda x: x.restricted_mean(15), lambda x: x.follow_up()):
+        same(ask(whole).tidy(), ask(parted).tidy())
+
+
+def test_the_flow_and_a_split_count_patients(both):
+    whole, parted = (by_patient(c).include("crp < 1").exclude("site == 3") for c in both)
+    assert whole.record() == parted.record()
+    assert parted.collect().frame.index.equals(whole.frame.index)
+    train, test = (side.collect() for side in parted.split(0.3, stratify="death"))
+    assert not set(train.frame["patient"]) & set(test.frame["patient"])
+    assert test.exclusions[-1].patients == train.frame["patient"].nunique()
+
+
+def numbers_and_words(item):
+    """Of a model file, in order."""
+    if isinstance(item, dict | list):
+        for own in item.values() if isinstance(item, dict) else item:
+            yield from numbers_and_words(own)
+    else:
+        yield item
+
+
+def test_reports_suppression_and_files(both, tmp_path):
+    spec = cs.cox("Surv(days, death) ~ sex + age", exposure="sex", cluster="site")
+    fits = agree(fit(spec, by_patient), both)
+    reports = [cs.Report("Sex and death", suppress_below=5).add(own) for own in fits]
+    assert str(reports[0].results()) == str(reports[1].results())
+    supports = [own.model.support for own in fits]
+    assert (supports[0].levels, supports[0].cells) == (supports[1].levels, supports[1].cells)
+    files = (own.save(tmp_path / "model.covstats").read_text() for own in fits)
+    first, second = ([*numbers_and_words(json.loads(text))] for text in files)
+    print([(a,b) for a,b in zip(first,second) if a!=pytest.approx(b,rel=1e-8)])
+    assert first == pytest.approx(second, rel=1e-8)
+
+
+def test_text_ids_of_a_folder_and_their_temporary_files(frame, both, tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "MOST_TEXTS", 50)
+    (registry := tmp_path / "registry").mkdir()
+    for k in range(3):
+        frame.iloc[k::3].to_parquet(registry / f"{k}.parquet", index=False)
+    found = cs.logistic(RISK).fit(cs.read(registry, id="patient"))
+    same(found.tidy(), cs.logistic(RISK).fit(by_patient(both[0])).tidy())
+    assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.glob("covstats-*"))
+    assert [*tmp_path.glob("covstats-*/*")]
+    del found
+    gc.collect()
+    assert not [*tmp_path.glob("covstats-*")]
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        (lambda c: cs.table_one("age", by_patient(c)), "several rows for a patient"),
+        (lambda c: cs.table_one("age", surveyed(c)), "survey's design"),
+        (lambda c: cs.evaluate("death ~ age", surveyed(c)), "survey's design"),
+        (lambda c: cs.lasso(RISK, weights="w").fit(c), "weights="),
+        (lambda c: cs.kaplan_meier("Surv(days, death) ~ 1").fit(by_patient(c)), "several rows"),
+        (lambda c: by_patient(c).drop("patient"), "id that repeats"),
+        (lambda c: by_patient(c).survey(psu="ward"), "rows in several sampling units"),
+        (lambda c: cs.logistic(RISK).fit(c.identify("site")), "site is missing in"),
+    ],
+)
+def test_no_design_is_ignored(both, call, reason):
+    with pytest.raises(cs.CovstatsError, match=reason):
+        call(both[1])
+
+
+def test_limits_are_stated(frame, monkeypatch):
+    monkeypatch.setattr(regrouping, "MOST_BUCKET_ROWS", 100)
+    monkeypatch.setattr(lazy, "MOST_REPEATS", 100)
+    with pytest.raises(cs.CovstatsError, match="The limit is 100"):
+        cs.logistic(RISK).fit(by_patient(in_parts(frame)))
+    with pytest.raises(cs.CovstatsError, match="limited to 100 in each"):
+        cs.table_one("age", counted(in_parts(frame)))
