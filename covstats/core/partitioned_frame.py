@@ -23,7 +23,7 @@ from covstats.formula import (
     columns_in,
     partitioned_data,
 )
-from covstats.formula.model_data import Counts, OutcomeReader
+from covstats.formula.model_data import OutcomeReader, RowCounts
 from covstats.formula.partitioned import Reading, Units
 
 # A partition may send back a matrix for each listed cluster. More clusters are brought together.
@@ -50,7 +50,7 @@ def partitioned_frame(
     elif study.frequencies:
         data = _with_mass(data, node, "frequencies", lambda part: read_frequencies(part, str(node)))
     if study.frequencies or cohort.has_repeats:
-        data = replace(data, counts=Counts(*data.parts_with(()).total(lambda rows: rows.counts)))
+        data = replace(data, counts=RowCounts(*data.parts_with(()).total(lambda rows: rows.counts)))
     sampling = SamplingTotals(
         is_weighted=bool(study.weights),
         has_frequencies=bool(study.frequencies),

@@ -17,7 +17,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.conditioning import ALIASED, Inverse, independent
 from covstats.engine.matrix import DesignMatrix, Matrix
 from covstats.engine.maximum import Maximum
-from covstats.engine.sandwich import Sampling, Spread
+from covstats.engine.sandwich import Sampling, SpreadSums
 from covstats.errors import FitError
 from covstats.parallel import single_threaded_blas
 from covstats.partitions import Partitions, Whole
@@ -144,7 +144,7 @@ class Likelihood(ABC):
         """
         return self.score_spread(beta, bread, sampling).covariance
 
-    def score_spread(self, beta: Array, bread: Array, sampling: Sampling) -> Spread:
+    def score_spread(self, beta: Array, bread: Array, sampling: Sampling) -> SpreadSums:
         """The same, as sums that partitions can add up."""
         return sampling.spread_sums(self.x, bread, self.residuals(beta))
 

@@ -23,12 +23,13 @@ from covstats.engine.matrix import MAX_CELLS, Matrix
 from covstats.engine.maximum import Maximum
 from covstats.engine.newton import Likelihood, Sums
 from covstats.engine.risk_sets import Compensator, RiskSets
-from covstats.engine.sandwich import Sampling, Spread
-from covstats.engine.score_residuals import Hazards, ScoreResiduals
+from covstats.engine.sandwich import Sampling, SpreadSums
+from covstats.engine.score_residuals import ScoreResiduals
 from covstats.errors import DataError, FitError
 from covstats.partitions import Partitions
 
 Scorer = Callable[[Array, Array], Array]  # from a column and its means at each step, its scores
+Residuals = Callable[[Any], ScoreResiduals]  # from a part of a likelihood
 
 _TOGETHER = 16  # sets of coefficients that share a pass; each holds a value for every row
 
@@ -64,6 +65,10 @@ class CoxLikelihood(Likelihood):
     @abstractmethod
     def risk_sums(self, beta: Array, moments: bool) -> tuple[RiskSums, Callable[..., Any]]:
         """The first pass, and the second, to be made once the hazard is known."""
+
+    @abstractmethod
+    def residuals_of(self, beta: Array, emphasis: Array | float = 1) -> Residuals:
+        """What gives each part's score residuals, with an `emphasis` for each step."""
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         return self._sums(beta, curvature, [np.ones(1)])[0]
@@ -157,10 +162,15 @@ class CoxLikelihood(Likelihood):
         explained = np.linalg.solve(fitted, shared)
         variance = twice.information - shared.T @ explained
         if maximum.robust:
-            rows: Any = self
-            drifts = rows.scores(maximum.beta, clock[self.sets.step_slot])
-            drifts -= self.scores(maximum.beta)[:, free] @ (explained * scale[:, None])
-            variance = sampling.spread(drifts)
+            drifting = self.residuals_of(maximum.beta, clock[self.sets.step_slot])
+            steady = self.residuals_of(maximum.beta)
+
+            def spread(part: PartialLikelihood) -> SpreadSums:
+                drifts = drifting(part).dense(part.matrix)
+                drifts -= steady(part).dense(part.matrix)[:, free] @ (explained * scale[:, None])
+                return (part.sampling or sampling).spread_sums(drifts)
+
+            variance = self.parts.total(spread).covariance
         return once.gradient, variance
 
 
@@ -176,9 +186,9 @@ class PartialLikelihood(CoxLikelihood):
     efron: bool = True
     repeats: bool = False  # whole-number weights stand for that many identical rows
     shared: RiskSets | None = field(default=None, kw_only=True)  # the rows' sets, if known already
-    # Of a partition: the sampling of its rows, and the hazards that all partitions together give.
+    # Of a partition: the sampling of its rows, and its residuals under the hazard of all.
     sampling: Sampling | None = field(default=None, kw_only=True)
-    hazards: Hazards | None = field(default=None, kw_only=True)
+    held: Residuals | None = field(default=None, kw_only=True)
 
     @functools.cached_property
     def sets(self) -> RiskSets:
@@ -267,7 +277,7 @@ class PartialLikelihood(CoxLikelihood):
 
     def residuals(self, beta: Array) -> Array:
         """Martingale residuals, times the weights."""
-        return self._residuals(beta).martingale
+        return (self.held or self.residuals_of(beta))(self).martingale
 
     def row_information(self, beta: Array) -> Array:
         """The expected events."""
@@ -275,29 +285,25 @@ class PartialLikelihood(CoxLikelihood):
 
     def scores(self, beta: Array, emphasis: Array | float = 1) -> Array:
         """Score residuals, times the weights, with an `emphasis` for each step."""
-        fitted = Compensator(self.sets, self.risks(beta)[1])
-        score = self._scorer(fitted, emphasis)
-        return self._by_column(lambda x: score(x, fitted.means(x)), len(self.x))
+        return self.residuals_of(beta, emphasis)(self).dense(self.matrix)
 
-    def score_spread(self, beta: Array, bread: Array, sampling: Sampling) -> Spread:
-        return self._residuals(beta).spread(self.matrix, bread, sampling)
+    def score_spread(self, beta: Array, bread: Array, sampling: Sampling) -> SpreadSums:
+        return (self.held or self.residuals_of(beta))(self).spread(self.matrix, bread, sampling)
 
-    def _residuals(self, beta: Array) -> ScoreResiduals:
-        x, (_, risk, shift) = self.matrix, self.risks(beta)
-        if held := self.hazards:
-            risk = risk * np.exp(shift - held.shift)
-            return ScoreResiduals(
-                self.sets.suited_to(risk), risk, held.plain, held.means.__getitem__
-            )
-        fitted = Compensator(self.sets, risk)
-        sets, ones = fitted.sets, np.ones(len(fitted.hazard))
+    def residuals_of(self, beta: Array, emphasis: Array | float = 1) -> Residuals:
+        x, fitted = self.matrix, Compensator(self.sets, self.risks(beta)[1])
+        sets, risk, weights = (
+            fitted.sets,
+            fitted.risk,
+            np.broadcast_to(emphasis, len(fitted.hazard)),
+        )
 
         def means(column: int) -> Array:
             rows, values = x.entries(column)
             moments = sets.to_steps(sets.at_risk(risk[rows] * values, rows))
-            return sets.tabulated(fitted.hazard, moments / fitted.totals)
+            return sets.tabulated(fitted.hazard, weights * moments / fitted.totals)
 
-        return ScoreResiduals(sets, risk, sets.tabulated(fitted.hazard, ones), means)
+        return lambda _: ScoreResiduals(sets, risk, sets.tabulated(fitted.hazard, weights), means)
 
     def baseline_influence(self, beta: Array) -> Callable[[float], Array]:
         """For a time, each row's influence on its own stratum's baseline hazard, with `beta` held.

@@ -13,13 +13,14 @@ from covstats.engine.blocks import Array
 from covstats.engine.conditioning import Inverse
 from covstats.engine.glm_likelihood import Distribution, intercept_start
 from covstats.engine.newton import Likelihood, Sums
-from covstats.engine.partial_likelihood import CoxLikelihood, PartialLikelihood, RiskSums
+from covstats.engine.partial_likelihood import CoxLikelihood, PartialLikelihood, Residuals, RiskSums
 from covstats.engine.risk_sets import RiskSets
-from covstats.engine.sandwich import Spread
-from covstats.engine.score_residuals import Hazards
+from covstats.engine.sandwich import SpreadSums
+from covstats.engine.score_residuals import ScoreResiduals
 from covstats.partitions import Partitions, Whole, add, refuse
 
 _ROWS_PER_COLUMN = 100  # in a sample that shows how the curvature changes
+MAX_SCORE_COLUMNS = 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,7 @@ class Partitioned(Likelihood):
     def residuals(self, beta: Array) -> NoReturn:
         refuse()
 
-    def score_spread(self, beta: Array, bread: Array, sampling: Any) -> Spread:
+    def score_spread(self, beta: Array, bread: Array, sampling: Any) -> SpreadSums:
         """Once it is `held_at` these parameters."""
         return self.parts.total(lambda part: part.score_spread(beta, bread, part.sampling))
 
@@ -116,13 +117,33 @@ class PartitionedCox(CoxLikelihood, Partitioned):
 
         return total, second_pass
 
-    def held_at(self, beta: Array) -> Self:
+    def residuals_of(self, beta: Array, emphasis: Array | float = 1) -> Residuals:
+        if np.ndim(emphasis):
+            check_score_columns(self.shape[1], "With robust errors, this test of a model")
         sets, (found, _) = self.sets, self.risk_sums(beta, True)
-        totals = sets.to_steps(found.at_risk)
-        hazard = sets.step_weight / totals
-        means = [sets.tabulated(hazard, sets.to_steps(own) / totals) for own in found.moments.T]
-        held = Hazards(found.shift, sets.tabulated(hazard, np.ones(len(totals))), np.array(means))
-        return replace(self, partitions=self.parts.map(lambda part: replace(part, hazards=held)))
+        totals, shift = sets.to_steps(found.at_risk), found.shift
+        hazard, weights = sets.step_weight / totals, np.broadcast_to(emphasis, len(totals))
+        plain = sets.tabulated(hazard, weights)
+        means = [
+            sets.tabulated(hazard, weights * sets.to_steps(m) / totals) for m in found.moments.T
+        ]
+
+        def of_part(part: PartialLikelihood) -> ScoreResiduals:
+            _, risk, own = part.risks(beta)
+            risk = risk * np.exp(own - shift)
+            return ScoreResiduals(part.sets.suited_to(risk), risk, plain, means.__getitem__)
+
+        return of_part
+
+    def held_at(self, beta: Array) -> Self:
+        held = self.residuals_of(beta)
+        return replace(self, partitions=self.parts.map(lambda part: replace(part, held=held)))
+
+
+def check_score_columns(width: int, what: str) -> None:
+    """For work in which a partition holds all its score residuals at once."""
+    if width > MAX_SCORE_COLUMNS:
+        refuse(f"{what} with over {MAX_SCORE_COLUMNS} columns")
 
 
 def _row_sums(beta: Array, shift: float, terms: tuple[Any, ...], part: PartialLikelihood) -> Any:

@@ -92,26 +92,26 @@ class Sampling:
 
     def spread_sums(
         self, parts: Matrix, bread: Array | None = None, factors: Array | None = None
-    ) -> Spread:
+    ) -> SpreadSums:
         """The `spread`, in a form that can be added to that of other partitions."""
         x = DesignMatrix.of(parts)
         if self.whole:
             return self._of_whole(self.whole, x, bread, factors)
         if self.clusters is not None:
             return self.of_clusters(group_totals(x, self.clusters, factors), bread)
-        return Spread(_squares(x, bread, factors, self.frequencies))
+        return SpreadSums(_squares(x, bread, factors, self.frequencies))
 
     def of_clusters(
         self, totals: Matrix, bread: Array | None, scales: Array | None = None
-    ) -> Spread:
+    ) -> SpreadSums:
         """From a row for each cluster."""
         if self.shares_clusters:
-            return Spread(clusters=_times(DesignMatrix.of(totals), bread, scales))
-        return Spread(_squares(DesignMatrix.of(totals), bread, scales))
+            return SpreadSums(clusters=_times(DesignMatrix.of(totals), bread, scales))
+        return SpreadSums(_squares(DesignMatrix.of(totals), bread, scales))
 
     def _of_whole(
         self, whole: WholeSample, x: DesignMatrix, bread: Array | None, factors: Array | None
-    ) -> Spread:
+    ) -> SpreadSums:
         """The squares of `whole.contributions`, without making coded columns dense."""
         if whole.models and not x.coded_width:  # the models' own columns then stay coded too
             parts = x if factors is None else x.scaled(factors)
@@ -123,13 +123,13 @@ class Sampling:
         for _, groups, scales in by_stratum:
             strata = group_totals(totals, groups[:count], scales[:count])
             spread += (
-                Spread(strata=_times(strata, bread))
+                SpreadSums(strata=_times(strata, bread))
                 if whole.is_part
-                else Spread(-_squares(strata, bread))
+                else SpreadSums(-_squares(strata, bread))
             )
         if crossed := whole.corrected(x, factors):
             first, second = (own if bread is None else own @ bread for own in crossed)
-            spread += Spread(first=first, second=second)
+            spread += SpreadSums(first=first, second=second)
         return spread
 
 
@@ -152,7 +152,7 @@ class SamplingTotals:
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class SpreadSums:
     """A robust covariance as sums over partitions. What several add to is not yet multiplied."""
 
     squares: Array | float = 0.0
@@ -161,9 +161,9 @@ class Spread:
     first: Array | None = None  # with the `second`, what estimated weights add
     second: Array | None = None
 
-    def __add__(self, other: Spread) -> Spread:
+    def __add__(self, other: SpreadSums) -> SpreadSums:
         mine, theirs = ((s.clusters, s.strata, s.first, s.second) for s in (self, other))
-        return Spread(self.squares + other.squares, *map(added_by_row, mine, theirs))
+        return SpreadSums(self.squares + other.squares, *map(added_by_row, mine, theirs))
 
     @property
     def covariance(self) -> Array:

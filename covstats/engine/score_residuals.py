@@ -5,22 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from covstats.engine.blocks import Array, by_column, gram, group_totals, sum_rows
 from covstats.engine.matrix import DesignMatrix, indicators
 from covstats.engine.risk_sets import RiskSets
-from covstats.engine.sandwich import Sampling, Spread
-
-
-class Hazards(NamedTuple):
-    """What a partition's residuals need of all rows, for linear predictors less `shift`."""
-
-    shift: float
-    plain: Array
-    means: Array  # a table for each column
+from covstats.engine.sandwich import Sampling, SpreadSums
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,28 +22,34 @@ class ScoreResiduals:
     risk: Array
     plain: Array  # `RiskSets.tabulated` of 1 at each step,
     means: Callable[[int], Array]  # and of a column's mean over each step's risk set
+    scorer: Callable[[Array], Array] | None = None  # from a column, where they have further terms
 
     @functools.cached_property
     def martingale(self) -> Array:
         return self.sets.martingale(self.risk, self.plain)
 
-    def spread(self, x: DesignMatrix, bread: Array, sampling: Sampling) -> Spread:
+    def dense(self, x: DesignMatrix, out: Array | None = None) -> Array:
+        return by_column(
+            functools.partial(self._of_column, x, self.martingale), x.shape, len(x), out
+        )
+
+    def _of_column(self, x: DesignMatrix, own: Array, column: int) -> Array:
+        if self.scorer:
+            return self.scorer(x.column(column))
+        return x.column(column) * own - self.sets.martingale(self.risk, self.means(column))
+
+    def spread(self, x: DesignMatrix, bread: Array, sampling: Sampling) -> SpreadSums:
         """To save memory it may overwrite `x`."""
-        clusters, own, (rows, width) = sampling.clusters, self.martingale, x.shape
         if x.coded_width and self.sets.ordinary and not sampling.whole:
             return self._of_coded(x, bread, sampling)
-
-        def scores(j: int) -> Array:
-            return x.column(j) * own - self.sets.martingale(self.risk, self.means(j))
-
-        if clusters is None or sampling.whole:
-            found = by_column(scores, x.shape, rows, None if x.coded_width else x.numbers)
-            return sampling.spread_sums(found, bread)
-        shape = clusters.max() + 1, width
-        totals = by_column(lambda j: np.bincount(clusters, scores(j)), shape, rows)
+        if (clusters := sampling.clusters) is None or sampling.whole:
+            return sampling.spread_sums(self.dense(x, None if x.coded_width else x.numbers), bread)
+        scores = functools.partial(self._of_column, x, self.martingale)
+        shape = clusters.max() + 1, x.shape[1]
+        totals = by_column(lambda j: np.bincount(clusters, scores(j)), shape, len(x))
         return sampling.of_clusters(totals, bread)
 
-    def _of_coded(self, x: DesignMatrix, bread: Array, sampling: Sampling) -> Spread:
+    def _of_coded(self, x: DesignMatrix, bread: Array, sampling: Sampling) -> SpreadSums:
         """The residuals are `own - readers @ table`, and are never formed."""
         sets, clusters = self.sets, sampling.clusters
 
@@ -72,4 +69,4 @@ class ScoreResiduals:
         crossed = table.T @ own.combined(weighted)
         (squares,) = sum_rows(lambda rows: (gram(own[rows], scale[rows]),), own)
         squares = squares - crossed - crossed.T + table.T @ (weighted @ readers @ table)
-        return Spread(bread @ squares @ bread)
+        return SpreadSums(bread @ squares @ bread)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from covstats.engine.blocks import Array
 from covstats.engine.kaplan_meier import product_limit
-from covstats.engine.partial_likelihood import PartialLikelihood, Scorer
+from covstats.engine.partial_likelihood import PartialLikelihood, Residuals, Scorer
 from covstats.engine.ranks import rank_times
 from covstats.engine.risk_sets import Compensator, RiskSets
 
@@ -51,6 +51,12 @@ class SubdistributionLikelihood(PartialLikelihood):
 
     def _risk_sets(self) -> SubdistributionSets:
         return SubdistributionSets(self.time, self.event, self.competing, self.weights)
+
+    def residuals_of(self, beta: Array, emphasis: Array | float = 1) -> Residuals:
+        plain = super().residuals_of(beta, emphasis)(self)
+        fitted = Compensator(self.sets, plain.risk)
+        score = self._scorer(fitted, emphasis)
+        return lambda _: replace(plain, scorer=lambda x: score(x, fitted.means(x)))
 
     def _scorer(self, fitted: Compensator, emphasis: Array | float) -> Scorer:
         """The score residuals, and each row's effect on the others' weights through G."""

@@ -16,17 +16,15 @@ from covstats.engine.maximum import Maximum
 from covstats.engine.mixed.frailty import PenalisedCox
 from covstats.engine.mixed.structure import Structure
 from covstats.engine.partial_likelihood import PartialLikelihood
-from covstats.engine.partitioned_likelihood import PartitionedCox
+from covstats.engine.partitioned_likelihood import PartitionedCox, check_score_columns
 from covstats.engine.risk_sets import RiskSets
 from covstats.errors import DataError, FormulaError, OptionError, check_choice
 from covstats.formula import Formula, ModelData, OutcomeKind, PartitionedData, RandomTerm
 from covstats.formula.partitioned import follow_up_keys
-from covstats.partitions import refuse
 from covstats.prose import in_sentence, listing
 
 Ties = Literal["efron", "breslow"]
 MAX_SLOT_CELLS = 10_000_000  # what each partition sends back: 80 MB
-MAX_SCHEME_COLUMNS = 250  # a partition's score residuals are then all held at once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,12 +70,11 @@ class Cox(Family):
         copies, efron = distinct.sampling.copies(distinct.n), self.ties == "efron"
         if data.sampling.has_frequencies and efron:
             check_repeats(copies * outcome.value)
-        if data.sampling.has_scheme and data.design.width > MAX_SCHEME_COLUMNS:
-            refuse(
-                f"With a survey's design or estimated weights, a Cox model of over "
-                f"{MAX_SCHEME_COLUMNS} columns"
+        if data.sampling.has_scheme:
+            check_score_columns(
+                data.design.width, "Under a survey or estimated weights, a Cox model"
             )
-        rows = outcome.times, outcome.value, outcome.entry, strata, table.counts
+        rows = outcome.times, outcome.value, outcome.entry, strata, distinct.mass
         sets = RiskSets(*rows, efron=efron, counts=copies)
         slots = sets.without_steps()
         if slots.size * data.design.width > MAX_SLOT_CELLS:

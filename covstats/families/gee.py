@@ -88,7 +88,7 @@ class GEE(Generalised):
     ) -> Leverage | None:
         """A bound spares the whitened design, where no cluster can have enough to matter."""
         bounds = likelihood.most_leverage(maximum.beta, maximum.inverse_information)
-        if data.sampling.totals(bounds[:, None]).max() * MANY < 1:
+        if data.in_memory().sampling.totals(bounds[:, None]).max() * MANY < 1:
             return None
         return super()._leverage(data, likelihood, maximum, factor)
 

@@ -29,7 +29,7 @@ MAX_LEVELS = 2_000
 OutcomeReader = Callable[[Node, Any], Outcome]
 
 
-class Counts(NamedTuple):
+class RowCounts(NamedTuple):
     """Of the complete rows."""
 
     size: float  # each counted as often as its frequency,
@@ -85,13 +85,13 @@ class ModelData(DesignRows):
         return float(self.outcome.events.sum())
 
     @property
-    def counts(self) -> Counts:
+    def counts(self) -> RowCounts:
         copies, patients, entry = (
             self.sampling.frequencies,
             self.sampling.patients,
             self.outcome.entry,
         )
-        return Counts(
+        return RowCounts(
             self.n if copies is None else float(copies.sum()),
             self.events if copies is None else float(self.outcome.events @ copies),
             self.n if patients is None else int(np.count_nonzero(np.bincount(patients))),

@@ -20,9 +20,9 @@ from covstats.formula.design import Design
 from covstats.formula.expression import Source, observations_of
 from covstats.formula.learning import learn
 from covstats.formula.model_data import (
-    Counts,
     ModelData,
     OutcomeReader,
+    RowCounts,
     design_of,
     narrowed,
     outcome_of,
@@ -79,7 +79,7 @@ class PartitionedData:
     total: int
     events: float
     drawn: Any  # a cohort in memory, of a few complete rows from every partition
-    counts: Counts
+    counts: RowCounts
     gaps: Sequence[Reading] = ()  # masks of further rows that are left out
     sampling: SamplingTotals = field(default_factory=SamplingTotals)
     weighting: Weighting = field(default_factory=Weighting)
@@ -147,7 +147,7 @@ class PartitionedData:
 
     @functools.cached_property
     def distinct_follow_ups(self) -> tuple[ModelData, Combinations]:
-        """A row for each, with its frequency; and a table of them that adds up any weights."""
+        """A row for each, with its frequency and the sum of any weights; and their table."""
         strata = self.design.strata
 
         def tallies(data: ModelData) -> tuple[Any, ...]:
@@ -155,19 +155,20 @@ class PartitionedData:
             counts = [own.frequencies, own.weights] if own.is_weighted else [own.frequencies]
             return tuple(Combinations.of(keys, each) for each in counts)
 
-        each = replace(self.in_units, units=None).parts_with(()).total(tallies)
-        return self.tallied(strata, each[0].columns, Sampling(frequencies=each[0].counts)), each[-1]
+        counts, *weighted = replace(self.in_units, units=None).parts_with(()).total(tallies)
+        sampling = Sampling(weighted[0].counts if weighted else None, counts.counts)
+        return self.tallied(strata, counts.columns, sampling), counts
 
     def tallied(
         self, factors: Sequence[Variable], keys: Sequence[Array], sampling: Sampling
     ) -> ModelData:
         """Rows in memory that stand for all, from their `follow_up_keys`."""
-        *codes, entry, time, event = keys
+        *codes, start, time, event = keys
         values = {
             factor.name: Values("text", own.astype(np.intp), factor.name, factor.levels)
             for factor, own in zip(factors, codes, strict=True)
         }
-        entry = None if self.outcome.entry is None else entry
+        entry = None if self.outcome.entry is None else start
         outcome = replace(self.outcome, value=event, time=time, entry=entry)
         rows, total = np.arange(len(time)), len(time) + self.total - self.n
         data = ModelData(
@@ -265,7 +266,7 @@ def partitioned_data(
         n=used,
         events=float(events),
         drawn=drawn[0].evolve(_rows=end_to_end([part.frame for part in drawn])),
-        counts=Counts(used, float(events), used, used),
+        counts=RowCounts(used, float(events), used, used),
         gaps=[gap for label, gap in gaps.items() if label in missing],
     )
 
