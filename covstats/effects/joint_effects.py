@@ -20,6 +20,7 @@ from covstats.effects import averaging, scenarios, subgroups
 from covstats.effects.rarity import is_rare
 from covstats.effects.scenarios import Scenarios
 from covstats.engine.blocks import Array
+from covstats.engine.intervals import critical_value
 from covstats.errors import DataError, FitError, OptionError, examples
 from covstats.formula import DesignRows, Values, Variable
 from covstats.partitions import Whole
@@ -197,16 +198,18 @@ def _sum_of_ratios(logs: Parameters, signs: Array, confidence: float) -> Numbers
     """One plus a signed sum of ratios, by Zou's method, which keeps each ratio's skewness."""
     value, errors = signs * np.exp(logs.values), np.sqrt(logs.covariance.diagonal())
     total = 1 + value.sum(keepdims=True)
-    # Few clusters or imputations widen the sum's interval by its own degrees of freedom.
-    linear = logs.combine(value[None], total).wald(confidence)
-    critical = (linear["conf_high"] - linear["estimate"]) / linear["std_error"]
+    critical = critical_value(confidence)
     low, high = (value * np.exp(side * critical * errors) for side in (-1, 1))
     correlation = logs.covariance / np.outer(errors * signs, errors * signs)
     below, above = value - np.minimum(low, high), np.maximum(low, high) - value
+    # Few clusters or imputations widen the margins as they do that of the ratio of ratios. Wider
+    # limits for each ratio would bend them apart, and the error that they share would not cancel.
+    product = logs.combine(signs[None]).wald(confidence)
+    widening = (product["conf_high"] - product["estimate"]) / product["std_error"] / critical
     return {
         "estimate": total,
-        "conf_low": total - np.sqrt(below @ correlation @ below),
-        "conf_high": total + np.sqrt(above @ correlation @ above),
+        "conf_low": total - widening * np.sqrt(below @ correlation @ below),
+        "conf_high": total + widening * np.sqrt(above @ correlation @ above),
     }
 
 

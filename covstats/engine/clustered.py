@@ -25,6 +25,7 @@ def score_test(
     much slack, unless a level is rare.
     """
     w = np.ones(len(x)) if weights is None else weights
+    are_counts = weights is None and np.isin(x, (0, 1)).all()
     strata = np.zeros(len(x), np.intp) if strata is None else strata
     y = (groups[:, None] == np.unique(groups)[1:]).astype(float)
     x, y = w[:, None] * _centred(x, strata, w), _centred(y, strata, w)
@@ -41,13 +42,21 @@ def score_test(
     values, vectors = np.linalg.eigh((y_totals.T @ y_totals - y.T @ y) / pairs)
     between = (vectors * values.clip(0)) @ vectors.T
     total = (room * y).T @ (room * y) / len(y)
-    exchangeable = np.kron(total, x.T @ x) + np.kron(between, x_totals.T @ x_totals - x.T @ x)
+    independent = np.kron(total, x.T @ x)
+    exchangeable = independent + np.kron(between, x_totals.T @ x_totals - x.T @ x)
     score = scores.sum(axis=0)
     by_model, df = _wald(score, exchangeable)
     count = max(int(np.count_nonzero(rows)), df + 1)
     by_model /= 1 - np.sqrt(2 / max(count, 4)) * min(sparsest / _AMPLE, 1)
+    robust = _wald(score, scores.T @ scores)[0]
+    if are_counts:
+        # The sandwich takes a cell's variance from its count, so it cannot see an excess in a
+        # sparse one. A third of that variance, and two thirds of the null's, undo the skewness.
+        counted = np.block([[(x.T * (a * b)) @ x for b in y.T] for a in y.T])
+        if plain := _wald(score, counted)[0]:
+            robust *= max(_wald(score, (counted + 2 * independent) / 3)[0] / plain, 1)
     # The sandwich holds the score's own size, so it cannot pass the count: Hotelling's test.
-    share = min(_wald(score, scores.T @ scores)[0] / count, 1)
+    share = min(robust / count, 1)
     by_sandwich = special.betainc((count - df) / 2, df / 2, 1 - share)
     p_value = max(special.chdtrc(df, by_model), by_sandwich)
     return Comparison("robust score test", p_value, min(by_model, share * count))

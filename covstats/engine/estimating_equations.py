@@ -26,6 +26,7 @@ from covstats.engine.blocks import (
 )
 from covstats.engine.conditioning import Inverse
 from covstats.engine.glm_likelihood import GLM
+from covstats.engine.leverage import Leverage
 from covstats.engine.matrix import DesignMatrix
 from covstats.engine.maximum import Maximum
 from covstats.engine.newton import NoConvergence, well_conditioned
@@ -262,6 +263,27 @@ class EstimatingEquations(GLM):
     def most_leverage(self, beta: Array, inverse: Array) -> Array:
         """For each row, a value whose sum over a cluster is no less than the cluster's leverage."""
         return super().leverage(beta, inverse) * self.structure.most_precision(self.correlation)
+
+    def steadied(self, leverage: Leverage, maximum: Maximum, clusters: Array) -> Leverage:
+        """With Satterthwaite's df, as far as an estimate compares rows within clusters.
+
+        The fit absorbs much of a dominant cluster's residual, so the sandwich is steadier than the
+        effective number of clusters says. Between clusters that margin is needed, since a
+        correlation too small to detect would make the largest more dominant still.
+        """
+        (x, weights), gains = self.linearised(maximum.beta), np.ones(len(maximum.beta))
+        variances, seen, noise = np.diagonal(leverage.forms, axis1=1, axis2=2)
+        for j in np.flatnonzero(leverage.corrects & ~leverage.withholds & maximum.estimable):
+            along = linear_predictor(x, leverage.forms[0, j])
+            sizes, totals, parts = (np.bincount(clusters, weights * along**k) for k in range(3))
+            between = (totals**2 / sizes.clip(1e-300)).sum() / parts.sum()
+            squares, cubes = (((parts / parts.sum()) ** k).sum() for k in (2, 3))
+            hidden = 1 - seen[j] / variances[j]  # at worst, all of it in one direction
+            df = (1 - hidden) ** 2 / (squares - 2 * hidden * cubes / squares + hidden**2)
+            gains[j] += (1 - between) * max(df * noise[j] / variances[j] - 1, 0)
+        forms = leverage.forms.copy()
+        forms[2] /= np.sqrt(np.outer(gains, gains))
+        return replace(leverage, forms=forms)
 
     @property
     def _weights(self) -> Array:

@@ -90,7 +90,8 @@ class GEE(Generalised):
         bounds = likelihood.most_leverage(maximum.beta, maximum.inverse_information)
         if data.in_memory().sampling.totals(bounds[:, None]).max() * MANY < 1:
             return None
-        return super()._leverage(data, likelihood, maximum, factor)
+        found = super()._leverage(data, likelihood, maximum, factor)
+        return found and likelihood.steadied(found, maximum, data.sampling.clusters)
 
     def small_sample_factor(self, data: ModelFrame, maximum: Maximum) -> float:
         """None, as in geepack."""

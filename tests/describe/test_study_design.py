@@ -133,6 +133,13 @@ def test_the_score_test_on_paper():
     assert thrice.statistic == pytest.approx(wanted, rel=0.03)
 
 
+def test_an_excess_in_a_sparse_cell_is_seen():
+    """Of 25 exposed patients, 10 have an outcome that 15% have: Fisher's P is 0.001."""
+    x, y = np.arange(400) < 25, (np.arange(400) - 15) % 400 < 60
+    found = clustered.score_test(x[:, None] * 1.0, y * 1, np.arange(400)).p_value
+    assert stats.fisher_exact([[10, 15], [50, 325]]).pvalue < found < 0.01
+
+
 def test_selection_by_screening_sees_patients_not_rows():
     rng = np.random.default_rng(1)
     frame = pd.DataFrame(rng.normal(size=(200, 30))).add_prefix("x")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import covstats as cs
 from covstats.engine.estimating_equations import Autoregressive, Exchangeable
@@ -67,6 +68,18 @@ def test_ordered_categories_and_a_declared_id_serve(visits):
     found = cs.linear("score ~ trt", correlation="ar1", order="visit")
     expected = cs.linear("score ~ trt", **AR1).fit(visits)
     assert_allclose(found.fit(cs.Cohort(named, id="id")).tidy()[NUMBERS], expected.tidy()[NUMBERS])
+
+
+def test_within_clusters_a_dominant_one_leaves_satterthwaites_degrees_of_freedom():
+    sizes = np.array([60] + [6] * 20)
+    site, y = np.arange(21).repeat(sizes), np.random.default_rng(0).normal(size=180)
+    frame = pd.DataFrame({"site": site, "x": np.arange(180) % 2, "y": y})
+    fit = cs.linear("y ~ x", cluster="site", correlation="exchangeable").fit(frame)
+    shares = sizes / 180
+    residuals = np.diag(shares) - np.outer(shares, shares)  # the covariance of the clusters' scores
+    row, shown = fit.tidy().iloc[1], np.trace(residuals)
+    critical = stats.t.ppf(0.975, shown**2 / (residuals**2).sum())
+    assert_allclose(row["conf_high"] - row["estimate"], critical * row["std_error"] / shown**0.5)
 
 
 def test_few_equal_clusters_give_the_t_test_of_their_means():
