@@ -51,6 +51,20 @@ def folds(trial):
     yield from validated(trial, cs.logistic, f"ill ~ {SMALL}", BINARY)
 
 
+@study(["10 clusters"])
+def folds_of_unlike_sites(trial):
+    """Most of the discrimination is between clusters, which no fold of one cluster shows."""
+
+    def unlike(frame):
+        u = special.ndtr(simulated.predictor(frame["arm"], frame["x"]) - frame["number"])
+        return frame.assign(ill=u < simulated.risk(3 * frame["arm"], frame["x"]))
+
+    frame, spec = unlike(trial.frame), cs.logistic(f"ill ~ {SMALL}", cluster="site")
+    new = scoring.predictions(spec.fit(frame).model, cs.Cohort(unlike(population().frame)), Aim())
+    (row,) = rows(spec.validate(frame, metrics="auc"))
+    yield "auc", misses(row, metrics.METRICS["auc"].value(new))
+
+
 @study(PLAIN)
 def folds_of_noise(trial):
     """Where intervals that take the models as given are at their worst."""

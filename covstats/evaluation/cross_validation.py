@@ -98,9 +98,15 @@ class CrossValidation(Validation):
     @property
     def method(self) -> str:
         pooling = "Measures were calculated from the pooled out-of-fold predictions."
-        if all(METRICS[name].form == "area" for name in self.metrics):
+        areas = [METRICS[name].form == "area" for name in self.metrics]
+        if any(areas) and self.judged.clusters is not None:
+            pooling += (
+                " For discrimination, each fold's model was first shifted to the mean of the final "
+                "model in its training patients."
+            )
+        elif all(areas):
             pooling = "Estimates of discrimination were averaged over the folds."
-        elif any(METRICS[name].form == "area" for name in self.metrics):
+        elif any(areas):
             pooling = (
                 "Estimates of discrimination were averaged over the folds, and other measures were "
                 "calculated from the pooled out-of-fold predictions."
@@ -146,35 +152,73 @@ class CrossValidation(Validation):
 
     @functools.cached_property
     def _pooled(self) -> list[Predictions]:
-        if not len(self.rows):
-            raise DataError("No row that was left out could be given a prediction.")
-        joined = (Predictions.joined([fold.predictions for fold in own]) for own in self._repeats)
-        return [replace(p, whole=self.final.predictions.whole, refits=self._refits) for p in joined]
+        return self._joined([own.predictions for own in self._folds.values()], self._recalled)
 
     @functools.cached_property
-    def _refits(self) -> Refits | None:
-        by_folds, by_final = [], []
-        for fold, attempt in enumerate(self.runs.answers[: len(self._repeats[0])]):
+    def _ranked(self) -> list[Predictions]:
+        """For ranks alone, with each model moved to the final one's level.
+
+        A fold that is rich in events leaves a model whose risks are all low, and that would bias
+        a pooled AUC down.
+        """
+        held_out, recalled = [], []
+        for fold, (own, final) in zip(self._folds.values(), self._recalled, strict=True):
+            held_out.append(_levelled(fold.predictions, own, final))
+            recalled.append((_levelled(own, own, final), _levelled(final, final, final)))
+        return self._joined(held_out, recalled)
+
+    @functools.cached_property
+    def _recalled(self) -> list[tuple[Predictions, Predictions]]:
+        """Some of each fold's training rows, as its model predicts them and as the final does."""
+        found = []
+        for fold, attempt in enumerate(self.runs.answers):
             rows, p = attempt.found[1]
             _, own, places = np.intersect1d(rows, self.final.rows, True, return_indices=True)
             final = self.final.predictions.take(places)
             if final.patients is not None:  # whom several folds may recall, each time anew
                 final = replace(final, patients=final.patients + fold * len(self.final.cohort))
-            by_folds.append(replace(p.take(own), **{k: getattr(final, k) for k in _STUDY}))
-            by_final.append(final)
-        return Refits(Predictions.joined(by_folds), Predictions.joined(by_final), len(by_final))
+            found.append((replace(p.take(own), **{k: getattr(final, k) for k in _STUDY}), final))
+        return found
+
+    def _joined(
+        self, held_out: list[Predictions], recalled: list[tuple[Predictions, Predictions]]
+    ) -> list[Predictions]:
+        """The folds of each repeat as one."""
+        if not len(self.rows):
+            raise DataError("No row that was left out could be given a prediction.")
+        count, folds = len(self._repeats[0]), iter(held_out)
+        by_folds, by_final = map(Predictions.joined, zip(*recalled[:count], strict=True))
+        refits, whole = Refits(by_folds, by_final, count), self.final.predictions.whole
+        joined = (Predictions.joined([next(folds) for _ in own]) for own in self._repeats)
+        return [replace(p, whole=whole, refits=refits) for p in joined]
 
     def _finding(self, name: str) -> Finding:
-        """Ranks are compared only within a fold, since pooling them would bias the AUC down."""
-        metric = METRICS[name]
-        pooled = Finding(*pd.DataFrame(map(metric.finding, self._pooled)).mean())
-        if name == "calibration_slope" and self.judged.clusters is not None:
+        metric, is_clustered = METRICS[name], self.judged.clusters is not None
+        repeats = self._ranked if metric.form == "area" else self._pooled
+        pooled = Finding(*pd.DataFrame(map(metric.finding, repeats)).mean())
+        if name == "calibration_slope" and is_clustered:
             # A cluster's absence moves the model against it, which flattens the slope by more
             # than its error shows.
             return Finding(pooled.estimate)
-        if metric.form != "area":
+        if metric.form != "area" or is_clustered:  # a fold would not show how clusters differ
             return pooled
-        # A fold may hold too few events or clusters to show their spread, so the width is pooled.
+        # A fold may hold too few events to show their spread, so the width is pooled.
         mean = pd.Series([metric.value(fold.predictions) for fold in self._folds.values()]).mean()
         low, high = np.clip(np.array(pooled[1:3]) - pooled.estimate + mean, *metric.bounds)
         return Finding(mean, low, high, pooled.std_error)
+
+
+def _levelled(p: Predictions, own: Predictions, final: Predictions) -> Predictions:
+    """The scores of `p`, less the mean by which a model's `own` exceed the `final` model's."""
+    weights = np.ones(len(final))
+    if final.patients is not None:
+        _, codes, rows = np.unique(final.patients, return_inverse=True, return_counts=True)
+        weights /= rows[codes]
+    weights /= weights.sum()
+    are_risks = p.has_events and p.is_risk and own.is_risk and final.is_risk
+    score, first, second = (x.linear if are_risks else x.score for x in (p, own, final))
+    log_hazard = p.log_hazard
+    if log_hazard is not None and own.log_hazard is not None:
+        log_hazard = log_hazard - weights @ (own.log_hazard - final.log_hazard)
+    score = score - weights @ (first - second)
+    return replace(p, score=score, is_risk=False, log_hazard=log_hazard, levelled=True)

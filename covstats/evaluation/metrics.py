@@ -106,14 +106,24 @@ class Metric:
         Each row both trains and tests, so the part of the variance that is due to the model's own
         noise counts twice. A fold's model strays from the final one by 1 / (folds - 1) of that
         noise. Both are asked about rows that they were fitted to, so memorising is not mistaken
-        for it. Classes jump at a threshold, and take the AUC's factor.
+        for it. Classes jump at a threshold, so they take the AUC's share of noise, times their
+        correlation with it. On average its square is right, but that leaves too long a tail.
         """
         if own is None:
             return 1
-        metric = METRICS["auc"] if self.needs == "threshold" else self
-        parts = metric._influences(own) - (0 if other is None else metric._influences(other))
-        strayed, variance = ((parts[0] - parts[1]) ** 2).sum(), (parts[0] ** 2).sum()
+
+        def influences(metric: Metric) -> Array:
+            return metric._influences(own) - (0 if other is None else metric._influences(other))
+
+        at_threshold = self.needs == "threshold"
+        by_folds, by_final = influences(METRICS["auc"] if at_threshold else self)
+        strayed, variance = ((by_folds - by_final) ** 2).sum(), by_folds @ by_folds
         share = (own.folds - 1) * strayed / variance if strayed >= 0 and variance > 0 else 1
+        if at_threshold:
+            classes = influences(self)[0]
+            share *= np.fmin(
+                ratio(abs(classes @ by_folds), np.sqrt(classes @ classes * variance)), 1
+            )
         return float(np.sqrt(1 + min(share, _MOST_NOISE)))
 
     def _influences(self, refits: Refits) -> Array:

@@ -83,6 +83,7 @@ class Predictions:
     after_landmark: bool = False  # from which the horizon counts
     tallied: bool = False  # each row stands for `counts` patients of a partitioned cohort
     refits: Refits | None = None  # given if the rows were held out, and so trained each other
+    levelled: bool = False  # the scores of several models were made comparable
     _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -113,7 +114,7 @@ class Predictions:
         )
         if any(part.threshold != first.threshold for part in parts):
             arrays["threshold"] = np.repeat([part.threshold for part in parts], sizes)
-        if first.log_hazard is not None:  # each model has a baseline hazard of its own
+        if first.log_hazard is not None and not first.levelled:  # each has its own baseline hazard
             model = np.repeat(np.arange(len(parts)), sizes)
             arrays["strata"] = arrays.get("strata", 0) * len(parts) + model
         outcome = replace(first.outcome, **join([part.outcome for part in parts], OUTCOME_ARRAYS))

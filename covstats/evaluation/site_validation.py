@@ -110,15 +110,27 @@ class SiteValidation(CrossValidation):
             elif self.judged.kind == "count":
                 small += f", or that expected under {FEWEST_EVENTS} events,"
             merged = f", with sites {small} taken as one"
+        narrowed = ""
+        if "calibration_slope" in self._meta:
+            narrowed = (
+                " The slope's interval was multiplied by (k − 1)/k, since leaving out each of k "
+                "sites spreads their slopes."
+            )
         return (
             f"The sites' {listing(labels)} were pooled by random-effects meta-analysis (REML, with "
-            f"Hartung-Knapp intervals){merged}. Any other measures pooled the predictions."
+            f"Hartung-Knapp intervals){merged}.{narrowed} Any other measures pooled the "
+            "predictions."
         )
 
     def _finding(self, name: str) -> Finding:
-        if name in self._meta:
-            return Finding(*self._meta[name][:3])
-        return METRICS[name].finding(self.judged)
+        if name not in self._meta:
+            return METRICS[name].finding(self.judged)
+        estimate, *limits = self._meta[name][:3]
+        if name == "calibration_slope":
+            # A site's absence moves the model against it, so k sites' slopes lie k / (k - 1) times
+            # as far apart as those of the final model.
+            limits = [limit + (estimate - limit) / len(self._sites) for limit in limits]
+        return Finding(estimate, *limits)
 
     @functools.cached_property
     def _sites(self) -> dict[str, Predictions]:

@@ -52,6 +52,36 @@ def test_cross_validation_equals_a_loop_with_each_folds_own_threshold(traps):
     assert not validation.held_out().apparent
 
 
+@pytest.mark.parametrize(("model", "outcome"), [(cs.logistic, "y"), (cs.cox, "Surv(t, y)")])
+def test_folds_of_one_cluster_keep_the_discrimination_between_clusters(model, outcome):
+    random, site = np.random.default_rng(0), np.arange(600) % 10
+    x = site / 2 + random.normal(size=600) / 10
+    t = random.exponential(np.exp(2 - x))
+    frame = pd.DataFrame({"site": site, "x": x, "t": t.clip(max=1), "y": t < 1})
+    spec = model(f"{outcome} ~ x", cluster="site")
+    validation = spec.validate(frame, metrics="c_index")
+    found = validation.tidy().iloc[0]
+    assert validation.by_fold()["estimate"].mean() < 0.6 < 0.8 < found["apparent"]
+    assert found["estimate"] == approx(found["apparent"], abs=0.01)
+
+
+def test_the_bootstraps_interval_of_a_mean_is_as_wide_as_its_optimism_varies():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 16))).add_prefix("x")
+    spec, cohort = cs.linear("x0 ~ ."), cs.Cohort(noise)
+    x, y, optimism = np.column_stack([np.ones(200), noise.iloc[:, 1:]]), noise["x0"], []
+    for draw in resampling.bootstraps(np.arange(200), 20):
+        errors = (y - x @ np.linalg.lstsq(x[draw.train], y[draw.train])[0]).abs()
+        optimism.append(errors[draw.train].mean() - errors.mean())
+    apparent = spec.fit(cohort).evaluate(cohort, metrics="mae").tidy().iloc[0]
+    error = np.log(apparent["conf_high"] / apparent["estimate"]) * apparent["estimate"] / 1.959964
+    spread = np.var(optimism, ddof=1)
+    further = 1.959964 * np.sqrt(max(spread - error**2, 0) + spread / 20)
+    found = spec.validate(cohort, bootstrap=20, metrics="mae").tidy().iloc[0]
+    assert found["conf_high"] - found["estimate"] == approx(
+        np.hypot(apparent["conf_high"] - apparent["estimate"], further)
+    )
+
+
 def test_the_optimism_bootstrap_agrees_with_rms(traps, from_r):
     r = from_r("performance")["optimism"]
     found = by_metric(LOGISTIC.validate(traps, bootstrap=600, metrics=[*r]))["estimate"]
@@ -115,10 +145,13 @@ def test_a_learner_cannot_profit_from_a_patients_other_rows():
     assert leaky > 0.85 and honest < 0.65
 
 
-def test_the_bootstrap_warns_of_a_model_that_memorises():
+@pytest.mark.parametrize("metrics", [None, "brier"])
+def test_the_bootstrap_warns_of_a_model_that_memorises(metrics):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 25))).add_prefix("x")
     with pytest.warns(cs.CovstatsWarning, match="memorise"):
-        cs.logistic("y ~ .").validate(noise.assign(y=np.arange(60) % 2), bootstrap=20)
+        cs.logistic("y ~ .").validate(
+            noise.assign(y=np.arange(60) % 2), bootstrap=20, metrics=metrics
+        )
 
 
 def test_failed_resamples_are_counted_and_shown(traps):
