@@ -40,11 +40,12 @@ def crude_fits(
 
 
 def _outcome_patterns(data: ModelData) -> Array | None:
-    """A number for each distinct outcome and stratum, if rows differ in nothing else."""
-    if data.sampling.mass is not None or data.sampling.robust or data.sites or data.design.offsets:
+    """A number for each distinct outcome, stratum and site, if rows differ in nothing else."""
+    if data.sampling.mass is not None or data.sampling.robust or data.design.offsets:
         return None
     outcome, patterns = data.outcome, data.strata.codes
-    for part in (outcome.value, outcome.time, outcome.entry, outcome.competing):
+    sites = (own.data for own in data.sites.values())
+    for part in (outcome.value, outcome.time, outcome.entry, outcome.competing, *sites):
         if part is not None:
             ranks, distinct = dense_rank(part.astype(float, copy=False))
             patterns = dense_rank(patterns * len(distinct) + ranks)[0]
@@ -64,6 +65,7 @@ def _tabulated(data: ModelData, patterns: Array) -> ModelData:
         rows=slice(None),
         total=len(rows),
         outcome=data.outcome.take(example),
+        sites={name: replace(own, data=own.data[example]) for name, own in data.sites.items()},
         missing={},
         cohort=Cohort(pd.DataFrame({"count": counts})).sampled(StudyDesign(frequencies="count")),
         sampling=Sampling(frequencies=counts),

@@ -114,6 +114,7 @@ def test_a_table_of_a_billion_patients():
         cs.linear("t ~ stage + trt"),
         cs.risk_ratio("y ~ I(bm > 27) + trt"),
         cs.ordinal("cause ~ stage + age"),
+        cs.logistic("y ~ trt + stage + (1 | site)"),
         cs.cox("Surv(entry, t, e) ~ I(bm > 27) + trt + strata(stage)"),
     ],
     ids=lambda spec: spec.analysis.family.title,
