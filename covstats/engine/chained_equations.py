@@ -69,27 +69,30 @@ class ChainedEquations:
             own = self._spans[block,]
             features[rows, own] = features[rng.choice(pools[block], len(rows)), own]
         for product in self.products:
-            self._multiply(features, product, slice(None))
+            self._multiply(features, product)
 
         # Only the imputed rows change, so the sums of squares are corrected, not made afresh.
         squares = gram(features, counts)
         for _ in range(iterations if len(pools) > 1 else 1):
             for block, rows in self.lacking.items():
-                pool, own, drawn = pools[block], self._spans[block,], rows[counts[rows] > 0]
-                squares -= gram(features[drawn], counts[drawn])
+                pool, own, part = pools[block], self._spans[block,], features.take(rows, axis=0)
+                squares -= gram(part, counts[rows])
                 predicted = features @ self._coefficients(squares, block)
-                chosen[block] = pool[_match(predicted[pool], predicted[rows], rng)]
-                features[rows, own] = features[chosen[block], own]
+                offered, wanted = predicted.take(pool, axis=0), predicted.take(rows, axis=0)
+                chosen[block] = pool[_match(offered, wanted, rng)]
+                part[:, own] = features[chosen[block], own]
                 for product in self.products:
                     if block in product:
-                        self._multiply(features, product, rows)
-                squares += gram(features[drawn], counts[drawn])
+                        self._multiply(part, product)
+                features[rows] = part
+                squares += gram(part, counts[rows])
         return chosen
 
-    def _multiply(self, features: Array, product: tuple[int, ...], rows: Array | slice) -> None:
-        factors = [features[rows, self._spans[block,]].T for block in product]
-        columns = [np.prod(choice, axis=0) for choice in itertools.product(*factors)]
-        features[rows, self._spans[product]] = np.column_stack(columns)
+    def _multiply(self, features: Array, product: tuple[int, ...]) -> None:
+        factors = [features[:, self._spans[block,]].T for block in product]
+        columns = features[:, self._spans[product]].T
+        for column, choice in zip(columns, itertools.product(*factors), strict=True):
+            column[:] = functools.reduce(np.multiply, choice)
 
     def _coefficients(self, squares: Array, block: int) -> Array:
         """What turns features into the block's predicted canonical variates."""
@@ -125,6 +128,8 @@ def _match(offered: Array, wanted: Array, rng: np.random.Generator) -> Array:
         tree = KDTree(offered, balanced_tree=False, compact_nodes=False)
         return tree.query(wanted, range(1, count + 1))[1][np.arange(len(wanted)), pick]
     # On a line the nearest are a run, which moves up as the midpoint of its two ends is passed.
-    order = np.argsort(offered[:, 0])
-    line = offered[order, 0]
-    return order[np.searchsorted((line[:-count] + line[count:]) / 2, wanted[:, 0]) + pick]
+    order, asked = np.argsort(offered[:, 0]), np.argsort(wanted[:, 0])
+    line = offered[:, 0].take(order)
+    # Values that come in order are found several times faster.
+    pick[asked] += np.searchsorted((line[:-count] + line[count:]) / 2, wanted[asked, 0])
+    return order[pick]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from covstats.engine.blocks import Array
+from covstats.engine.blocks import Array, share_out
 from covstats.engine.coarsening import FEWEST
 
 _RIDGE = 1e-6  # added to the correlations' diagonal, since columns may be copies or constant
@@ -27,8 +27,7 @@ class JointNormal:
     @classmethod
     def learn(cls, completed: Sequence[Array], levels: Array) -> JointNormal:
         """From several imputations of the same rows."""
-        completed = [values[~np.isnan(values).any(axis=1)] for values in completed]
-        ordered = np.sort(completed[0], axis=0)
+        ordered = np.sort(_whole_rows(completed[0]), axis=0)
         # Means of the most extreme, so that no one patient's value is kept or dominates.
         limits = np.array([ordered[:FEWEST].mean(axis=0), ordered[-FEWEST:].mean(axis=0)])
         limits.sort(axis=0)  # in a constant column, rounding could cross them
@@ -36,9 +35,15 @@ class JointNormal:
         logs = np.log(np.where(ordered > 0, ordered, 1))
         logged = (limits[0] > 0) & (_skewness(logs) < _skewness(ordered))
         scales = cls(levels, limits, logged, np.empty(0), np.empty(0))
-        means = np.mean([scales._features(values).mean(axis=0) for values in completed], axis=0)
-        centred = (scales._features(values) - means for values in completed)
-        covariance = np.mean([x.T @ x / len(x) for x in centred], axis=0)
+
+        def moments(values: Array) -> tuple[Array, Array]:
+            x = scales._features(_whole_rows(values))
+            x -= (mean := x.mean(axis=0))
+            return mean, x.T @ x / len(x)
+
+        own, within = map(np.array, zip(*share_out(moments, completed, len(ordered)), strict=True))
+        between = own - (means := own.mean(axis=0))
+        covariance = within.mean(axis=0) + between.T @ between / len(own)
         return replace(scales, means=means, covariance=covariance)
 
     def fill(self, values: Array) -> Array:
@@ -83,13 +88,13 @@ class JointNormal:
     def _features(self, values: Array) -> Array:
         parts = []
         for j, count in enumerate(self.levels):
-            x = values[:, [j]]
+            x = values[:, j]
             if count:
-                parts.append(np.where(np.isnan(x), np.nan, x == np.arange(1, count)))
+                parts += [np.where(np.isnan(x), np.nan, x == level) for level in range(1, count)]
             else:
                 x = x.clip(*self.limits[:, j])
                 parts.append(np.log(x) if self.logged[j] else x)
-        return np.hstack(parts)
+        return np.reshape(parts, (len(parts), len(values))).T
 
     @functools.cached_property
     def _columns(self) -> Array:
@@ -97,6 +102,13 @@ class JointNormal:
         return np.repeat(np.arange(len(self.levels)), np.where(self.levels, self.levels - 1, 1))
 
 
+def _whole_rows(values: Array) -> Array:
+    gaps = np.isnan(values).any(axis=1)
+    return values[~gaps] if gaps.any() else values
+
+
 def _skewness(values: Array) -> Array:
     centred = values - values.mean(axis=0)
-    return np.abs((centred**3).mean(axis=0)) / np.maximum(centred.std(axis=0) ** 3, 1e-300)
+    return np.abs((centred**2 * centred).mean(axis=0)) / np.maximum(
+        centred.std(axis=0) ** 3, 1e-300
+    )
