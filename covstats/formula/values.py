@@ -22,6 +22,7 @@ YES_NO = {
 }
 LOGICAL_LEVELS = ("No", "Yes")
 _MOST_BANDS = 200
+_FEW_LEVELS = 8
 _BLOCK = 8192  # values that stay in the processor's cache
 # By binary exponent, the power of ten that gives the decimals of which float32 is sure.
 _SCALES = 10.0 ** np.clip((150 - np.arange(256)) * np.log10(2), 0, 22).astype(int)
@@ -56,6 +57,8 @@ class Values:
         return np.append(answers, missing)[self.data]
 
     def present_levels(self) -> Array:
+        if len(self.levels) <= _FEW_LEVELS:  # where bincount is at its slowest
+            return np.array([(self.data == code).any() for code in range(len(self.levels))], bool)
         return np.bincount(self.data.ravel() + 1, minlength=len(self.levels) + 1)[1:] > 0
 
     def numbers(self) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from covstats.cohort import Cohort
 from covstats.cohort.derived import ABOUT_GAPS, derived_again, derived_among
 from covstats.cohort.identifiers import GROUP
-from covstats.engine.blocks import Array
+from covstats.engine.blocks import Array, share_out
 from covstats.errors import DataError, FormulaError, OptionError, check_choice, check_seed, examples
 from covstats.formula import Formula, Name, Node, columns_in, is_call
 from covstats.formula.syntax import Call, walk
@@ -205,7 +205,8 @@ def after_multiple(
     if not (columns := imputer.columns):
         return ()
     levels = np.array([len(c.levels or c.choices) if c.categorical else 0 for c in columns])
-    filler = JointNormal.learn([matrix_of(columns, one) for one in completed], levels)
+    each = share_out(lambda one: matrix_of(columns, one), completed, len(cohort))
+    filler = JointNormal.learn(each, levels)
     return (replace(imputer, method=_FOR_NEW_PATIENTS, note="", filler=filler),)
 
 
@@ -234,7 +235,11 @@ def _without_rare_choices(column: PredictorColumn, cohort: Cohort) -> PredictorC
 
 
 def _typical(column: PredictorColumn, seen: Array) -> float:
-    return float(np.bincount(seen.astype(int)).argmax() if column.categorical else np.median(seen))
+    if not column.categorical:
+        return float(np.median(seen))
+    if len(column.levels or column.choices) == 2:  # where bincount is at its slowest
+        return float(seen.mean() > 0.5)
+    return float(np.bincount(seen.astype(int)).argmax())
 
 
 def _hides_gaps(node: Node) -> bool:

@@ -39,7 +39,7 @@ class PredictorColumn:
         label = cohort.labels.get(name, name)
         if values.kind == "text":
             return cls(name, label, "text", True, values.without_empty_levels().levels)
-        distinct = np.unique(values.data[~values.missing]).astype(float)
+        distinct = _distinct(values)
         if np.isinf(distinct).any():
             raise DataError(f"{name} holds infinite values. Exclude them, or declare them missing.")
         categorical = is_factor or len(distinct) <= 2
@@ -55,13 +55,15 @@ class PredictorColumn:
             return np.where(codes < 0, np.nan, codes)
         if not self.categorical:
             return values.data.astype(float)
+        if self.choices == (0, 1):  # which are their own positions
+            return np.where((values.data == 0) | (values.data == 1), values.data, np.float64("nan"))
         codes = np.searchsorted(self.choices, values.data).clip(max=len(self.choices) - 1)
         return np.where(np.take(self.choices, codes) == values.data, codes, np.nan)
 
     def observed(self, cohort: Cohort) -> Array:
         """The values from which to learn its median or its spread."""
         values = self.read(cohort)[cohort.observations([self.name])]
-        return values[~np.isnan(values)]
+        return values[~gaps] if (gaps := np.isnan(values)).any() else values
 
     def missing(self, cohort: Cohort) -> Array:
         return _values(self.name, cohort).missing
@@ -133,6 +135,14 @@ def matrix_of(columns: Sequence[PredictorColumn], cohort: Cohort) -> Array:
     for position, column in enumerate(columns):
         matrix[:, position] = column.read(cohort)
     return matrix
+
+
+def _distinct(values: Values) -> Array:
+    """Most columns are yes/no, and need no sort."""
+    zeros, ones = values.data == 0, values.data == 1
+    if (zeros | ones | values.missing).all():
+        return np.flatnonzero([zeros.any(), ones.any()]).astype(float)
+    return np.unique(values.data[~values.missing]).astype(float)
 
 
 def _values(name: str, cohort: Cohort) -> Values:
