@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from covstats.cohort.base import BaseCohort, C
 from covstats.cohort.columns import with_steps_of
@@ -176,7 +178,10 @@ def _numbered(ours: pd.Series, theirs: pd.Series) -> tuple[Array, Array, int]:
     (left, known), (right, found) = pd.factorize(ours), pd.factorize(theirs)
     kinds = {known.dtype.kind, found.dtype.kind}
     texts = known.inferred_type == found.inferred_type == "string"
-    if not (texts or kinds <= set("iuf") or kinds == {"M"}):
+    if texts:  # pandas would first make an object of each
+        places = pc.index_in(*(pa.array(keys, pa.large_string()) for keys in (found, known)))
+        return left, np.append(places.fill_null(-1), -1)[right], len(known)
+    if not (kinds <= set("iuf") or kinds == {"M"}):
         known, found = (
             pd.Index([in_full(level_name(key)) for key in keys.tolist()], dtype=object)
             for keys in (known, found)

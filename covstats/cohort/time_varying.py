@@ -11,7 +11,7 @@ import pandas as pd
 from covstats.cohort import linking, windows
 from covstats.cohort.base import BaseCohort, C
 from covstats.cohort.episodes import Episodes, FollowUp, check_size
-from covstats.engine.blocks import Array
+from covstats.engine.blocks import Array, share_out
 from covstats.engine.ranks import TIED_TIMES
 from covstats.errors import DataError, OptionError
 from covstats.formula import date_functions
@@ -96,21 +96,39 @@ def _carried(
     used = np.zeros(len(records), bool)
     for chosen, _ in series:
         used[chosen] = True
-    used &= ~np.isnan(records)
-    moments, places = np.unique(records[used], return_inverse=True)
-    place_of = np.zeros(len(records), np.intp)  # from 1, so that 0 is before any
-    place_of[used] = places + 1
+    moments, place_of = _in_order(records, used & ~np.isnan(records))
     episodes = Episodes.cut(follow_up.start, follow_up.stop, moments, origins)
     check_size(len(episodes.source), len(series))
-    whose, own = np.append(np.nan, moments.real), origins.real[episodes.source]
-    own[np.isnan(follow_up.start + origins)[episodes.source]] = np.nan
-    found = []
-    for chosen, values in series:
+    whose, own = np.append(np.nan, moments.real), origins.real.copy()
+    own[np.isnan(follow_up.start + origins)] = np.nan
+    own = own[episodes.source]
+
+    def carried(one: Series) -> Array:
+        places, measured = place_of[one[0]], np.zeros(len(whose), bool)
+        measured[places] = measured[0] = True
+        ranks = np.cumsum(measured, dtype=place_of.dtype) - 1
         # Values of one moment are averaged, so that the order of the records never matters.
-        counts, sums = (np.bincount(place_of[chosen], x, len(whose)) for x in (None, values))
-        latest = np.maximum.accumulate((counts > 0) * np.arange(len(whose)))[episodes.passed]
-        found.append(np.where(whose[latest] == own, (sums / counts.clip(1))[latest], np.nan))
-    return episodes, found
+        counts, sums = (np.bincount(ranks[places], x, 1) for x in (None, one[1]))
+        latest = ranks[episodes.passed]
+        found = (sums / counts.clip(1))[latest]
+        found[whose[measured][latest] != own] = np.nan
+        return found
+
+    return episodes, share_out(carried, series, len(records))
+
+
+def _in_order(records: Array, used: Array) -> tuple[Array, Array]:
+    """The distinct moments of those `used`, and each record's place among them, from 1."""
+    # Floats sort several times faster than complex numbers, and leave the exact sort little to do.
+    order = np.flatnonzero(used)
+    order = order[np.argsort(records.real[used] + np.arctan(records.imag[used]) / 4)]
+    moments = records[order]
+    exact = np.argsort(moments, kind="stable")
+    moments, new = moments[exact], np.ones(len(order), bool)
+    new[1:] = moments[1:] != moments[:-1]
+    places = np.zeros(len(records), np.min_scalar_type(-len(records) - 2))
+    places[order[exact]] = np.cumsum(new)
+    return moments[new], places
 
 
 def _origins(cohort: BaseCohort, follow_up: FollowUp, start: str | None) -> Array:
