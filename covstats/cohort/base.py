@@ -28,7 +28,7 @@ from covstats.cohort.operations import (
 from covstats.cohort.study import StudyDesign
 from covstats.engine.blocks import Array
 from covstats.engine.matrix import BYTES
-from covstats.engine.ranks import dense_rank
+from covstats.engine.ranks import dense_rank, first_of_each
 from covstats.engine.sandwich import Sampling
 from covstats.engine.whole_sample import WholeSample
 from covstats.errors import DataError, FormulaError, suggestion
@@ -327,7 +327,7 @@ class BaseCohort:
         for reason, mask in rows.items():
             step = Exclusion(reason, int((mask & ~gone).sum()))
             if codes is not None:
-                before, after = (len(np.unique(codes[~out])) for out in (gone, gone | mask))
+                before, after = (len(first_of_each(codes[~out])) for out in (gone, gone | mask))
                 step = replace(step, patients=before - after)
             steps.append(step)
             gone = gone | mask

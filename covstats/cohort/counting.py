@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import study
-from covstats.engine.ranks import dense_rank
+from covstats.engine.ranks import dense_rank, first_of_each
 from covstats.engine.sandwich import Sampling
 from covstats.formula.variable import Rows
 
@@ -56,5 +56,8 @@ def observed_rows(cohort: Any, columns: Collection[str], among: Rows) -> Rows:
     rows = rows[~np.any([values.isna().any(axis=1), *filled], axis=0)[rows]]
     if patients is None:
         return rows
-    first = rows[~values.assign(**{"(whose)": patients}).iloc[rows].duplicated().to_numpy()]
-    return first if pd.Index(patients[first]).is_unique else rows
+    first, own = np.zeros(len(cohort), np.intp), rows[np.sort(first_of_each(patients[rows]))]
+    first[patients[own]] = own
+    alike = first[patients[rows]]
+    arrays = (column.array for _, column in values.items())
+    return own if all((x.take(rows) == x.take(alike)).all() for x in arrays) else rows

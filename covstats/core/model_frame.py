@@ -15,7 +15,7 @@ from covstats.cohort.episodes import refuse_copied
 from covstats.cohort.study import in_words, key_column, weights_in
 from covstats.core.partitioned_frame import in_units, partitioned_frame, without_clusters
 from covstats.engine.blocks import Array
-from covstats.engine.ranks import dense_rank
+from covstats.engine.ranks import dense_rank, first_of_each
 from covstats.errors import DataError
 from covstats.facts import MissingValues, OutcomeDefinition, Weighting
 from covstats.formula import (
@@ -183,7 +183,7 @@ def tally(data: ModelData, codes: Array, size: int) -> Array:
     events = data.outcome.events if data.outcome.are_counts else data.outcome.had_event
     events = totals(codes, events if frequencies is None else events * frequencies, size)
     if patients is not None and data.outcome.entry is not None:
-        codes = np.unique(patients * size + codes.astype(np.intp)) % size
+        codes = codes[first_of_each(patients * size + codes.astype(np.intp))]
     return np.array([totals(codes, frequencies, size), events])
 
 

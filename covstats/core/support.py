@@ -11,6 +11,7 @@ import numpy as np
 
 from covstats.core.model_frame import ModelFrame, totals
 from covstats.engine.blocks import Array, share_out
+from covstats.engine.ranks import first_of_each
 from covstats.formula import Design, DesignTerm, ModelData, OutcomeKind, Variable, columns_in
 
 _MOST_CELLS = 1_000_000  # an interaction with more has small ones
@@ -28,7 +29,7 @@ def patients_under(data: ModelData, codes: Array, size: int, events: Array | Non
             rows = np.arange(len(codes)) if chosen is None else np.flatnonzero(chosen)
             keys = patients[rows] * size + codes[rows].astype(np.intp)
             chosen = np.zeros(len(codes), bool)
-            chosen[rows[np.unique(keys, return_index=True)[1]]] = True
+            chosen[rows[first_of_each(keys)]] = True
         if frequencies is not None:
             chosen = frequencies if chosen is None else frequencies * chosen
         return totals(codes, chosen, size)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +16,12 @@ from covstats.cohort.periods import checked_cuts, periods_between
 from covstats.core.coefficient_table import column_labels
 from covstats.core.measure import forest
 from covstats.core.model import checked_times
-from covstats.core.model_frame import model_frame
+from covstats.core.model_frame import model_frame, tally
 from covstats.core.parameters import INTERVAL, Numbers, Significance, tidy_tests
 from covstats.core.random_effects import with_sites
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
+from covstats.core.support import Support
 from covstats.effects import scenarios
 from covstats.effects.dose_response import histogram
 from covstats.effects.subgroups import equality
@@ -31,10 +32,10 @@ from covstats.formula import (
     DesignTerm,
     Formula,
     ModelData,
+    Values,
     columns_in,
     level_name,
     parse,
-    replay,
     splines,
 )
 from covstats.prose import (
@@ -47,7 +48,7 @@ from covstats.prose import (
     moment,
     percent,
 )
-from covstats.render import Column, Estimate, PValue, Row, Style, Table
+from covstats.render import Cell, Column, Estimate, PValue, Row, Style, Table
 from covstats.result import Method, Summary
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ if TYPE_CHECKING:
 MAX_PERIODS = 20
 # A curve is fitted in steps, each of which copies those at risk. Large cohorts get fewer.
 _MOST_STEPS, _FEWEST_STEPS, _CELLS = 60, 12, 50_000_000
-_CLOCK = "(clock)"
+_CLOCK, _SOURCE = "(clock)", "(source)"
 _ABOUT = "ratios compare those who were still at risk"
 
 
@@ -97,7 +98,7 @@ def by_period(model: RegressionModel, name: str, at: Sequence[float] | None) -> 
     if not any(variable.quartiles for variable in term.variables):  # with any profile limits
         found = refit.numbers_of(crossed.name)
     test = equality(own, (own.estimable | own.unbounded).reshape(len(periods), -1))
-    fewest, clock = refit.support.of_terms(refit.design)[crossed.name], _clock(model)
+    (fewest, counts), clock = _counted(refit, crossed), _clock(model)
     spans = [f"up to {level_name(cuts[0])}", *map(band_in_words, periods[1:])]
     label = in_sentence(term.label)
     text = (
@@ -111,7 +112,7 @@ def by_period(model: RegressionModel, name: str, at: Sequence[float] | None) -> 
         columns += [Column(measure.header(model.confidence), pair), Column("P value", pair)]
     rows = [
         Row([span.capitalize(), count, *(x for pair in cells[k * size :][:size] for x in pair)])
-        for k, (span, count) in enumerate(zip(spans, refit.counts[f"`{_CLOCK}`"], strict=True))
+        for k, (span, count) in enumerate(zip(spans, counts, strict=True))
     ]
     rows.append(Row(["Change over time", *[""] * 2 * size, PValue(test.p_value, fewest)]))
     notes = [model.sample_note, text, f"Each period's {_ABOUT} in it, whom n counts.", *model.notes]
@@ -314,16 +315,17 @@ def _crossed(
     """
     data, outcome = model.rows, model.rows.outcome
     start = np.zeros(data.n) if outcome.entry is None else outcome.entry
-    episodes = Episodes.cut(start, _stops(data), 1j * cuts)
+    episodes, rows = Episodes.cut(start, _stops(data), 1j * cuts), np.arange(data.total)[data.rows]
     columns = {
         "(start)": episodes.start,
         "(stop)": episodes.stop,
         "(event)": outcome.value[episodes.source] * episodes.last,
         _CLOCK: readings[episodes.passed],
+        _SOURCE: rows[episodes.source],
     }
     groups = columns_in(*(node for random in data.formula.random for node in random.groups))
-    cohort = keep(data.cohort, [*dict.fromkeys([*model.formula.columns, *groups])])
-    cohort = in_episodes(cohort.take(np.arange(data.total)[data.rows]), episodes.source, columns)
+    cohort = keep(data.cohort, [*dict.fromkeys(groups)])
+    cohort = in_episodes(cohort.take(rows), episodes.source, columns)
     formula = Formula(parse("Surv(`(start)`, `(stop)`, `(event)`)"), ((parse(clock),),))
     formula = replace(formula, random=data.formula.random)
     timed = model_frame(formula, cohort, repeat=not model.family.takes_frequencies).in_memory()
@@ -332,8 +334,39 @@ def _crossed(
     (time,), design = timed.design.variables, data.design
     kept = [other for other in design.terms if other != term or not time.levels]
     product = DesignTerm((*term.variables, time), (*term.every_level, True))
-    values = {**replay(design, timed.cohort).values, **timed.values}
+    values = _Repeated(timed.values, data.values, timed.cohort.column(_SOURCE).to_numpy())
     return replace(timed, design=replace(design, terms=(*kept, product)), values=values)
+
+
+@dataclass(frozen=True, eq=False)
+class _Repeated(Mapping[str, Values]):
+    """The episodes' `own` values, and their rows', which are copied only while they are read."""
+
+    own: Mapping[str, Values]
+    of_rows: Mapping[str, Values]
+    source: Array
+
+    def __getitem__(self, name: str) -> Values:
+        if name in self.own:
+            return self.own[name]
+        return replace(self.of_rows[name], data=self.of_rows[name].data[self.source])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self.of_rows, **self.own})
+
+    def __len__(self) -> int:
+        return len([*iter(self)])
+
+
+def _counted(refit: RegressionModel, crossed: DesignTerm) -> tuple[float, list[Cell]]:
+    """The fewest patients behind the term, and each period's events and patients."""
+    design, clock = replace(refit.design, terms=(crossed,)), crossed.variables[-1]
+    frames = [replace(one.rows, design=design) for one in refit.each]
+    support, size = Support.of(frames, refit.kind), len(clock.levels)
+    tallies = [tally(own, own.values[clock.name].data[own.rows], size) for own in frames]
+    return support.of_terms(design)[crossed.name], refit.count_cells(
+        tallies, support.patients(clock)
+    )
 
 
 def _comparisons(model: RegressionModel, term: DesignTerm) -> tuple[list[str], Array]:

@@ -20,6 +20,15 @@ def dense_rank(values: Array, tolerance: float = 0.0) -> tuple[Array, Array]:
     return (rank, distinct) if new.all() else ((np.cumsum(new) - 1)[rank], distinct[new])
 
 
+def first_of_each(keys: Array) -> Array:
+    """Where each of some whole numbers, none negative, first occurs, in the numbers' order."""
+    if (size := int(keys.max(initial=0)) + 1) > 8 * len(keys):
+        return np.unique(keys, return_index=True)[1]
+    firsts = np.full(size, len(keys))
+    np.minimum.at(firsts, keys, np.arange(len(keys)))
+    return firsts[firsts < len(keys)]
+
+
 def rank_times(time: Array, entry: Array | None) -> tuple[Array, Array, Array]:
     """The ranks of exits and of entries (none without `entry`) among the distinct times."""
     rank, times = dense_rank(time if entry is None else np.append(time, entry), TIED_TIMES)
