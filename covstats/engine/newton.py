@@ -13,6 +13,9 @@ import numpy as np
 from scipy import linalg
 
 from covstats.engine import conditioning
+from covstats.engine.ascent import MAX_STEPS, is_finite, line_search, quasi_newton
+from covstats.engine.ascent import Objective as Objective
+from covstats.engine.ascent import Sums as Sums
 from covstats.engine.blocks import Array
 from covstats.engine.conditioning import ALIASED, Inverse, independent
 from covstats.engine.matrix import DesignMatrix, Matrix
@@ -22,26 +25,9 @@ from covstats.errors import FitError
 from covstats.parallel import single_threaded_blas
 from covstats.partitions import Partitions, Whole
 
-_MAX_STEPS = 100
 _TOLERANCE = 1e-13  # on the Newton decrement: the squared distance left, in standard errors
+_NEAR = 0.01  # the same, for a subsample, whose own error is far greater
 _FLAT = 1e-9  # the same, on the way to an infinite estimate, as a share of the log-likelihood
-
-
-class Sums(NamedTuple):
-    loglik: float
-    gradient: Array
-    information: Array  # empty unless the curvature was asked for
-    magnitude: Array  # the information's diagonal before any cancellation, to judge rounding by
-
-    def penalised(self, precision: Array, distance: Array) -> Sums:
-        """With a Gaussian prior on each coefficient, which lies at `distance` from its mean."""
-        pull, (loglik, gradient, information, magnitude) = precision * distance, self
-        if information.size:
-            information, magnitude = information + np.diag(precision), magnitude + precision
-        return Sums(loglik - pull @ distance / 2, gradient - pull, information, magnitude)
-
-
-Objective = Callable[[Array, bool], Sums]
 
 
 class Likelihood(ABC):
@@ -78,7 +64,9 @@ class Likelihood(ABC):
 
     def drawn(self, size: int) -> Likelihood:
         """The likelihood of about so many random rows."""
-        return self.take(np.unique(np.random.default_rng(0).integers(self.shape[0], size=size)))
+        chosen = np.zeros(self.shape[0], bool)
+        chosen[np.random.default_rng(0).integers(len(chosen), size=size)] = True
+        return self.take(np.flatnonzero(chosen))
 
     def bent(self, beta: Array, step: Array, inverse: Inverse) -> Array:
         """Newton's step from `beta`, or a better one."""
@@ -176,11 +164,11 @@ def maximise(likelihood: Likelihood, start: Array | None = None) -> Maximum:
         if start is not None:
             sums = likelihood.sums(start)
             # Aliasing is only believed at the null start, where no row has an extreme weight.
-            if _is_finite(sums) and (free := independent(sums.information, sums.magnitude)).all():
+            if is_finite(sums) and (free := independent(sums.information, sums.magnitude)).all():
                 return _search(likelihood, start, free, sums)
         start = likelihood.null_start()
         sums = likelihood.sums(start)
-        if not _is_finite(sums):
+        if not is_finite(sums):
             raise FitError(
                 "The likelihood overflows. Rescale the largest predictors or the offset."
             )
@@ -212,7 +200,7 @@ def newton_raphson(
     before = information = sums.information
     first = inverse = _inverse(information, free, magnitude)
     last_decrement = np.inf
-    for _ in range(_MAX_STEPS):
+    for _ in range(MAX_STEPS):
         step = inverse @ sums.gradient
         decrement = float(step @ sums.gradient)
         slow = decrement > 0.1 * last_decrement
@@ -231,7 +219,7 @@ def newton_raphson(
             loglik = sums.loglik + decrement / 2
             return Maximum(beta + step, covariance, loglik, ~free, growth), sums
         reuse, step = reuse and not slow, bend(beta, step, inverse) if bend else step
-        moved = _line_search(objective, beta, step, sums.loglik, decrement, not reuse)
+        moved = line_search(objective, beta, step, sums.loglik, decrement, not reuse)
         if moved is None:
             break
         (beta, sums), last_decrement = moved, decrement
@@ -280,25 +268,6 @@ def middle_values(x: Matrix) -> Array:
     """
     sample = np.sort(DesignMatrix.of(x)[:: max(len(x) // 100, 1)].dense(), axis=0)
     return sample[(len(sample) - 1) // 2].copy()
-
-
-def _line_search(
-    objective: Objective, beta: Array, step: Array, loglik: float, gain: float, curvature: bool
-) -> tuple[Array, Sums] | None:
-    """Halve the step until it earns a fair part of the gain that it promised."""
-    rounding = 1e-11 * (1 + abs(loglik))
-    for length in 0.5 ** np.arange(60):
-        trial = beta + length * step
-        sums = objective(trial, curvature and length == 1)
-        if np.isfinite(sums.loglik) and sums.loglik >= loglik + length * gain / 4 - rounding:
-            sums = objective(trial, True) if curvature and length < 1 else sums
-            if _is_finite(sums):
-                return trial, sums
-    return None
-
-
-def _is_finite(sums: Sums) -> bool:
-    return all(np.isfinite(part).all() for part in sums)
 
 
 def _inverse(information: Array, free: Array, magnitude: Array) -> Inverse:
@@ -368,39 +337,16 @@ def _subsample_start(likelihood: Likelihood) -> Array | None:
     def penalised(beta: Array, curvature: bool, rows: Likelihood = sample) -> Sums:
         return rows.sums(beta, curvature).penalised(prior, beta - origin)
 
+    def covariance(beta: Array, rows: Likelihood) -> Array:
+        _, _, information, magnitude = penalised(beta, True, rows)
+        return _inverse(information, np.ones(len(beta), bool), magnitude).matrix
+
     try:
-        free = np.ones(len(origin), bool)
-        beta = newton_raphson(penalised, origin, free, penalised(origin, True), True)[0].beta
+        beta = quasi_newton(penalised, origin, covariance(origin, sample), _NEAR)
         if not isinstance(likelihood.parts, Whole):  # there, any pass costs its reading
             return beta
         larger = likelihood.drawn(max(size, rows // 8))
-        _, _, information, magnitude = penalised(beta, True, larger)
-        inverse = _inverse(information, free, magnitude).matrix * larger.shape[0] / rows
+        inverse = covariance(beta, larger) * larger.shape[0] / rows
     except NoConvergence:
         return None
-    return _quasi_newton(likelihood.sums, beta, inverse)
-
-
-def _quasi_newton(objective: Objective, beta: Array, inverse: Array) -> Array:
-    """BFGS steps from a rough `inverse` of the information, for as long as they gain quickly.
-
-    They need only gradients, which cost a fraction of the information.
-    """
-    sums, last_decrement = objective(beta, False), np.inf
-    while True:
-        step = inverse @ sums.gradient
-        decrement = float(step @ sums.gradient)
-        rate = decrement / last_decrement
-        if not (decrement > _TOLERANCE and rate < 0.1):
-            return beta
-        if rate and decrement * rate < _TOLERANCE / 10:
-            return beta + step
-        moved = _line_search(objective, beta, step, sums.loglik, decrement, False)
-        if moved is None:
-            return beta
-        step, change = moved[0] - beta, sums.gradient - moved[1].gradient
-        (beta, sums), last_decrement = moved, decrement
-        if (curvature := step @ change) > 0:
-            foreseen = inverse @ change
-            half = np.outer(step * (1 + change @ foreseen / curvature) / 2 - foreseen, step)
-            inverse = inverse + (half + half.T) / curvature
+    return quasi_newton(likelihood.sums, beta, inverse, _TOLERANCE, slowest=0.1)
