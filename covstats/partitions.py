@@ -63,6 +63,16 @@ class Partitions(Generic[Item]):
         """One pass, for summaries that are small enough to be listed."""
         return self.total(lambda item: [summarise(item)]) or []
 
+    def sizes(self, size: Callable[[Item], int]) -> list[int]:
+        """One pass, for the size of each source's item: 0 if it was dropped."""
+        made = functools.partial(_made, (*self.steps, size))
+        return type(self)(self.sources).each(lambda source: made(source) or 0)
+
+    def beside(self, values: Sequence[Answer]) -> Partitions[tuple[Item, Answer]]:
+        """Each item with the value that is given for its source."""
+        pairs: Partitions[Any] = type(self)(list(zip(self.sources, values, strict=True)))
+        return pairs.map(functools.partial(_beside, self.steps))
+
     def lazily(self, meta: Any, divisions: tuple[Any, ...] | None) -> Any:
         """Items that are pandas objects like `meta`, as a Dask one."""
         items = self._delayed(functools.partial(as_worker, functools.partial(_made, self.steps)))
@@ -138,6 +148,10 @@ def _made(steps: Sequence[Callable[[Any], Any]], item: Any) -> Any:
         if (item := step(item)) is None:
             break
     return item
+
+
+def _beside(steps: Sequence[Callable[[Any], Any]], pair: tuple[Any, Any]) -> Any:
+    return None if (item := _made(steps, pair[0])) is None else (item, pair[1])
 
 
 def _attempt(steps: Sequence[Callable[[Any], Any]], source: Any) -> Any:

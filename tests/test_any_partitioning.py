@@ -129,3 +129,19 @@ def test_a_split_is_the_same_whichever_columns_are_read(frame, tmp_path):
     stored = dd.read_parquet(tmp_path)
     test = cs.Cohort(stored[stored["days"] > 1]).split(0.3)[1]
     assert [*test.keep("row").collect().frame["row"]] == [*test.collect().frame["row"]]
+
+
+@pytest.mark.parametrize(
+    ("spec", "options", "edges"),
+    [
+        (cs.logistic("death ~ age + site"), {"folds": 2, "repeats": 2}, [170]),
+        (cs.cox("Surv(days, death) ~ age + treated"), {"folds": 2, "time": 10}, [1, 290]),
+    ],
+    ids=["logistic", "cox"],
+)
+def test_cross_validation_agrees_with_memory(frame, spec, options, edges):
+    whole, parted = (spec.validate(data, **options) for data in (frame, divided(frame, edges)))
+    agree(whole, parted)
+    agree(whole.stability(), parted.stability())
+    agree(whole.calibration(), parted.calibration())
+    pd.testing.assert_frame_equal(whole.by_fold(), parted.by_fold(), rtol=1e-8)

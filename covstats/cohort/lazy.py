@@ -60,6 +60,11 @@ class Gathered(NamedTuple):
     groups: int
     ungrouped: int  # the rows whose group is missing
 
+    @functools.cached_property
+    def sizes(self) -> list[int]:
+        """The rows of each partition."""
+        return self.load(set()).sizes(len)
+
 
 def rows_of_dask(frame: Any, to_cohort: Callable[[pd.DataFrame], BaseCohort]) -> LazyRows:
     names = list(frame.columns)

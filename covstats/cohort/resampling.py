@@ -13,11 +13,15 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from covstats.cohort import positions
 from covstats.cohort.cohort import Cohort
 from covstats.cohort.patients import check_grouping
 from covstats.engine.blocks import Array
 from covstats.errors import CovstatsError, DataError, FitError, check_count, check_seed
-from covstats.formula import Formula, read_variable
+from covstats.formula import Formula, Node, Values, columns_in, evaluate, learn
+from covstats.formula.bases import is_curve
+from covstats.formula.specimen import merged, specimen
+from covstats.formula.variable import describe, is_categorical, typed
 from covstats.parallel import run_jobs
 
 Answer = TypeVar("Answer")
@@ -43,6 +47,8 @@ class Resample:
 
     def training(self, cohort: Cohort) -> Cohort:
         """The rows to fit to. Copies of a row share an id, so inner folds keep them together."""
+        if cohort.partitioned:  # whose resamples are folds
+            return positions.taken(cohort, self.counts())
         rows = self.train
         sample = cohort.take(rows)
         if np.diff(rows).all():
@@ -93,7 +99,7 @@ def stratified_folds(
     cohort: Cohort, strata: Array | None, count: int, repeats: int = 1, seed: int = 1
 ) -> list[Resample]:
     """Folds of a cohort's independent units. Too few clusters to fill them give way to patients."""
-    return folds(cohort.units(fewest=count), strata, count, repeats, seed)
+    return folds(positions.design_of(cohort).units(fewest=count), strata, count, repeats, seed)
 
 
 def bootstraps(patients: Array, count: int, seed: int = 1) -> list[Resample]:
@@ -127,13 +133,23 @@ def sites(cohort: Cohort, column: str) -> list[Resample]:
 
 def with_fixed_levels(cohort: Cohort, formula: Formula) -> Cohort:
     """The cohort with its factors' levels settled, so that a rare one is new to no resample."""
-    levels = {}
-    for node in (*formula.variables, *formula.strata):
-        if str(node) not in cohort.fixed_levels:
-            variable, _ = read_variable(node, cohort, categorical=node in formula.strata)
-            # Levels that are learnt, such as quantile groups, must be learnt again.
-            if variable.levels and variable.expression == node:
-                levels[variable.name] = variable.levels
+    nodes = (*formula.variables, *formula.strata)
+    # Levels that are learnt, such as quantile groups, must be learnt again.
+    grouped = {
+        node: is_categorical(node, cohort, node in formula.strata)
+        for node in nodes
+        if str(node) not in cohort.fixed_levels and not is_curve(node)
+        if learn(node, cohort) == node
+    }
+
+    def values_in(part: Cohort) -> dict[Node, Values]:
+        values = ((node, evaluate(node, part)) for node in grouped)
+        return {n: specimen(own, grouped[n]) if is_partitioned else own for n, own in values}
+
+    is_partitioned = cohort.partitioned
+    found = cohort.parts(columns_in(*grouped)).total(values_in, merged)
+    variables = (describe(n, n, typed(n, found[n], grouped[n]), cohort)[0] for n in grouped)
+    levels = {variable.name: variable.levels for variable in variables if variable.levels}
     return cohort.evolve(fixed_levels={**cohort.fixed_levels, **levels})
 
 

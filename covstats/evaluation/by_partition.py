@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,22 @@ from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.formula import Formula, Node, columns_in, evaluate, learn, read_outcome
 from covstats.formula.model_data import outcome_of
 from covstats.formula.partitioned import as_written
-from covstats.partitions import Partitions, refuse
+from covstats.partitions import Partitions, Whole, refuse
 from covstats.result import Exclusion
 
+_FEWEST_VALUES = 1_000
 OVERLAP_UNKNOWN = (
     "Whether the model had been fitted to any of these rows was not checked; if it had, "
     "performance is optimistic."
 )
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Scores keep a tenth as many of their values, and so on, until their counts are few enough."""
+
+    values: int = field(default_factory=lambda: tally.MOST_VALUES)
+    most: int = tally.MOST_COMBINATIONS
 
 
 def columns(formula: Formula, cohort: Cohort) -> Iterator[Partitions[Predictions]]:
@@ -51,6 +61,7 @@ def scored_cohort(
     beside: Callable[..., Predictions],
     threshold: float | None,
     fitted_to: Sequence[Cohort] = (),
+    rounding: Rounding | None = None,
 ) -> ScoredCohort:
     """`beside` makes predictions of an outcome and scores, as `beside_outcome` does."""
     found: list[Any] = everyone.each(
@@ -65,7 +76,8 @@ def scored_cohort(
     named = empty.outcome
     fields = [name for name in OUTCOME_ARRAYS if getattr(named, name) is not None]
     scored = ["score"] if empty.log_hazard is None else ["score", "log_hazard"]
-    table, kept = _counted(everyone.map(lambda p: p.take(p.complete)), scored, fields, threshold)
+    complete = everyone.map(lambda p: p.take(p.complete))
+    table, kept = _counted(complete, scored, fields, threshold, rounding or Rounding())
 
     arrays: dict[str, Any] = dict(zip(scored + fields, table.columns, strict=True))
     named = replace(as_written(named, outcome, cohort), **{k: arrays.pop(k) for k in fields})
@@ -86,15 +98,26 @@ def scored_cohort(
         notes.append(OVERLAP_UNKNOWN)
         fitted_to = ()
     return ScoredCohort(
-        name, cohort, np.arange(len(p)), p, lost, tuple(fitted_to), notes=tuple(notes)
-    ).checked()
+        name,
+        cohort,
+        np.arange(len(p)),
+        p,
+        lost,
+        tuple(fitted_to),
+        notes=tuple(notes),
+        rounded_to=kept,
+    )
 
 
 def _counted(
-    parts: Partitions[Predictions], scored: list[str], fields: list[str], threshold: float | None
+    parts: Partitions[Predictions],
+    scored: list[str],
+    fields: list[str],
+    threshold: float | None,
+    rounding: Rounding,
 ) -> tuple[Combinations, int]:
     """The counts, and how many values the scores were rounded to, if they had to be."""
-    threshold, size = 0.5 if threshold is None else threshold, tally.MOST_VALUES
+    threshold, size = 0.5 if threshold is None else threshold, rounding.values
 
     def count(grids: dict[str, Array], p: Predictions) -> Combinations | None:
         scores = [_nearest(getattr(p, name), grid) for name, grid in grids.items()]
@@ -103,14 +126,20 @@ def _counted(
         scores[0] = np.where(p.score >= threshold, np.maximum(scores[0], threshold), below)
         return Combinations.of([*scores, *(getattr(p.outcome, name) for name in fields)])
 
+    grids = {name: grid_of(parts.map(operator.attrgetter(name)), size) for name in scored}
     while True:
-        grids = {name: grid_of(parts.map(operator.attrgetter(name)), size) for name in scored}
         kept = max(map(len, grids.values()))
-        try:
-            return parts.total(functools.partial(count, grids)), kept if kept > size else 0
-        except TooVaried:
-            if (size := size // 10) < 1_000:
-                raise
+        with contextlib.suppress(TooVaried):
+            table = parts.total(functools.partial(count, grids))
+            if len(table.counts) <= rounding.most:
+                return table, kept if kept > size else 0
+        if (size := size // 10) < _FEWEST_VALUES:
+            raise TooVaried(
+                f"The predictions and times make over {rounding.most:,} combinations, which is "
+                "the limit here for a partitioned cohort. Round the times, as in "
+                "ceiling(days / 7), or use fewer folds."
+            )
+        grids = {name: grid_of(Whole([grid]), size) for name, grid in grids.items()}
 
 
 def _nearest(numbers: Array, grid: Array) -> Array:

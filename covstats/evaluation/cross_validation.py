@@ -45,17 +45,22 @@ class CrossValidation(Validation):
     def attempt(
         cls, refit: Refit, names: tuple[str, ...], watched: Array, patients: Array, fold: Resample
     ) -> Attempt:
-        test, train = fold.test, fold.train
-        tested, trained = (np.flatnonzero(np.bincount(patients[own])) for own in (test, train))
-        drawn = np.random.default_rng(tested[:1]).permutation(trained)
-        count = min(len(tested), _MOST_RECALLED) if cls.is_random else _MOST_RECALLED
-        recalled = train[np.isin(patients[train], drawn[:count])]
+        test, recalled = fold.test, cls.recalled(patients, fold)
         rows = np.concatenate([test, recalled, watched])
         p, selected = refit(fold, rows)
         *places, rest = np.split(np.arange(len(rows)), [len(test), len(test) + len(recalled)])
         kept = (own[p.complete[own]] for own in places)
         found = [FoldPredictions(rows[own], p.take(own)) for own in kept]
         return Attempt(selected, p.expected[rest], found)
+
+    @classmethod
+    def recalled(cls, patients: Array, fold: Resample) -> Array:
+        """The training rows that a fold's model predicts too."""
+        test, train = fold.test, fold.train
+        tested, trained = (np.flatnonzero(np.bincount(patients[own])) for own in (test, train))
+        drawn = np.random.default_rng(tested[:1]).permutation(trained)
+        count = min(len(tested), _MOST_RECALLED) if cls.is_random else _MOST_RECALLED
+        return train[np.isin(patients[train], drawn[:count])]
 
     def plot(self) -> Figure:
         held_out = self.held_out()
@@ -137,7 +142,8 @@ class CrossValidation(Validation):
     @functools.cached_property
     def _folds(self) -> dict[Resample, FoldPredictions]:
         """Patients, clusters and weights are the whole cohort's, so that folds can be joined."""
-        study, folds = study_arrays(self.final.cohort), {}
+        study = {} if self.final.predictions.tallied else study_arrays(self.final.cohort)
+        folds = {}
         study.pop("whole", None)  # a fold is too small a part of it, and is judged by its clusters
         for fold, attempt in zip(self.runs.resamples, self.runs.answers, strict=True):
             rows, p = attempt.found[0]
@@ -173,8 +179,9 @@ class CrossValidation(Validation):
         found = []
         for fold, attempt in enumerate(self.runs.answers):
             rows, p = attempt.found[1]
-            _, own, places = np.intersect1d(rows, self.final.rows, True, return_indices=True)
-            final = self.final.predictions.take(places)
+            singled = self.final.singled or self.final
+            _, own, places = np.intersect1d(rows, singled.rows, True, return_indices=True)
+            final = singled.predictions.take(places)
             if final.patients is not None:  # whom several folds may recall, each time anew
                 final = replace(final, patients=final.patients + fold * len(self.final.cohort))
             found.append((replace(p.take(own), **{k: getattr(final, k) for k in _STUDY}), final))

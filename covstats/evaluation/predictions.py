@@ -112,6 +112,7 @@ class Predictions:
         arrays = join(
             parts, ["score", "log_hazard", "strata", "patients", "clusters", "sampling", "places"]
         )
+        arrays |= join(parts, ["counts"] if first.tallied else [])
         if any(part.threshold != first.threshold for part in parts):
             arrays["threshold"] = np.repeat([part.threshold for part in parts], sizes)
         if first.log_hazard is not None and not first.levelled:  # each has its own baseline hazard

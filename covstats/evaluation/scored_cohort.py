@@ -49,6 +49,8 @@ class ScoredCohort:
     moment: Moment | None = None
     whole: ScoredCohort | None = None  # the rows of all the landmarks, of which this is one
     is_column: bool = False  # a score as it stands in the data, and so not to be called a model
+    rounded_to: int = 0  # how many values tallied predictions kept, if not all
+    singled: ScoredCohort | None = None  # a few of the rows that were tallied, one by one
 
     @classmethod
     def of(cls, model: str, cohort: Cohort, everyone: Predictions, **origin: Any) -> ScoredCohort:

@@ -149,7 +149,7 @@ def _scored_cohorts(
         for name, parts in zip(names, by_partition.columns(formula, cohort), strict=True):
             yield by_partition.scored_cohort(
                 name, cohort, formula.outcome, parts, beside, threshold
-            )
+            ).checked()
         return
     outcome = (aim.cause.read if aim.cause else read_outcome)(formula.outcome, cohort)
     scores = [read_score(node, cohort) for node in formula.variables]

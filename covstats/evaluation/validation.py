@@ -59,9 +59,9 @@ class Attempt(NamedTuple):
     found: Any
 
 
-def tracked(final: ScoredCohort) -> Array:
+def tracked(expected: Array) -> Array:
     """Positions, evenly spaced in prediction, of the rows whose stability is followed."""
-    order = np.argsort(final.predictions.expected, kind="stable")
+    order = np.argsort(expected, kind="stable")
     return order[np.linspace(0, len(order) - 1, min(len(order), MOST_TRACKED)).astype(int)]
 
 
@@ -81,6 +81,7 @@ class Validation(Result):
     fixed_threshold: bool
     # Fits a resample once more, and gives every row's prediction and how often it was drawn.
     again: Callable[[Resample], tuple[Predictions, Array]]
+    watched: Array  # the rows of the cohort that are `tracked`
 
     @property
     def failed(self) -> int:
@@ -150,7 +151,8 @@ class Validation(Result):
                 if p.kind == "category"
                 else "Only risks have a stability. Validate a survival model with time=."
             )
-        noun, final = "risk" if p.is_risk else "prediction", p.score[tracked(self.final)]
+        noun, own = "risk" if p.is_risk else "prediction", self.final.singled or self.final
+        final = own.predictions.score[own.rows.searchsorted(self.watched)]
         others = pd.DataFrame([attempt.expected for attempt in self.runs.answers])
         limits = others.quantile([0.025, 0.975]).to_numpy()
         moved = (others - final).abs().mean()
@@ -218,6 +220,7 @@ class Validation(Result):
         methods = [
             Method("validation", joined(" ", [text, self.method, *self.cautions])),
             *captions.how_judged(names, captions.horizon(p), *captions.outcome_notes(p, names)),
+            *(Method("performance", note) for note in self.final.notes),
         ]
         return self.origin + Record(tuple(methods))
 
@@ -281,13 +284,15 @@ class Validation(Result):
         ]  # an error may quote counts and values
 
     def notes(self, names: Sequence[str]) -> list[str]:
-        are_patients = self.final.cohort.repeating_patients is None and not self.judged.tallied
-        size = counted(len(self.rows), "patient" if are_patients else "row")
+        are_patients = self.final.cohort.repeating_patients is None
+        used = self.judged.count() if self.judged.tallied else len(self.rows)
+        size = counted(used, "patient" if are_patients else "row")
         opening = phrase("Validated in {} by {}. {}", size, self.scheme, self.method)
         return [opening, *filter(None, [self.final.loss()]), *self.metric_notes(names)]
 
     def metric_notes(self, names: Sequence[str]) -> list[str]:
         notes = [
+            *self.final.notes,
             *captions.score_notes(self.final, names),
             *captions.outcome_notes(self.final.predictions, names),
             captions.abbreviations(names),

@@ -70,6 +70,8 @@ def contests(
 ) -> list[Contest]:
     """One for each aim."""
     cohort = as_cohort(data)
+    if cohort.partitioned:
+        refuse("A comparison of specifications")
     declared = cohort.study.cluster
     for spec in specs.values():
         scoring.check_predicts(spec, "A comparison")

@@ -23,7 +23,7 @@ from covstats.formula.causes import OneCause
 from covstats.formula.model_data import outcome_of
 from covstats.formula.outcome import spelt_out
 from covstats.formula.syntax import Call
-from covstats.partitions import refuse
+from covstats.partitions import Partitions, refuse
 
 _ENOUGH_GROUPS = 10  # to fill the usual folds
 
@@ -34,9 +34,7 @@ def scored_cohort(
     check_predicts(model.analysis, "Evaluation")
     cohort = model.as_trained(data, outcome=True)
     if cohort.partitioned:
-        if aim.cause:
-            refuse("An evaluation with cause=")
-        return replace(_by_partition(name, model, cohort, aim.time, threshold), moment=aim.moment)
+        return tallied(name, model, cohort, aim, threshold).checked()
     cohort, seen = in_groups(model.formula, cohort.repeated()), model.fitted_to
     found = predictions(model, cohort, aim, threshold)
     if any(old.partitioned for old in seen):
@@ -123,9 +121,18 @@ def _among_causes(model: Model, cohort: Cohort, cause: OneCause) -> Outcome:
     return cause.read(causes, cohort)
 
 
-def _by_partition(
-    name: str, model: Model, cohort: Cohort, time: float | None, threshold: float | None
+def tallied(
+    name: str,
+    model: Model,
+    cohort: Cohort,
+    aim: Aim,
+    threshold: float | None,
+    rounding: by_partition.Rounding | None = None,
 ) -> ScoredCohort:
+    """For a partitioned cohort that is `as_trained`."""
+    if aim.cause:
+        refuse("An evaluation with cause=")
+    time = aim.time
     cohort = in_groups(model.formula, cohort.repeated())
     cohort.refuse_design("an evaluation")
     ranked_only = model.is_timed and time is None
@@ -137,16 +144,23 @@ def _by_partition(
         refuse("Without time=, the evaluation of this model")
     if threshold is None and not ranked_only:
         threshold = model.threshold
+    outcome, each = outcome_of(model.formula), predictions_by_part(model, cohort, time)
+    beside = functools.partial(beside_outcome, time=time, threshold=threshold, kind=model.kind)
+    found = by_partition.scored_cohort(
+        name, cohort, outcome, each, beside, threshold, model.fitted_to, rounding
+    )
+    return replace(found, moment=aim.moment)
+
+
+def predictions_by_part(
+    model: Model, cohort: Cohort, time: float | None
+) -> Partitions[Predictions]:
     outcome = outcome_of(model.formula)
     lean = replace(
         model.for_partitions(), formula=replace(model.formula, outcome=learn(outcome, cohort))
     )
     parts = cohort.parts([*model.columns, *columns_in(outcome)])
-    each = parts.map(lambda part: predictions(lean, part, Aim(time)))
-    beside = functools.partial(beside_outcome, time=time, threshold=threshold, kind=model.kind)
-    return by_partition.scored_cohort(
-        name, cohort, outcome, each, beside, threshold, model.fitted_to
-    )
+    return parts.map(lambda part: predictions(lean, part, Aim(time)))
 
 
 def _strata(model: Model, cohort: Cohort) -> Array:

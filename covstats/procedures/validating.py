@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from covstats.cohort import Cohort, as_cohort, resampling
+from covstats.cohort import Cohort, as_cohort, positions, resampling
 from covstats.cohort.resampling import Resample, Runs
 from covstats.core.analysis import Analysis
 from covstats.core.model import Model
@@ -24,11 +24,13 @@ from covstats.evaluation.predictions import Predictions
 from covstats.evaluation.scored_cohort import UNNAMED, ScoredCohort, with_patients
 from covstats.evaluation.site_validation import SiteValidation
 from covstats.evaluation.validation import Attempt, Validation, tracked
-from covstats.formula import Columns, Formula, Outcome, columns_in, label_of, term_name
+from covstats.formula import Columns, Formula, Outcome, columns_in, label_of, learn, term_name
 from covstats.formula.model_data import outcome_of
 from covstats.formula.variable import Rows
+from covstats.partitions import refuse
 from covstats.procedures import pipeline, scoring
 from covstats.procedures.reweighting import Reweighting
+from covstats.procedures.tallied_folds import TalliedJudge
 from covstats.prose import in_sentence
 
 USUAL_FOLDS = 10
@@ -50,6 +52,8 @@ class ResamplePlan:
             raise OptionError("Choose one of folds= (with any repeats=), bootstrap= and site=.")
 
     def draw(self, cohort: Cohort, analysis: Analysis) -> Drawn:
+        if cohort.partitioned:
+            _check_tallied(self, cohort, analysis)
         if self.bootstrap is not None:
             draws = resampling.bootstraps(
                 cohort.units(fewest=USUAL_FOLDS), self.bootstrap, self.seed
@@ -60,7 +64,10 @@ class ResamplePlan:
             sites = resampling.sites(cohort, self.site)
             return Drawn(SiteValidation, sites, f"leaving out each {label} in turn", self.site)
         count = USUAL_FOLDS if self.folds is None else self.folds
-        strata = _strata(analysis.read_outcome(outcome_of(analysis.parse(cohort)), cohort))
+        outcome = learn(outcome_of(analysis.parse(cohort)), cohort)
+        strata = positions.per_row(
+            cohort, columns_in(outcome), lambda part: _strata(analysis.read_outcome(outcome, part))
+        )
         folds = resampling.stratified_folds(cohort, strata, count, self.repeats, self.seed)
         words = f"stratified {count}-fold cross-validation (seed {self.seed})"
         if self.repeats > 1:
@@ -106,19 +113,27 @@ def run(
     fit = pipeline.fit(analysis, cohort, formula)
     cut = analysis.plan.threshold
     fixed = not (cut and (cut.is_learnt or cut.rule == "score"))
-    finals, judges, settled = [], [], resampling.with_fixed_levels(cohort, formula)
+    settled = resampling.with_fixed_levels(cohort, formula)
+    finals, judges = [], []
     for aim in aims:
-        own = scoring.in_groups(formula, cohort if aim.rows is None else cohort.take(aim.rows))
-        everyone = with_patients(scoring.predictions(fit, own, aim), own)
-        final = ScoredCohort.of(name, own, everyone, fitted_to=(own,), moment=aim.moment)
+        judge: _Judge | TalliedJudge
+        if cohort.partitioned:
+            final, judge = TalliedJudge.of(name, fit, settled, aim, drawn.resamples)
+        else:
+            own = scoring.in_groups(formula, cohort if aim.rows is None else cohort.take(aim.rows))
+            everyone = with_patients(scoring.predictions(fit, own, aim), own)
+            final = ScoredCohort.of(name, own, everyone, fitted_to=(own,), moment=aim.moment)
+            own = own.evolve(fixed_levels=settled.fixed_levels)
+            patients = np.arange(len(own)) if everyone.patients is None else everyone.patients
+            judge = _Judge(aim, own, final.rows[tracked(final.predictions.expected)], patients)
         final = replace(final, own_threshold=bool(cut) and fixed)
         finals.append(replace(final, chosen_threshold=bool(cut) or metric_choice.are_named(names)))
-        own = own.evolve(fixed_levels=settled.fixed_levels)
-        patients = np.arange(len(own)) if everyone.patients is None else everyone.patients
-        judges.append(_Judge(aim, own, final.rows[tracked(final)], patients))
+        judges.append(judge)
     chosen = metric_choice.chosen(names, [final.predictions for final in finals])
     refits, cells = _Refits(analysis, formula, settled, drawn.kind, chosen, judges), np.inf
-    if len(aims) == 1 and aim.is_plain:
+    if cohort.partitioned:
+        cells = 0  # one fold at a time, since the partitions fill the cores
+    elif len(aims) == 1 and aim.is_plain:
         refits = replace(refits, quick=Reweighting.of(fit, everyone, refits.predictions))
         cells = math.prod(refits.quick.likelihood.shape) if refits.quick else cells
     runs = resampling.run(refits.attempts, drawn.resamples, "Validating", cells)
@@ -128,8 +143,10 @@ def run(
         refits = replace(refits, quick=None)
     repeats = (functools.partial(refits.again, judge) for judge in judges)
     return [
-        drawn.kind(final, chosen, own, drawn.words, fit.predicting(), terms, fixed, again)
-        for final, own, again in zip(finals, each, repeats, strict=True)
+        drawn.kind(
+            final, chosen, own, drawn.words, fit.predicting(), terms, fixed, again, judge.watched
+        )
+        for final, own, again, judge in zip(finals, each, repeats, judges, strict=True)
     ], fit
 
 
@@ -165,7 +182,7 @@ class _Refits:
     cohort: Cohort
     kind: type[CrossValidation] | type[Optimism]
     names: tuple[str, ...]
-    judges: Sequence[_Judge]
+    judges: Sequence[Any]  # each is a `_Judge`, or by partition a `TalliedJudge`
     quick: Reweighting | None = None
 
     def fit(self, resample: Resample) -> Model:
@@ -174,7 +191,7 @@ class _Refits:
     def predictions(self, resample: Resample, rows: Rows) -> tuple[Predictions, tuple[str, ...]]:
         return self.judges[0].predictions(self.fit(resample), resample, rows)
 
-    def again(self, judge: _Judge, resample: Resample) -> tuple[Predictions, Array]:
+    def again(self, judge: Any, resample: Resample) -> tuple[Predictions, Array]:
         refit = self.quick or functools.partial(judge.predictions, self.fit(resample))
         return refit(resample, slice(None))[0], judge.share_of(resample).counts()
 
@@ -184,6 +201,8 @@ class _Refits:
             own = self.judges[0]
             return [self.kind.attempt(self.quick, self.names, own.watched, own.patients, resample)]
         fit = self.fit(resample)
+        if self.cohort.partitioned:
+            return [own.attempt(fit, resample) for own in self.judges]
         return [
             self.kind.attempt(
                 functools.partial(own.predictions, fit),
@@ -194,6 +213,15 @@ class _Refits:
             )
             for own in self.judges
         ]
+
+
+def _check_tallied(plan: ResamplePlan, cohort: Cohort, analysis: Analysis) -> None:
+    """Before any fit: partitions are judged from counts of events among independent patients."""
+    if plan.bootstrap is not None or plan.site is not None:
+        refuse("Validation by bootstrap= or site=")
+    if analysis.kind not in ("binary", "survival", "count"):
+        refuse("The validation of this model")
+    cohort.refuse_design("cross-validation")
 
 
 def _strata(outcome: Outcome) -> Array:

@@ -1,0 +1,66 @@
+"""Rows by their positions, in memory or in partitions: what random splits and folds are dealt by.
+
+A partitioned cohort gives the calling process a number or two for each row. Its patients are then
+dealt just as they would be in memory, and each partition is told which of its rows were chosen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from covstats.cohort.base import BaseCohort, C
+from covstats.engine.blocks import Array
+from covstats.errors import DataError
+from covstats.partitions import Partitions
+from covstats.result import Exclusion
+
+MOST_DEALT = 100_000_000  # rows, which take about 70 bytes each while they are dealt
+
+
+def per_row(cohort: BaseCohort, columns: Collection[str], read: Callable[[Any], Array]) -> Array:
+    """What `read` gives for each row, from a cohort in memory that has these columns."""
+    _check_size(cohort)
+    return np.concatenate(cohort.parts(columns).each(read) or [np.empty(0)])
+
+
+def design_of(cohort: Any) -> BaseCohort:
+    """In memory, enough of the cohort to tell each row's patient and cluster."""
+    if not (cohort.partitioned and (cohort.id or cohort.study.cluster or cohort.study.scheme)):
+        return cohort
+    _check_size(cohort)
+    return cohort.keep().collect()
+
+
+def marked(cohort: C, chosen: Array, rule: Any = None) -> C:
+    """The rows under a mask. The caller accounts for the others in the flow.
+
+    Partitioned cohorts that share the `rule` of a split know that they have no row in common.
+    """
+    if not cohort.partitioned:
+        return cohort.evolve(_rows=cohort._rows.iloc[chosen], study=cohort.study.take(chosen))
+    rows = cohort._rows
+    load, masks = rows.load, np.split(chosen, np.cumsum(rows.sizes)[:-1])
+
+    def kept(wanted: set[str]) -> Partitions[Any]:
+        return load(wanted).beside(masks).map(lambda pair: pair[0].take(pair[1]))
+
+    rules = (*rows.rules, rule or (object(), None))
+    return cohort.evolve(_rows=replace(rows, load=kept, rules=rules))
+
+
+def taken(cohort: C, chosen: Array) -> C:
+    """The rows under a mask, for a resample."""
+    gone = Exclusion("Left out of the resample", len(chosen) - np.count_nonzero(chosen))
+    return marked(cohort, chosen).evolve(exclusions=(*cohort.exclusions, gone))
+
+
+def _check_size(cohort: BaseCohort) -> None:
+    if cohort.partitioned and len(cohort) > MOST_DEALT:
+        raise DataError(
+            f"Patients are dealt at random among at most {MOST_DEALT:,} rows, and the cohort has "
+            f"{len(cohort):,}. Split it by a condition, such as a site or a year."
+        )
