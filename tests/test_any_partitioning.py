@@ -145,3 +145,14 @@ def test_cross_validation_agrees_with_memory(frame, spec, options, edges):
     agree(whole.stability(), parted.stability())
     agree(whole.calibration(), parted.calibration())
     pd.testing.assert_frame_equal(whole.by_fold(), parted.by_fold(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("id", [None, "patient"])
+def test_a_random_split_picks_the_patients_that_it_would_in_memory(frame, id):
+    rows = frame.assign(patient=[f"P{k % 150}" for k in range(N)])
+    cohorts = cs.Cohort(rows), divided(rows, [170, 170])
+    if id:
+        cohorts = [cohort.identify(id) for cohort in cohorts]
+    whole, parted = (own.include("days > 2").split(0.3, stratify="site")[1] for own in cohorts)
+    assert [*whole.index] == [*parted.collect().index]
+    assert whole.record() == parted.record()

@@ -278,7 +278,7 @@ def test_folders_named_for_a_value_give_a_column(frame, tmp_path):
         lambda c: cs.screen("death ~ age", c),
         lambda c: cs.table_one("age", c, weights="crp"),
         lambda c: cs.logistic("death ~ age").impute().fit(c),
-        lambda c: cs.logistic("death ~ age").validate(c),
+        lambda c: cs.logistic("death ~ age").validate(c, bootstrap=5),
         lambda c: cs.logistic("death ~ age").fit(c).influence(),
         lambda c: cs.lasso("Surv(days, death) ~ age + sex").fit(c),
         lambda c: cs.model("death ~ age", learner="knn").fit(c),

@@ -393,11 +393,11 @@ class BaseCohort:
     ) -> tuple[Self, Self, int]:
         """The other rows, those that `picks` marks by the columns `reads`, and their number."""
         picked = picks(self)
-        rest, chosen = (
-            self.evolve(_rows=self._frame.iloc[rows], study=self.study.take(rows))
-            for rows in (~picked, picked)
-        )
-        return rest, chosen, len(chosen)
+        return self.marked(~picked), self.marked(picked), int(picked.sum())
+
+    def marked(self, chosen: Array, rule: Any = None) -> Self:
+        """The rows under a mask, which a `rule` chose. The caller puts the others in the flow."""
+        return self.evolve(_rows=self._frame.iloc[chosen], study=self.study.take(chosen))
 
     def eligible(self, verb: Verb, condition: str, label: str | None) -> Self:
         met = self.values(condition).logicals()

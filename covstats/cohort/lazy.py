@@ -265,6 +265,16 @@ class LazyCohort(BaseCohort):
         rest = whole._where(reads, lambda part: ~picked(part), (rule, False))
         return rest, whole._where(reads, picked, (rule, True)), count
 
+    def marked(self, chosen: Array, rule: Any = None) -> Self:
+        rows = self._rows
+        load, masks = rows.load, np.split(chosen, np.cumsum(rows.sizes)[:-1])
+
+        def kept(wanted: set[str]) -> Partitions[Any]:
+            return load(wanted).beside(masks).map(lambda pair: pair[0].take(pair[1]))
+
+        rules = (*rows.rules, rule or (object(), None))
+        return self.evolve(_rows=replace(rows, load=kept, rules=rules))
+
     def without(self, reason: str, reads: Collection[str], goes: Callable[[Any], Array]) -> Self:
         steps = self._losses(reads, lambda part: part.losing({reason: goes(part)}))
         if not any(step.rows for step in steps):

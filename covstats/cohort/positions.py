@@ -7,7 +7,6 @@ dealt just as they would be in memory, and each partition is told which of its r
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ import numpy as np
 from covstats.cohort.base import BaseCohort, C
 from covstats.engine.blocks import Array
 from covstats.errors import DataError
-from covstats.partitions import Partitions
 from covstats.result import Exclusion
 
 MOST_DEALT = 100_000_000  # rows, which take about 70 bytes each while they are dealt
@@ -29,33 +27,16 @@ def per_row(cohort: BaseCohort, columns: Collection[str], read: Callable[[Any], 
 
 def design_of(cohort: Any) -> BaseCohort:
     """In memory, enough of the cohort to tell each row's patient and cluster."""
-    if not (cohort.partitioned and (cohort.id or cohort.study.cluster or cohort.study.scheme)):
+    if not (cohort.partitioned and (cohort.id or cohort.study.cluster)):
         return cohort
     _check_size(cohort)
     return cohort.keep().collect()
 
 
-def marked(cohort: C, chosen: Array, rule: Any = None) -> C:
-    """The rows under a mask. The caller accounts for the others in the flow.
-
-    Partitioned cohorts that share the `rule` of a split know that they have no row in common.
-    """
-    if not cohort.partitioned:
-        return cohort.evolve(_rows=cohort._rows.iloc[chosen], study=cohort.study.take(chosen))
-    rows = cohort._rows
-    load, masks = rows.load, np.split(chosen, np.cumsum(rows.sizes)[:-1])
-
-    def kept(wanted: set[str]) -> Partitions[Any]:
-        return load(wanted).beside(masks).map(lambda pair: pair[0].take(pair[1]))
-
-    rules = (*rows.rules, rule or (object(), None))
-    return cohort.evolve(_rows=replace(rows, load=kept, rules=rules))
-
-
 def taken(cohort: C, chosen: Array) -> C:
     """The rows under a mask, for a resample."""
     gone = Exclusion("Left out of the resample", len(chosen) - np.count_nonzero(chosen))
-    return marked(cohort, chosen).evolve(exclusions=(*cohort.exclusions, gone))
+    return cohort.marked(chosen).evolve(exclusions=(*cohort.exclusions, gone))
 
 
 def _check_size(cohort: BaseCohort) -> None:

@@ -7,12 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from covstats.cohort import positions
 from covstats.cohort.base import BaseCohort, C
 from covstats.cohort.expression_words import in_words
 from covstats.cohort.identifiers import without_ids
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, check_seed, check_share
-from covstats.formula import columns_in, evaluate
+from covstats.formula import Node, columns_in, evaluate
+from covstats.formula.specimen import MOST_LEVELS
 from covstats.prose import in_sentence, in_set, the_set
 from covstats.result import Exclusion, Method
 
@@ -64,18 +66,28 @@ def split(
 
 
 def _sides(cohort: C, test: float | str, stratify: str | None, seed: int) -> tuple[C, C, int]:
-    """The training and test rows, and the test's count. A random split is drawn by partition."""
-    node = cohort.learnt(test) if isinstance(test, str) else None
-    by = None if stratify is None else cohort.learnt(stratify)
+    """The training and test rows, and the test's count."""
+    rule = test, stratify, seed
+    if isinstance(test, str):
+        node = cohort.learnt(test)
 
-    def in_test(part: BaseCohort) -> Array:
-        if node is not None:
-            return _by_condition(evaluate(node, part).logicals(), str(test), part.patients())
-        levels = None if by is None else evaluate(by, part).as_text().data
-        return at_random(levels, float(test), seed, _whole(part))
+        def in_test(part: BaseCohort) -> Array:
+            return _by_condition(evaluate(node, part).logicals(), test, part.patients())
 
-    reads, rule = columns_in(*filter(None, [node, by])), (test, stratify, seed)
-    return cohort.divided(reads, in_test, rule)
+        return cohort.divided(columns_in(node), in_test, rule)
+    levels = None if stratify is None else _levels(cohort, cohort.learnt(stratify))
+    chosen = at_random(levels, test, seed, _whole(positions.design_of(cohort)))
+    train, rest = cohort.marked(~chosen, (rule, False)), cohort.marked(chosen, (rule, True))
+    return train, rest, int(chosen.sum())
+
+
+def _levels(cohort: BaseCohort, node: Node) -> Array:
+    levels = cohort.specimen(node).as_text().levels
+    if cohort.partitioned and len(levels) >= MOST_LEVELS:
+        raise DataError(f"{node} has too many levels. The limit is {MOST_LEVELS - 1:,}.")
+    return positions.per_row(
+        cohort, columns_in(node), lambda part: evaluate(node, part).as_text().recoded(levels).data
+    )
 
 
 def _whole(cohort: BaseCohort) -> Array:
