@@ -75,6 +75,17 @@ VERBS = {
         .fit(c)
         .standardise("treated", time=10)
     ),
+    "risk ratio": lambda c: cs.risk_ratio("death ~ age + sex").fit(c).standardise("sex"),
+    "clusters": lambda c: (
+        cs.cox(f"{COX} + strata(site)", cluster="calls", weights="1 + treated")
+        .fit(c)
+        .standardise("sex", time=10)
+    ),
+    "survey": lambda c: (
+        cs.logistic("death ~ age + sex")
+        .fit(c.survey(weights="days", strata="site", psu="calls"))
+        .standardise("sex")
+    ),
     "curves": lambda c: cs.cox(COX).fit(c).adjusted_survival("sex", times=[5, 10]),
 }
 

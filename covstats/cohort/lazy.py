@@ -41,6 +41,11 @@ class LazyRows:
     def groupings(self) -> dict[tuple[Node, ...], Gathered]:
         return {}
 
+    @functools.cached_property
+    def sizes(self) -> list[int]:
+        """The rows of each partition."""
+        return self.load(set()).sizes(len)
+
     def adding(self, name: str, reads: Collection[str], add: Callable[[Any], Any]) -> LazyRows:
         load = self.load
 
@@ -59,11 +64,6 @@ class Gathered(NamedTuple):
     rows: LazyRows
     groups: int
     ungrouped: int  # the rows whose group is missing
-
-    @functools.cached_property
-    def sizes(self) -> list[int]:
-        """The rows of each partition."""
-        return self.load(set()).sizes(len)
 
 
 def rows_of_dask(frame: Any, to_cohort: Callable[[pd.DataFrame], BaseCohort]) -> LazyRows:

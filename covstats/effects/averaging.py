@@ -17,6 +17,7 @@ from covstats.effects import cause_errors
 from covstats.effects.scenarios import Exposure, Scenarios
 from covstats.engine.blocks import Array, quadratic_form, sum_blocks
 from covstats.engine.matrix import indicators
+from covstats.engine.sandwich import SpreadSums
 from covstats.engine.tally import MOST_COMBINATIONS
 from covstats.errors import OptionError
 from covstats.formula import DesignRows, ModelData, columns_in
@@ -95,28 +96,32 @@ def _sampled(
 ) -> Array:
     """The covariances due to which patients were sampled. Robust ones include the estimates'."""
     response, fixed = model.response, are_cells(model)
-    influence = model.influence() if model.robust else None
-    hazard = None
-    if model.robust and model.family.scale == "hazard":
-        hazard = model.likelihood().baseline_influence(model.maximum.beta)
+    beta, likelihood = model.maximum.beta, model.likelihood() if model.robust else None
+    scores_of = hazard_of = None
+    if likelihood:
+        scores_of, pulls = likelihood.scores_of(beta), gradients @ model.maximum.inverse_information
+    if likelihood and model.family.scale == "hazard":
+        hazard_of = likelihood.baseline_influence_of(beta)
 
-    def spreads(part: _Part) -> Array:
+    def spreads(part: _Part) -> tuple[SpreadSums, ...]:
         data, levels = part.data, part.levels[: means.shape[1]]
+        scores, hazard = (of and of(data) for of in (scores_of, hazard_of))
+        strata = response.target(data, times).strata if hazard else None
 
-        def spread(column: int) -> Array:
+        def spread(column: int) -> SpreadSums:
             own = np.array([level.predictions(response, column) for level in levels]).T
             own -= np.outer(part.person_time, means[column])
             own *= (part.mass / size)[:, None] * (not fixed)
             if hazard:
-                own += hazard(times[column])[:, None] * by_baseline[column].T[data.strata.codes]
-            if influence is not None:
-                own += influence @ gradients[column].T
-            return data.sampling.spread(own)
+                own += hazard(times[column])[:, None] * by_baseline[column].T[strata]
+            if scores is not None:
+                own += scores @ pulls[column].T
+            return data.sampling.spread_sums(own)
 
-        return np.array(list(on_threads(spread, range(len(means)))))
+        return tuple(on_threads(spread, range(len(means))))
 
     factor = model.family.sandwich_factor(model.frame, model.maximum) if model.robust else 1
-    return parts.total(spreads) * factor
+    return np.array([own.covariance for own in parts.total(spreads)]) * factor
 
 
 def _turned(matrices: Array) -> Array:

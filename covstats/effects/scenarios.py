@@ -201,7 +201,12 @@ class Exposure:
         design, followers = model.design, made_from(model, column)
         steps = (s for s in under_later_names(model.preparation) if s.column in followers)
         sources = {name for step in steps for name in step.sources} & {*model.frame.cohort.columns}
-        parts = model.frame.parts_with([*design.variables, *design.offsets], sorted(sources))
+        frame = model.frame
+        if not frame.sampling.has_repeats or frame.outcome.entry is None:
+            frame = frame.in_units
+        elif model.robust:  # a partition holds whole patients or knows its clusters, but not both
+            frame.in_memory("With robust errors and episodes of follow-up, standardisation")
+        parts = frame.parts_with([*design.variables, *design.offsets], sorted(sources))
         return parts.map(lambda data: Scenarios(data, [scenario(data, value) for value in values]))
 
 

@@ -109,6 +109,10 @@ class Likelihood(ABC):
         """Each row's part of the gradient."""
         return self.matrix.scaled(self.residuals(beta)).dense()
 
+    def scores_of(self, beta: Array) -> Callable[[Any], Array]:
+        """What gives the `scores` from a part of the model's data: in memory, all of them."""
+        return lambda _: self.scores(beta)
+
     def leverage(self, beta: Array, inverse: Array) -> Array | None:
         """Each row's hat value, where the rows' terms are independent and share one predictor."""
         return None

@@ -313,6 +313,10 @@ class PartialLikelihood(CoxLikelihood):
         influence, times = self.step_influence(beta), self.sets.time[self.sets.event_slots]
         return lambda time: influence(times <= time)
 
+    def baseline_influence_of(self, beta: Array) -> Callable[[Any], Callable[[float], Array]]:
+        """What gives that from a part of the model's data."""
+        return lambda _: self.baseline_influence(beta)
+
     def step_influence(self, beta: Array) -> Callable[[Array], Array]:
         """The same for any weighted sum of the baseline hazard's rises, one at each event time."""
         sets, fitted = self.sets, Compensator(self.sets, self.risks(beta)[1])

@@ -29,6 +29,7 @@ class Partitioned(Likelihood):
 
     partitions: Partitions[Any]
     dimensions: tuple[int, int]  # of the whole design matrix
+    of: Callable[[Any], Any] = field(kw_only=True)  # a partition's likelihood, from its data
     # In memory, the likelihood of the few rows that were drawn to start from.
     sample: Partitions[Any] = field(default=Whole([]), kw_only=True)
 
@@ -48,7 +49,8 @@ class Partitioned(Likelihood):
         return Sums(*self.parts.total(lambda part: part.sums(beta, curvature)))
 
     def changed(self, change: Callable[[Any], Any]) -> Self:
-        return replace(self, partitions=self.parts.map(change), sample=self.sample.map(change))
+        parts, sample, of = self.parts.map(change), self.sample.map(change), self.of
+        return replace(self, partitions=parts, sample=sample, of=lambda data: change(of(data)))
 
     def drawn(self, size: int) -> Likelihood:
         return self._sample
@@ -81,6 +83,10 @@ class Partitioned(Likelihood):
 
     def residuals(self, beta: Array) -> NoReturn:
         refuse()
+
+    def scores_of(self, beta: Array) -> Callable[[Any], Array]:
+        check_score_columns(self.shape[1], "With robust errors, an effect of a model")
+        return functools.partial(_scores, self.of, beta)
 
     def score_spread(self, beta: Array, bread: Array, sampling: Any) -> SpreadSums:
         """Once it is `held_at` these parameters."""
@@ -135,6 +141,25 @@ class PartitionedCox(CoxLikelihood, Partitioned):
 
         return of_part
 
+    def scores_of(self, beta: Array) -> Callable[[Any], Array]:
+        check_score_columns(self.shape[1], "With robust errors, an effect of a model")
+        residuals, of = self.residuals_of(beta), self.of
+        return lambda data: residuals(part := of(data)).dense(part.matrix)
+
+    def baseline_influence_of(self, beta: Array) -> Callable[[Any], Callable[[float], Array]]:
+        sets, (found, _), of = self.sets, self.risk_sums(beta, False), self.of
+        totals = sets.to_steps(found.at_risk)
+        table = sets.tabulated(sets.step_weight / totals, 1 / totals)
+
+        def of_data(data: Any) -> Callable[[float], Array]:
+            part = of(data)
+            _, risk, shift = part.risks(beta)
+            risk = risk * np.exp(shift - found.shift)
+            own = part.sets.suited_to(risk)
+            return lambda time: own.martingale(risk, table * (own.time <= time))
+
+        return of_data
+
     def held_at(self, beta: Array) -> Self:
         held = self.residuals_of(beta)
         return replace(self, partitions=self.parts.map(lambda part: replace(part, held=held)))
@@ -144,6 +169,10 @@ def check_score_columns(width: int, what: str) -> None:
     """For work in which a partition holds all its score residuals at once."""
     if width > MAX_SCORE_COLUMNS:
         refuse(f"{what} with over {MAX_SCORE_COLUMNS} columns")
+
+
+def _scores(of: Callable[[Any], Likelihood], beta: Array, data: Any) -> Array:
+    return of(data).scores(beta)
 
 
 def _row_sums(beta: Array, shift: float, terms: tuple[Any, ...], part: PartialLikelihood) -> Any:

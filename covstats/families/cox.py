@@ -91,7 +91,8 @@ class Cox(Family):
             rows = None, None if strata is None else strata[alike], mass, part.offset()
             return PartialLikelihood(x, time, event, *rows, shared=shared, sampling=part.sampling)
 
-        return PartitionedCox(data.in_units.parts.map(own), (data.n, data.design.width), sets)
+        shape = data.n, data.design.width
+        return PartitionedCox(data.in_units.parts.map(own), shape, sets, of=own)
 
     def describe(self, data: ModelFrame) -> str:
         strata = listing(in_sentence(variable.label) for variable in data.design.strata)

@@ -49,9 +49,8 @@ class Generalised(Family):
         def own(part: ModelData) -> GLM:
             return replace(self.likelihood(part, part.centred(centres)), sampling=part.sampling)
 
-        return PartitionedGLM(
-            data.in_units.parts.map(own), (data.n, data.design.width), self.distribution
-        )
+        shape = data.n, data.design.width
+        return PartitionedGLM(data.in_units.parts.map(own), shape, self.distribution, of=own)
 
     def response(self, ancillary: Array, categories: tuple[str, ...]) -> MeanResponse:
         return MeanResponse(link=self.link)

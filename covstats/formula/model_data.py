@@ -103,6 +103,11 @@ class ModelData(DesignRows):
         """The data that hold the rows: in memory, just these."""
         return Whole([self])
 
+    @property
+    def in_units(self) -> ModelData:
+        """The data whose parts know their clusters, as those in memory always do."""
+        return self
+
     def parts_with(
         self, variables: Sequence[Variable], columns: Sequence[str] = ()
     ) -> Partitions[ModelData]:
