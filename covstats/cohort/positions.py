@@ -35,7 +35,7 @@ def design_of(cohort: Any) -> BaseCohort:
 
 def taken(cohort: C, chosen: Array) -> C:
     """The rows under a mask, for a resample."""
-    gone = Exclusion("Left out of the resample", len(chosen) - np.count_nonzero(chosen))
+    gone = Exclusion("Left out of the resample", int(np.count_nonzero(~chosen)))
     return cohort.marked(chosen).evolve(exclusions=(*cohort.exclusions, gone))
 
 
