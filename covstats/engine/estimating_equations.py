@@ -218,8 +218,8 @@ class EstimatingEquations(GLM):
             own, basis, beta, _, _ = well_conditioned(own, beta, own.sums(beta))
         inverse, is_settled, weights = None, False, own._weights * ~np.asarray(own.separated)
         for _ in range(_MAX_STEPS):
+            roots, residuals = own._pearson(beta)
             with np.errstate(all="ignore"):
-                roots, residuals = own._pearson(beta)
                 variance = weights @ residuals**2 / weights.sum()
             ceiling = ceiling or 1e3 * variance
             if not variance <= ceiling:  # the steps have run away
@@ -228,11 +228,12 @@ class EstimatingEquations(GLM):
                 estimate = own.structure.estimate(residuals / np.sqrt(variance), weights)
                 is_settled = abs(estimate - own.correlation) < 1e-7
                 own = replace(own, correlation=estimate)
-            inverse = inverse or own._inverse(beta, free)
+            inverse = inverse or own._inverse(beta, roots, free)
             gradient = own._slopes(roots, residuals) @ own.x
             step = inverse @ gradient
             if (length := step @ gradient) <= _TOLERANCE * variance:
-                beta, covariance = beta + step, own._inverse(beta + step, free).matrix
+                beta = beta + step
+                covariance = own._inverse(beta, own._pearson(beta)[0], free).matrix
                 if basis is not None:
                     beta, covariance = basis @ beta, basis @ covariance @ basis.T
                 found = replace(
@@ -291,10 +292,19 @@ class EstimatingEquations(GLM):
 
     def _pearson(self, beta: Array) -> tuple[Array, Array]:
         """Each row's SD under the model, and its residual in those. Both are 0 if separated."""
-        eta = linear_predictor(self.x, beta, self.offset)
-        _, mean, variance = self.family.moments(eta, self.y)
-        roots, kept = np.sqrt(variance.clip(1e-300)), ~np.asarray(self.separated)
-        return roots * kept, (self.y - mean) / roots * kept
+        x, (roots, residuals) = self.matrix, np.empty((2, len(self.y)))
+
+        def block(rows: slice) -> tuple[()]:
+            eta = x[rows] @ beta + (0 if self.offset is None else self.offset[rows])
+            with np.errstate(all="ignore"):  # steps that run away are caught
+                _, mean, variance = self.family.moments(eta, self.y[rows])
+                roots[rows] = np.sqrt(variance.clip(1e-300))
+                residuals[rows] = (self.y[rows] - mean) / roots[rows]
+            return ()
+
+        sum_rows(block, x)
+        roots[self.separated] = residuals[self.separated] = 0
+        return roots, residuals
 
     def _slopes(self, roots: Array, residuals: Array) -> Array:
         """What each row's predictors are multiplied by in the equations."""
@@ -303,8 +313,8 @@ class EstimatingEquations(GLM):
     def _whitened(self, x: DesignMatrix, roots: Array) -> Whitened:
         return self.structure.whitened(x, roots, self.correlation)
 
-    def _inverse(self, beta: Array, free: Array) -> Inverse:
-        x, weights = self._whitened(self.matrix, self._pearson(beta)[0]), self._weights
+    def _inverse(self, beta: Array, roots: Array, free: Array) -> Inverse:
+        x, weights = self._whitened(self.matrix, roots), self._weights
         information = sum_rows(lambda rows: (gram(x.block(rows), weights[rows]),), self.x)[0]
         if np.any(self.separated):
             information += gram(self.x, self.row_information(beta) * self.separated)

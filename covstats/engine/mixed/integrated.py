@@ -29,7 +29,7 @@ from covstats.engine.satterthwaite import MANY, Satterthwaite
 Terms = tuple[Array, Array, Array]  # each row's log-likelihood, its slope, and minus its curvature
 Density = Callable[[Array, Array, Array], Terms]  # from linear predictors, outcomes and ancillaries
 STEP = 1e-4
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 16_384
 _MOST_START = 2  # of a variance
 _ROUGH_PASSES = 12  # after which a search is slow enough to repay the exact information
 
@@ -51,7 +51,7 @@ class Observations:
 
     def terms(self, eta: Array, ancillary: Array) -> Terms:
         """The search is over the `ancillary` parameters' roots, so that it can stop at zero."""
-        if len(eta) > 4 * BLOCK_ROWS:
+        if len(eta) > 2 * BLOCK_ROWS:
             return self._by_blocks(eta, ancillary)
         found = self.density(eta, self.y, ancillary**2)
         if (counts := self.frequencies) is None:
