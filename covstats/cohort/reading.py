@@ -98,6 +98,7 @@ def read(
     for file in files:
         atomic.protect(file)
     tables = [(file, grid) for file in files for grid in _grids(file, options)]
+    pa.default_memory_pool().release_unused()  # or it would keep twice the file's size
     # A list or a pattern gives the same columns however many tables it happens to find.
     sheets = isinstance(sheet, list | tuple) or "*" in str(sheet) or len(tables) > len(files)
     one_file = isinstance(path, str | os.PathLike) and files == [Path(path).expanduser()]

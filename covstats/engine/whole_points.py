@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from covstats.engine.blocks import Array
+from covstats.engine.blocks import Array, gram, sum_blocks
 from covstats.engine.coarsening import FEWEST, roundest
 
 MOST_BANDS = 5
@@ -46,13 +46,18 @@ def whole_points(
     The bands' effects come from least squares. Of the units by which they can be divided before
     rounding, the largest is taken that does about as well as any.
     """
-    x = np.hstack([own[:, None] == np.arange(n) for own, n in zip(codes, sizes, strict=True)])
-    x = x - np.average(x, axis=0, weights=weights)
-    y = predictor - np.average(predictor, weights=weights)
-    gram, products = x.T @ (x * weights[:, None]), x.T @ (weights * y)
+    pairs = [*zip(codes, sizes, strict=True)]
+    means = np.concatenate([np.bincount(own.astype(np.intp), weights, n) for own, n in pairs])
+    means, y = means / weights.sum(), predictor - np.average(predictor, weights=weights)
+
+    def block(rows: slice) -> tuple[Array, Array]:
+        x = np.vstack([np.arange(n)[:, None] == own[rows] for own, n in pairs]).T - means
+        return gram(x, weights[rows]), (weights[rows] * y[rows]) @ x
+
+    squares, products = sum_blocks(block, len(y))
     starts = np.cumsum(sizes)[:-1]
     effects = [
-        own - own.min() for own in np.split(np.linalg.lstsq(gram, products, 1e-10)[0], starts)
+        own - own.min() for own in np.split(np.linalg.lstsq(squares, products, 1e-10)[0], starts)
     ]
     spans = np.array([own.max() for own in effects])
     if not spans.max() > 1e-12:
@@ -61,5 +66,5 @@ def whole_points(
     units = units[np.rint(spans / units[:, None]).sum(axis=1) <= max(most, 1)]
     units = np.append(spans.max() / 0.51, units)  # at which only the strongest has a point
     points = np.rint(np.concatenate(effects) / units[:, None])
-    kept = (points @ products) ** 2 / ((points @ gram) * points).sum(axis=1) / (weights @ y**2)
+    kept = (points @ products) ** 2 / ((points @ squares) * points).sum(axis=1) / (weights @ y**2)
     return np.split(points[np.argmax(kept >= kept.max() - _NEGLIGIBLE)].astype(int), starts)

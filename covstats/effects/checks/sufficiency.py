@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -128,10 +129,13 @@ def influence(model: RegressionModel) -> Iterator[Evidence]:
     """The row that seems to matter most is left out, because first-order changes understate it."""
     if not model.design.terms:
         return
-    shifts = diagnostics.influence(model.each[0]).tidy().filter(like="dfbetas_").to_numpy()
-    if (whose := _whose_episodes(model.each[0].rows)) is not None:
-        shifts = np.column_stack([np.bincount(whose, column) for column in shifts.T])
-    row = int(np.nanargmax(np.abs(shifts))) // shifts.shape[1]
+    numbers, whose = (
+        diagnostics.influence(model.each[0]).numbers,
+        _whose_episodes(model.each[0].rows),
+    )
+    shifts = (own.to_numpy() for name, own in numbers.items() if "dfbetas_" in str(name))
+    sizes = (np.abs(own if whose is None else np.bincount(whose, own)) for own in shifts)
+    row = int(np.nanargmax(functools.reduce(np.fmax, sizes)))
     before, after = model.parameters, model.refitted(lambda one: _without(one, row)).parameters
     moved = np.abs(before.values - after.values) / after.wald(model.confidence)["std_error"]
     moved = np.where(before.estimable & after.estimable, moved, 0)
