@@ -13,6 +13,7 @@ import covstats as cs
 from covstats.cohort import folder, lazy, regrouping
 from covstats.core import partitioned_frame
 from covstats.engine import leverage
+from covstats.engine.mixed import quadrature
 from covstats.formula import rows
 
 EDGES = [0, 0, 170, 171, 171, 600]  # two partitions are empty, and one holds a single row
@@ -166,6 +167,23 @@ def test_curves_follow_the_design(both, options, prepare):
 @pytest.mark.parametrize("name", ["sites in Cox", "frequencies in Cox"])
 def test_proportional_hazards_follow_the_design(both, name):
     same(*(DESIGNS[name](cohort).proportional_hazards().tidy() for cohort in both))
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        cs.logistic("death ~ age + crp + (1 | site)"),
+        cs.poisson("death ~ age + offset(log(days)) + (1 | site)", frequencies="copies"),
+        cs.linear("days ~ age + crp + (1 | site)"),
+    ],
+)
+def test_a_random_intercept_for_sites_that_span_partitions(both, spec, monkeypatch, tmp_path):
+    monkeypatch.setattr(quadrature, "BLOCK_ROWS", 100)
+    whole, parted = agree(spec.fit, both)
+    assert parted.variance == pytest.approx(whole.variance, rel=1e-8)
+    if spec.analysis.kind == "number":  # whose limits take no further passes
+        loaded = cs.load(parted.save(tmp_path / "model.covstats"))
+        same(whole.variances().tidy(), loaded.variances().tidy())
 
 
 def test_the_flow_and_a_split_count_patients(both):

@@ -16,6 +16,7 @@ from covstats.cohort.regrouping import GROUP, keys_of, listed, numbered, plain
 from covstats.cohort.scheme import ScatteredSample, Scheme
 from covstats.engine.blocks import Array
 from covstats.engine.ranks import dense_rank
+from covstats.engine.tally import extremes_by, widest
 from covstats.engine.whole_sample import SamplePart, WholeSample
 from covstats.errors import DataError, OptionError, examples, warn
 from covstats.formula import Name, Node, columns_in, evaluate
@@ -252,13 +253,9 @@ def _fractions(layout: _Layout, fpc: str) -> Array:
     node, count = cohort.learnt(fpc), len(sizes)
 
     def extremes(part: BaseCohort) -> Array:
-        """By stratum, the greatest value, and minus the least."""
-        values, found = np.nan_to_num(evaluate(node, part).numbers()), np.full((2, count), -np.inf)
-        for row, sign in zip(found, (1, -1), strict=True):
-            np.maximum.at(row, strata_of(part), sign * values)
-        return found
+        return extremes_by(strata_of(part), np.nan_to_num(evaluate(node, part).numbers()), count)
 
-    own, least = cohort.parts([*reads, *columns_in(node)]).total(extremes, np.maximum) * [[1], [-1]]
+    least, own = cohort.parts([*reads, *columns_in(node)]).total(extremes, widest)
     if not (least > 0).all() or not np.allclose(least, own):
         raise DataError(
             f"{fpc} must be one positive number throughout each stratum: how many sampling units "

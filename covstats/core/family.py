@@ -23,6 +23,7 @@ from covstats.engine.maximum import Maximum
 from covstats.engine.mixed.criterion import MixedLikelihood
 from covstats.engine.mixed.integrated import Laplace, Observations, Terms
 from covstats.engine.mixed.quadrature import Quadrature
+from covstats.engine.mixed.scattered import ScatteredQuadrature, ScatteredRows
 from covstats.engine.mixed.structure import Structure
 from covstats.engine.newton import Likelihood, maximise
 from covstats.engine.partitioned_likelihood import Partitioned
@@ -116,9 +117,12 @@ class Family(ABC):
         raise FormulaError(NO_RANDOM)
 
     def mixed(
-        self, data: ModelData, structure: Structure, likelihood: Any, plain: Maximum
+        self, data: ModelFrame, structure: Structure, likelihood: Any, plain: Maximum
     ) -> MixedLikelihood:
         """What is maximised with random effects, starting from the `plain` fit without them."""
+        if isinstance(data, PartitionedData):
+            rows = ScatteredRows.of(likelihood, self.density)
+            return ScatteredQuadrature(structure, rows, plain, data.site_sizes)
         outcome = data.outcome.value, data.sampling.frequencies, data.offset()
         method = Quadrature if structure.is_one_intercept else Laplace
         return method(structure, Observations(self.density, likelihood.matrix, *outcome), plain)
@@ -187,17 +191,24 @@ class Family(ABC):
             raise FormulaError("This model has no intercept to remove. Leave out the 0 or the - 1.")
         groups = dict.fromkeys(node for term in formula.random for node in term.groups)
         if groups and cohort.partitioned:
-            refuse("A model with random effects")
+            self._check_scattered(formula)
         needed = {label_of(node, cohort): str(node) for node in groups}
         repeat = not self.takes_frequencies
         data = model_frame(formula, cohort, self.read_outcome, repeat=repeat, needed=needed)
         if groups:
             fixed_variance = self.kind not in ("binary", "number") and not self.ancillary(())
-            data = with_sites(data.in_memory(), one_row_each=fixed_variance)
+            data = with_sites(data, one_row_each=fixed_variance, whole_sites=self.kind != "number")
         intercept = formula.intercept and self.has_intercept
         if intercept == data.design.intercept:
             return data
         return replace(data, design=replace(data.design, intercept=intercept))
+
+    def _check_scattered(self, formula: Formula) -> None:
+        (term, *others) = formula.random
+        if self.scale == "hazard":
+            refuse("A Cox model with random effects")
+        if others or term.slopes or term.groups[1:]:
+            refuse("A model with more random effects than one intercept, as in (1 | site),")
 
     def partitioned(self, data: PartitionedData, centres: Array) -> Partitioned:
         """The likelihood of rows that lie in partitions."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from covstats.core.family import Family
+from covstats.core.model_frame import ModelFrame
 from covstats.core.random_effects import RandomTerms, structure_of
 from covstats.core.variations import variations
 from covstats.engine.blocks import Array
@@ -14,12 +15,11 @@ from covstats.engine.maximum import Maximum
 from covstats.engine.mixed.criterion import MixedLikelihood, regular
 from covstats.engine.mixed.variance_limits import variance_limits
 from covstats.engine.newton import Likelihood
-from covstats.formula import ModelData
 from covstats.parallel import single_threaded_blas
 
 
 def with_random_effects(
-    family: Family, data: ModelData, likelihood: Likelihood, plain: Maximum
+    family: Family, data: ModelFrame, likelihood: Likelihood, plain: Maximum
 ) -> tuple[Maximum, RandomTerms]:
     """What is aliased or infinite without them stays so."""
     with single_threaded_blas(), np.errstate(all="ignore"):
@@ -30,7 +30,7 @@ def with_random_effects(
     return found, RandomTerms.of(data.design, criterion.method)
 
 
-def profiled_variations(family: Family, data: ModelData, likelihood: Likelihood) -> Array:
+def profiled_variations(family: Family, data: ModelFrame, likelihood: Likelihood) -> Array:
     """The limits of each of the model's `variations`. A share is sought as its odds."""
     every = variations(data.design, family)
     follows = len(every) == 2 and every[1].besides  # a share that only one variance moves
@@ -46,7 +46,7 @@ def profiled_variations(family: Family, data: ModelData, likelihood: Likelihood)
 
 
 def _criterion(
-    family: Family, data: ModelData, likelihood: Likelihood, plain: Maximum
+    family: Family, data: ModelFrame, likelihood: Likelihood, plain: Maximum
 ) -> tuple[MixedLikelihood, Array]:
     """The mixed likelihood, and what turns its parameters into the design's."""
     likelihood, plain, basis = regular(likelihood, plain)

@@ -9,22 +9,30 @@ from typing import Any
 
 import numpy as np
 
+from covstats.cohort import regrouping
 from covstats.cohort.regrouping import GROUP, keys_of, listed
 from covstats.cohort.study import check_identified, read_frequencies, weights_in
 from covstats.engine.blocks import Array
+from covstats.engine.mixed.quadrature import block_groups
 from covstats.engine.ranks import dense_rank
 from covstats.engine.sandwich import SamplingTotals, added_by_row
+from covstats.errors import DataError
 from covstats.formula import (
     Formula,
     ModelData,
     Name,
     Node,
     PartitionedData,
+    RandomTerm,
+    Values,
     columns_in,
+    evaluate,
     partitioned_data,
 )
 from covstats.formula.model_data import OutcomeReader, RowCounts
 from covstats.formula.partitioned import Reading, Units
+from covstats.formula.specimen import MOST_LEVELS, merged, specimen
+from covstats.partitions import refuse
 
 # A partition may send back a matrix for each listed cluster. More clusters are brought together.
 MOST_LISTED, MOST_LISTED_CELLS = 10_000, 4_000_000
@@ -98,6 +106,61 @@ def without_clusters(data: PartitionedData) -> PartitionedData:
     units = Units(data.cohort, _marking(each, scheme, are_clusters=False)) if scheme else None
     sampling = replace(data.sampling, cluster_count=None, shares_clusters=False)
     return replace(data, units=units, sampling=sampling)
+
+
+def in_sites(data: PartitionedData, term: RandomTerm, label: str, whole: bool) -> PartitionedData:
+    """With the groups of a random intercept, which a fit's parts have as their clusters."""
+    node, cohort = data.cohort.learnt(str(term.groups[0])), data.cohort
+    columns = columns_in(node)
+
+    def some(rows: ModelData) -> dict[int, Values]:
+        return {0: specimen(evaluate(node, rows.cohort), True, rows.rows)}
+
+    plain = replace(data.in_units, units=None)
+    groups = plain.parts_with((), columns).total(some, merged)[0].as_text().without_empty_levels()
+    groups, count = replace(groups, name=label, data=np.empty(0, np.intp)), len(groups.levels)
+    if count >= MOST_LEVELS:
+        refuse(f"A random intercept for {MOST_LEVELS:,} groups or more")
+
+    def codes(part: Any) -> Array:
+        return evaluate(node, part).as_text().recoded(groups.levels).data.astype(np.intp)
+
+    def with_sites(rows: ModelData) -> ModelData:
+        return replace(rows, sites={term.name: replace(groups, data=codes(rows.cohort)[rows.rows])})
+
+    parts = plain.parts_with((), columns)
+    sizes = parts.total(lambda rows: np.bincount(codes(rows.cohort)[rows.rows], minlength=count))
+    if whole:
+        if sizes.max() > (most := regrouping.MOST_BUCKET_ROWS - regrouping.BUCKET_ROWS):
+            raise DataError(
+                f"One value of {term.name} has {sizes.max():,} rows, and in partitions the limit "
+                f"for a random intercept is {most:,}. Groups so large are hardly shrunk, so use "
+                f"factor({term.name})."
+            )
+        cohort = cohort.in_buckets([node], functools.partial(_bucket, codes, _homes(sizes)))
+    numbers = Reading((), lambda rows: rows.sites[term.name].data)
+    return replace(
+        data,
+        units=Units(cohort, _marking(numbers, None)),
+        sites={term.name: groups},
+        site_sizes=sizes,
+        with_sites=Reading(columns, with_sites),
+    )
+
+
+def _homes(sizes: Array) -> Array:
+    """Each group's bucket, such that no block of the quadrature is parted."""
+    homes, rows = np.empty(len(sizes), np.intp), 0
+    for groups in block_groups(sizes):
+        homes[groups] = rows // regrouping.BUCKET_ROWS
+        rows += sizes[groups].sum()
+    return homes
+
+
+def _bucket(codes: Callable[[Any], Array], homes: Array, part: Any) -> Array:
+    """Rows that have no group are not used, and may go anywhere."""
+    own = codes(part)
+    return homes[np.where(own < 0, np.arange(len(own)) % len(homes), own)]
 
 
 def _with_mass(

@@ -4,16 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from covstats.core.model_frame import clustered
+from covstats.core.model_frame import ModelFrame, clustered
+from covstats.core.partitioned_frame import in_sites
 from covstats.engine.blocks import Array
 from covstats.engine.maximum import Maximum
+from covstats.engine.mixed.scattered import intercepts
 from covstats.engine.mixed.structure import Structure
 from covstats.engine.ranks import dense_rank
+from covstats.engine.tally import extremes_by, widest
 from covstats.errors import DataError, FormulaError, OptionError
-from covstats.formula import Design, ModelData, Node, RandomTerm, Variable, columns_in, label_of
+from covstats.formula import (
+    Design,
+    ModelData,
+    Node,
+    PartitionedData,
+    RandomTerm,
+    Variable,
+    columns_in,
+    label_of,
+)
 from covstats.formula.values import Values
 from covstats.prose import in_sentence, listing, unit_in_brackets
 from covstats.result import Fact, Sentence
@@ -25,43 +38,50 @@ NO_SANDWICH = (
 )
 
 
-def with_sites(data: ModelData, one_row_each: bool) -> ModelData:
-    """The rows with their groups. Only with `one_row_each` may every group be a single row."""
-    cohort, sampling, terms, sites = data.cohort, data.sampling, [], {}
-    if sampling.weights is not None or sampling.is_survey or cohort.study.cluster:
+def with_sites(data: Any, one_row_each: bool, whole_sites: bool = True) -> Any:
+    """The rows with their groups. Only with `one_row_each` may every group be a single row.
+
+    With `whole_sites`, the likelihood needs all of a group's rows in one partition.
+    """
+    cohort, sampling, terms = data.cohort, data.sampling, []
+    if sampling.is_weighted or sampling.is_survey or cohort.study.cluster:
         raise OptionError(NO_SANDWICH)
+    data = clustered(data, None)
     for term in data.formula.random:
         labels = [unit_in_brackets(label_of(node, cohort)) for node in term.groups]
         label = " within ".join([labels[0], *map(in_sentence, labels[1:])])
         terms.append(replace(term, label=label))
-        if term.name not in sites:
-            sites[term.name] = replace(_groups(data, term), name=label)
-        if (count := len(sites[term.name].levels)) < 2:
+        if isinstance(data, PartitionedData):
+            data = in_sites(data, term, label, whole_sites)
+        elif term.name not in data.sites:
+            groups = replace(_groups(data, term), name=label)
+            data = replace(data, sites={**data.sites, term.name: groups})
+        if (count := len(data.sites[term.name].levels)) < 2:
             raise DataError(f"{term.name} has one value, so it has no variance. Take out {term}.")
         if any(_is_the_grouping(own.variables, term, count) for own in data.design.terms):
             raise FormulaError(f"{term.name} has random effects, so leave it out of the formula.")
-        if count == data.mass.sum() and not one_row_each:
+        if count == data.counts.size and not one_row_each:
             raise DataError(
                 f"{term.name} has a value for each row, so its variance cannot be told from the "
                 f"outcome's own. Take out {term}."
             )
-        if not one_row_each and _is_constant_within(sites[term.name].data, data.outcome.value):
+        if not one_row_each and _is_constant_within(data, term.name):
             raise DataError(
                 f"{data.outcome.label} never varies within {term.name}, so the variance between "
                 f"its groups cannot be estimated. Take out {term}, and analyse one row for each."
             )
-    if (patients := sampling.clusters) is not None and not any(
-        _same_groups(patients, own.data) for own in sites.values()
-    ):
+    if sampling.cluster_count and not any(_are_patients(data, name) for name in data.sites):
         raise DataError(
-            f"Patients have several events or rows, which random effects for {listing(sites)} do "
-            f"not allow for. Use (1 | {cohort.id}), or cluster= in place of random effects."
+            f"Patients have several events or rows, which random effects for {listing(data.sites)} "
+            f"do not allow for. Use (1 | {cohort.id}), or cluster= in place of random effects."
         )
     design = replace(data.design, random=tuple(terms))
-    return replace(clustered(data, None), design=design, sites=sites)
+    return replace(data, design=design)
 
 
-def structure_of(data: ModelData) -> Structure:
+def structure_of(data: ModelFrame) -> Structure:
+    if isinstance(data, PartitionedData):  # with a row for each group
+        return intercepts(np.arange(len(data.site_sizes)))
     terms = []
     for term, design in data.design.varying:
         codes, z = data.sites[term.name].data, replace(data, design=design).matrix()
@@ -79,10 +99,15 @@ def _is_the_grouping(variables: tuple[Variable, ...], term: RandomTerm, groups: 
     return (own.expression,) == term.groups or len(own.levels) == groups
 
 
-def _is_constant_within(codes: Array, values: Array) -> bool:
-    lasts = np.empty(codes.max() + 1)
-    lasts[codes] = values
-    return bool(np.ptp(values) and (lasts[codes] == values).all())
+def _is_constant_within(data: ModelFrame, name: str) -> bool:
+    """Whether the outcome varies, but never within a group."""
+    count = len(data.sites[name].levels)
+
+    def extremes(part: ModelData) -> Array:
+        return extremes_by(part.sites[name].data, part.outcome.value, count)
+
+    least, greatest = data.parts_with([]).total(extremes, widest)
+    return bool(np.ptp(least) and (least == greatest).all())
 
 
 def _check_slopes(term: RandomTerm, codes: Array, z: Array) -> None:
@@ -111,9 +136,14 @@ def _groups(data: ModelData, term: RandomTerm) -> Values:
     return replace(found, data=codes, levels=levels)
 
 
-def _same_groups(first: Array, second: Array) -> bool:
-    size = second.max() + 1
-    return len(np.unique(first * size + second)) == first.max() + 1 == size
+def _are_patients(data: ModelFrame, name: str) -> bool:
+    count = len(data.sites[name].levels)
+
+    def pairs(part: ModelData) -> int:
+        patients = np.arange(part.n) if part.sampling.patients is None else part.sampling.patients
+        return len(np.unique(patients * count + part.sites[name].data))
+
+    return count == data.counts.patients == data.parts_with([]).total(pairs)
 
 
 def few_groups_note(maximum: Maximum) -> str:

@@ -146,7 +146,7 @@ class SingleRegression(RegressionModel):
         if self.kept_limits is not None:
             return self.kept_limits
         likelihood, _ = likelihood_of(self.family, self.frame, self.centres)
-        return profiled_variations(self.family, self.rows, likelihood)
+        return profiled_variations(self.family, self.frame, likelihood)
 
     @functools.cached_property
     def baseline(self) -> BaselineHazard:
@@ -311,7 +311,7 @@ def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> Sing
     try:
         maximum = family.solve(data, likelihood)
         if design.varying:
-            maximum, random = with_random_effects(family, data.in_memory(), likelihood, maximum)
+            maximum, random = with_random_effects(family, data, likelihood, maximum)
     except NoConvergence as error:
         names = examples(design.columns[j].name for j in error.suspects if j < design.width)
         raise FitError(f"{error} Look at {names}." if names else str(error)) from None

@@ -12,6 +12,7 @@ import numpy as np
 from covstats.core.model_frame import ModelFrame, totals
 from covstats.engine.blocks import Array, share_out
 from covstats.engine.ranks import first_of_each
+from covstats.engine.tally import widest
 from covstats.formula import Design, DesignTerm, ModelData, OutcomeKind, Variable, columns_in
 
 _MOST_CELLS = 1_000_000  # an interaction with more has small ones
@@ -189,9 +190,9 @@ def _ends(frame: ModelFrame, names: Sequence[str]) -> dict[str, Array]:
 
     def own(data: ModelData) -> Array:
         numbers = (data.values[name].data[data.rows] for name in names)
-        return np.array([(-float(x.min()), x.max()) for x in numbers])
+        return np.array([(x.min(), x.max()) for x in numbers], float).T
 
-    return dict(zip(names, frame.parts.total(own, np.maximum) * [-1, 1], strict=True))
+    return dict(zip(names, frame.parts.total(own, widest).T, strict=True))
 
 
 def _varying(data: ModelData, x: Array, ends: Array | None) -> Array:

@@ -167,3 +167,16 @@ def grid_of(parts: Partitions[Array], size: int | None = None) -> Array:
 
 def cell_of(numbers: Array, grid: Array) -> Array:
     return grid.searchsorted(numbers, "right") - 1
+
+
+def extremes_by(codes: Array, values: Array, count: int) -> Array:
+    """The least values under `count` codes, above the greatest; infinite where there is none."""
+    found = np.repeat([[np.inf], [-np.inf]], count, axis=1)
+    np.minimum.at(found[0], codes, values)
+    np.maximum.at(found[1], codes, values)
+    return found
+
+
+def widest(first: Array, second: Array) -> Array:
+    """The extremes of two sets of rows as those of all."""
+    return np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])

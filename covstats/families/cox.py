@@ -59,7 +59,7 @@ class Cox(Family):
         return super().rows(formula, cohort)
 
     def mixed(
-        self, data: ModelData, structure: Structure, likelihood: Any, plain: Maximum
+        self, data: ModelFrame, structure: Structure, likelihood: Any, plain: Maximum
     ) -> PenalisedCox:
         return PenalisedCox(structure, likelihood, plain)
 

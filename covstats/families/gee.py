@@ -91,7 +91,7 @@ class GEE(Generalised):
         if data.in_memory().sampling.totals(bounds[:, None]).max() * MANY < 1:
             return None
         found = super()._leverage(data, likelihood, maximum, factor)
-        return found and likelihood.steadied(found, maximum, data.sampling.clusters)
+        return found and likelihood.steadied(found, maximum, data.in_memory().sampling.clusters)
 
     def small_sample_factor(self, data: ModelFrame, maximum: Maximum) -> float:
         """None, as in geepack."""

@@ -18,6 +18,7 @@ from covstats.engine.glm_likelihood import BINOMIAL, GAUSSIAN, GLM, POISSON, Dis
 from covstats.engine.maximum import Maximum
 from covstats.engine.mixed.integrated import Terms
 from covstats.engine.mixed.restricted import LinearMixed, NormalEquations
+from covstats.engine.mixed.scattered import summed_equations
 from covstats.engine.mixed.structure import Structure
 from covstats.engine.newton import Likelihood
 from covstats.engine.partitioned_likelihood import PartitionedGLM
@@ -112,7 +113,7 @@ class Linear(Generalised):
     takes_random = True
 
     def mixed(
-        self, data: ModelData, structure: Structure, likelihood: Any, plain: Maximum
+        self, data: ModelFrame, structure: Structure, likelihood: Any, plain: Maximum
     ) -> LinearMixed:
         terms = zip(data.design.varying, np.bincount(structure.term, structure.sizes), strict=True)
         for (term, _), effects in terms:
@@ -121,9 +122,20 @@ class Linear(Generalised):
                     f"{term} has as many effects as there are rows, so their variances cannot be "
                     "told from the residual one. Take out a slope."
                 )
-        x = likelihood.matrix
-        residuals = data.outcome.value - linear_predictor(x, plain.beta, data.offset())
-        equations = NormalEquations.of(structure, x, data.mass, residuals)
+
+        def linear(part: Any) -> tuple[Any, ...]:
+            mass = np.ones(len(part.y)) if part.weights is None else part.weights
+            return (
+                part.matrix,
+                mass,
+                part.y - linear_predictor(part.matrix, plain.beta, part.offset),
+            )
+
+        if isinstance(data, PartitionedData):
+            parts = likelihood.parts.map(lambda part: (part.sampling.clusters, *linear(part)))
+            equations = summed_equations(structure, parts)
+        else:
+            equations = NormalEquations.of(structure, *linear(likelihood))
         return LinearMixed(equations, plain.beta, _patients(data))
 
     def maximise(self, likelihood: Likelihood) -> Maximum:

@@ -85,6 +85,9 @@ class PartitionedData:
     weighting: Weighting = field(default_factory=Weighting)
     mass: Reading | None = None  # from the rows' data, the same with weights or frequencies
     units: Units | None = None
+    sites: Mapping[str, Values] = field(default_factory=dict)  # their levels, with no rows
+    site_sizes: Array = field(default_factory=lambda: np.empty(0, int))  # the rows of each
+    with_sites: Reading | None = None  # from the rows' data, the same with their `sites`
     by_patient: bool = True  # the `parts` hold whole patients, and not the `units`
 
     @property
@@ -100,7 +103,7 @@ class PartitionedData:
     @property
     def sample(self) -> Partitions[ModelData]:
         """The data of the rows that were drawn, which give a fit its centres and its start."""
-        return replace(self, cohort=self.drawn, gaps=(), by_patient=True).parts
+        return replace(self, cohort=self.drawn, gaps=(), with_sites=None, by_patient=True).parts
 
     def parts_with(
         self, variables: Sequence[Variable], columns: Sequence[str] = ()
@@ -109,7 +112,7 @@ class PartitionedData:
         design, formula, read, gaps, n = self.design, self.formula, self.read, self.gaps, self.n
         needed = dict.fromkeys([*variables, *design.strata])
         needed |= dict.fromkeys(self.incomplete)
-        load, steps = self.cohort.patient_parts, [self.mass] if self.mass else []
+        load, steps = self.cohort.patient_parts, [*filter(None, [self.mass, self.with_sites])]
         if not self.by_patient:
             load = (self.units or self).cohort.parts
             steps += [self.units.marked] if self.units else []

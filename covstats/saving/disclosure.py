@@ -115,8 +115,8 @@ def _in_design(frame: ModelFrame, kind: str, id: str | None) -> Iterator[str]:
         if any(v.levels and id in columns_in(v.expression) for v in variables):
             yield f"The levels of {name} single out patients. Leave it out."
         yield from _judged(name, counts, id, any(v.levels for v in variables))
-    for name, sites in frame.in_memory().sites.items() if frame.design.varying else ():
-        sizes = _patients(sites.data, *_who(frame.in_memory()))
+    for name in frame.sites if frame.design.varying else ():
+        sizes = _total(frame.parts_with([]).each(functools.partial(_by_site, name)))
         if sizes.sum() - sizes.max() < GROUP:  # the variance is then their own effect's square
             yield f"Fewer than {GROUP} patients are outside one {name}. Leave out its effects."
     if kind not in ("number", "count") and _total(outcomes).min() < GROUP:
@@ -144,6 +144,10 @@ def _by_cell(data: ModelData, variables: Sequence[Variable]) -> pd.Series:
         else:
             counted &= values != np.median(values)
     return _patients(np.where(counted, codes, np.nan), *_who(data))
+
+
+def _by_site(name: str, data: ModelData) -> pd.Series:
+    return _patients(data.sites[name].data, *_who(data))
 
 
 def _by_outcome(data: ModelData) -> pd.Series:

@@ -6,6 +6,7 @@ import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -41,6 +42,10 @@ class Observations:
     y: Array
     frequencies: Array | None
     offset: Array | None
+
+    @property
+    def width(self) -> int:
+        return self.x.shape[1]
 
     def take(self, rows: slice | Array) -> Observations:
         frequencies, offset = (v if v is None else v[rows] for v in (self.frequencies, self.offset))
@@ -81,18 +86,36 @@ class Observations:
         return np.array(both) / (2 * STEP)
 
 
+class GroupSums(NamedTuple):
+    """With the random effects held at some values."""
+
+    loglik: Any
+    scores: Array  # Z' times the rows' slopes
+    grams: Array  # Z'WZ
+    eta: Any = None  # and the rows' own values, where those are in memory
+    terms: Any = None
+
+    @classmethod
+    def of(
+        cls, structure: Structure, rows: Observations, eta: Array, ancillary: Array
+    ) -> GroupSums:
+        terms = rows.terms(eta, ancillary)
+        return cls(
+            terms[0].sum(), structure.totals(terms[1]), structure.grams(terms[2]), eta, terms
+        )
+
+
 class Integrated(MixedLikelihood):
     """Its parameters are the coefficients, any ancillary ones, and Λ's."""
 
-    def __init__(self, structure: Structure, rows: Observations, plain: Maximum) -> None:
-        """`plain` is the fit without random effects."""
+    def __init__(self, structure: Structure, rows: Any, plain: Maximum) -> None:
+        """`rows` are `Observations`, and `plain` is their fit without random effects."""
         self.structure, self.rows, self.plain = structure, rows, plain
-        self.ancillary = slice(rows.x.shape[1], len(plain.beta))
+        self.ancillary = slice(rows.width, len(plain.beta))
         self.u = np.zeros(sum(structure.sizes))  # the latest modes, from which the next are sought
         roots = np.sqrt(plain.beta[self.ancillary])
-        terms = rows.terms(rows.fixed(plain.beta), roots)
-        self.constant = plain.loglik - terms[0].sum()  # which the density may leave out
-        scores, information = structure.totals(terms[1]), structure.grams(terms[2])
+        loglik, scores, information, *_ = self.group_sums(plain.beta, roots)(self.u)
+        self.constant = plain.loglik - loglik  # which the density may leave out
         # By moments: a group's squared score exceeds its information by the variance times that².
         each = [np.bincount(c, information[a, a]) for a, c in enumerate(structure.cell_codes)]
         sizes = np.concatenate(each).clip(1e-9)
@@ -106,6 +129,15 @@ class Integrated(MixedLikelihood):
         """Where Λ starts, from Z' times the plain fit's slopes, its Z'WZ, and a guess."""
         return self.structure.start(np.sqrt(variance))
 
+    def group_sums(self, at: Array, ancillary: Array) -> Callable[[Array], GroupSums]:
+        """As a function of the effects."""
+        structure, rows, fixed = self.structure, self.rows, self.rows.fixed(at)
+        return lambda b: GroupSums.of(structure, rows, fixed + structure.spread(b), ancillary)
+
+    def stand_in(self, at: Array, found: GroupSums) -> NormalEquations:
+        """The linear model that is like this one at the modes that were last `found`."""
+        return NormalEquations.of(self.structure, self.rows.x, found.terms[2], 0 * found.eta)
+
     def information(self, at: Array, rough: Array) -> Array:
         """The exact information, from what the search had."""
         return rough
@@ -116,30 +148,28 @@ class Integrated(MixedLikelihood):
     def for_limits(self) -> MixedLikelihood:
         return _Adjusted(self) if min(self.structure.sizes) < MANY else self
 
-    def modes(self, at: Array, tolerance: float = 1e-9) -> tuple[Array, Terms, Array, Precision]:
-        """Move `u` to its mode. Gives the linear predictor there, its terms, and Z'WZ."""
-        structure, fixed, u = self.structure, self.rows.fixed(at), self.u
+    def modes(self, at: Array, tolerance: float = 1e-9) -> tuple[GroupSums, Precision]:
+        """Move `u` to its mode, and give the sums there."""
+        structure, sums_at, u = self.structure, self.group_sums(at, at[self.ancillary]), self.u
         factor, best, step = structure.factor(self.theta(at)), -np.inf, u
         for _ in range(200):
-            eta = fixed + structure.spread(structure.times(factor, u))
-            terms = self.rows.terms(eta, at[self.ancillary])
-            if not (value := terms[0].sum() - u @ u / 2) > best - 1e-10 * (1 + abs(best)):
+            found = sums_at(structure.times(factor, u))
+            if not (value := found.loglik - u @ u / 2) > best - 1e-10 * (1 + abs(best)):
                 step = step / 2
                 u = u - step
                 continue
-            grams = structure.grams(terms[2])
-            precision = Precision(structure, grams, factor)
-            step = precision.solve(structure.times(factor.T, structure.totals(terms[1])) - u)
+            precision = Precision(structure, found.grams, factor)
+            step = precision.solve(structure.times(factor.T, found.scores) - u)
             if np.abs(step).max() < tolerance:
                 self.u = u
-                return eta, terms, grams, precision
+                return found, precision
             best, u = value, u + step
         raise NoConvergence
 
     def maximum(self) -> Maximum:
         at, sums = self.search()
         root, size = inverse_root(self.information(at, sums.information)), len(self.plain.beta)
-        eta, terms, _, precision = self.modes(at, 1e-6)
+        modes, precision = self.modes(at, 1e-6)
         components, theta = self.components(at), self.theta(at)
         moves = jacobian(self.structure.components, theta).T @ root[size:]
         beta, roots = at[:size].copy(), at[self.ancillary]
@@ -147,8 +177,8 @@ class Integrated(MixedLikelihood):
         of_beta[self.ancillary] *= 2 * roots[:, None]
         covariance, uncertainty = of_beta @ of_beta.T, moves @ np.vstack([of_beta, moves]).T
         for j in np.flatnonzero(roots == 0):  # at zero there is no peak, so scores must tell
-            near = self.rows.terms(eta, roots + 10 * STEP * (np.arange(len(roots)) == j))[0]
-            squares = ((near - terms[0]) / (10 * STEP) ** 2) ** 2
+            near = self.rows.terms(modes.eta, roots + 10 * STEP * (np.arange(len(roots)) == j))[0]
+            squares = ((near - modes.terms[0]) / (10 * STEP) ** 2) ** 2
             copies = 1 if self.rows.frequencies is None else self.rows.frequencies
             covariance[j - len(roots), j - len(roots)] = 1 / (squares / copies).sum()
         random = RandomEffects(components[0], *precision.effects(self.u), components, uncertainty)
@@ -156,7 +186,7 @@ class Integrated(MixedLikelihood):
         found = Maximum(beta, covariance, loglik, np.zeros(size, bool), 0 * covariance)
         if min(self.structure.sizes) > 2 * MANY:
             return replace(found, random=random)
-        equations = NormalEquations.of(self.structure, self.rows.x, terms[2], 0 * eta)
+        equations = self.stand_in(at, modes)
         slopes = jacobian(lambda near: equations.solve(near).covariance, theta)
         few = Satterthwaite.of(slopes, root[size:], equations.solve(theta).squares[:-1, :-1], MANY)
         return replace(
@@ -172,8 +202,7 @@ class _Adjusted(MixedLikelihood):
 
     def __init__(self, whole: Integrated) -> None:
         self.whole, self.structure, self.start = whole, whole.structure, whole.search()[0]
-        weights = whole.modes(self.start, 1e-6)[1][2]
-        self.equations = NormalEquations.of(self.structure, whole.rows.x, weights, 0 * weights)
+        self.equations = whole.stand_in(self.start, whole.modes(self.start, 1e-6)[0])
 
     def sums(self, at: Array, curvature: bool = True) -> Sums:
         def adjustment(theta: Array) -> float:
@@ -255,7 +284,7 @@ class Laplace(Integrated):
 
     def _value(self, at: Array) -> tuple[float, Array, Array]:
         structure, rows, ancillary = self.structure, self.rows, at[self.ancillary]
-        eta, (loglik, slope, weights), grams, precision = self.modes(at)
+        (_, slopes, grams, eta, (loglik, slope, weights)), precision = self.modes(at)
         factor, covariances = precision.factor, precision.covariances()
         variances = precision.row_variances(covariances)
         # The log determinant follows the weights, which follow the modes.
@@ -268,7 +297,7 @@ class Laplace(Integrated):
             own[0].sum() + own[1] @ moved - own[2] @ variances / 2
             for own in rows.ancillary_slopes(eta, ancillary)
         ]
-        totals, slopes, spans = structure.totals(total), structure.totals(slope), structure.spans
+        totals, spans = structure.totals(total), structure.spans
         direct = np.einsum("abi,bc,cdi->ad", grams, factor, covariances, optimize=True)
         by_factor = [
             totals[spans[a]] @ self.u[spans[b]]

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
 from covstats.engine.blocks import Array, share_out
-from covstats.engine.maximum import Maximum
 from covstats.engine.mixed.integrated import BLOCK_ROWS, STEP, Integrated, Observations
-from covstats.engine.mixed.structure import Structure
 from covstats.engine.newton import Sums
 
 _FEWEST_NODES, _MOST_NODES = 5, 61
@@ -28,30 +27,53 @@ def normal_nodes(count: int) -> tuple[Array, Array]:
 class Quadrature(Integrated):
     method = "maximum likelihood with adaptive Gauss-Hermite quadrature"
 
-    def __init__(self, structure: Structure, rows: Observations, plain: Maximum) -> None:
-        """Groups of like size share a block of rows, since the small need more nodes."""
-        super().__init__(structure, rows, plain)
-        sizes = np.bincount(codes := structure.codes[0])
-        groups = np.argsort(sizes, kind="stable")
-        ranks = np.argsort(groups).astype(np.min_scalar_type(len(groups)))
-        order, edges = np.argsort(ranks[codes], kind="stable"), np.append(0, sizes[groups].cumsum())
-        firsts, rows = np.unique(edges[:-1] // BLOCK_ROWS, return_index=True)[1], rows.take(order)
-        self.blocks = [
-            _Block(rows.take(slice(edges[a], edges[b])), groups[a:b], sizes[groups[a:b]])
-            for a, b in itertools.pairwise([*firsts, len(groups)])
-        ]
+    @functools.cached_property
+    def blocks(self) -> list[GroupBlock]:
+        codes = self.structure.codes[0]
+        return [*blocks_of(self.rows, codes, block_groups(np.bincount(codes))).values()]
 
     def sums(self, at: Array, curvature: bool = True) -> Sums:
-        def of_block(block: _Block) -> tuple[Any, ...]:
-            with np.errstate(all="ignore"):  # the search rejects a step that overflows
-                return block.sums(at, self.u, curvature)
-
-        each = share_out(of_block, self.blocks, len(self.rows.y))
-        loglik, gradient, information = (np.sum(parts, axis=0) for parts in zip(*each, strict=True))
+        loglik, gradient, information = self.block_sums(at, curvature)
         return Sums(loglik, gradient, information, information.diagonal())
 
+    def block_sums(self, at: Array, curvature: bool) -> tuple[Any, ...]:
+        return sums_over(self.blocks, at, self.u, curvature)
 
-class _Block:
+
+def block_groups(sizes: Array) -> list[Array]:
+    """Groups of like size share a block of rows, since the small need more nodes."""
+    groups = np.argsort(sizes, kind="stable")
+    starts = sizes[groups].cumsum() - sizes[groups]
+    return np.split(groups, np.unique(starts // BLOCK_ROWS, return_index=True)[1][1:])
+
+
+def blocks_of(rows: Observations, codes: Array, plan: Sequence[Array]) -> dict[int, GroupBlock]:
+    """By their places in the `plan`, the blocks that these rows make up."""
+    ranks = np.argsort(np.concatenate(plan))
+    sizes, found, start = np.bincount(codes, minlength=len(ranks)), {}, 0
+    rows = rows.take(np.argsort(ranks.astype(np.min_scalar_type(len(ranks)))[codes], kind="stable"))
+    for place, groups in enumerate(plan):
+        if count := int(sizes[groups].sum()):
+            found[place] = GroupBlock(
+                rows.take(slice(start, start := start + count)), groups, sizes[groups]
+            )
+    return found
+
+
+def sums_over(
+    blocks: Sequence[GroupBlock], at: Array, modes: Array, curvature: bool
+) -> tuple[Any, ...]:
+    """The log-likelihood, gradient and information. The blocks' `modes` are brought up to date."""
+
+    def of_block(block: GroupBlock) -> tuple[Any, ...]:
+        with np.errstate(all="ignore"):  # the search rejects a step that overflows
+            return block.sums(at, modes, curvature)
+
+    each = share_out(of_block, blocks, sum(len(block.rows.y) for block in blocks))
+    return tuple(np.sum(parts, axis=0) for parts in zip(*each, strict=True))
+
+
+class GroupBlock:
     """Whole groups, each with its rows together."""
 
     def __init__(self, rows: Observations, groups: Array, sizes: Array) -> None:
