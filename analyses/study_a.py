@@ -1,5 +1,6 @@
 """Study A: severe outcomes from early laboratory values, after the design of Wendland et al."""
 
+import joblib
 from cohorts.hospitals import hospitals
 from running import model, options, save, terms
 
@@ -86,7 +87,9 @@ def main(arguments=None):
     for hospital in hospitals(run):
         train, test = prepare(hospital)
         for endpoint in hospital.endpoints[: 1 if run.quick else None]:
-            report = analyse(hospital, endpoint, train, test, run.quick)
+            # Small forests spend their time in Python, where threads would wait for each other.
+            with joblib.parallel_config("threading" if run.quick else "loky"):
+                report = analyse(hospital, endpoint, train, test, run.quick)
             save(report, run, f"a-{hospital.name}-{endpoint}")
 
 

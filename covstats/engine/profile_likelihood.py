@@ -16,6 +16,7 @@ from covstats.engine.newton import Likelihood, NoConvergence, Sums, newton_raphs
 from covstats.parallel import progress, single_threaded_blas
 
 _TOGETHER = 32  # refits that share each pass over the rows
+_MANY_ROWS = 500_000  # from which fewer do, so that the progress bar moves
 _TOLERANCE = 1e-8  # of a log-likelihood, or of a limit in standard errors
 
 
@@ -42,7 +43,7 @@ class Profile:
 
         held = dropped & ~self.maximum.aliased
         logliks, refitted = np.full(len(held), self.at_maximum.loglik), held.any(axis=1)
-        logliks[refitted] = _in_batches(batch, held[refitted], title)
+        logliks[refitted] = self._in_batches(batch, held[refitted], title)
         return logliks
 
     def limits(self, columns: Array, z: float) -> Array:
@@ -54,7 +55,14 @@ class Profile:
                 found[k, upper] = self._limit_alone(own[k], z if upper else -z)
             return found
 
-        return _in_batches(batch, columns, "Profiling").reshape(-1, 2)
+        return self._in_batches(batch, columns, "Profiling").reshape(-1, 2)
+
+    @single_threaded_blas()
+    def _in_batches(self, task: Callable[[Array], Array], items: Array, title: str) -> Array:
+        size = _TOGETHER if self.likelihood.shape[0] < _MANY_ROWS else _TOGETHER // 4
+        starts = range(0, len(items), size)
+        found = [task(items[first : first + size]) for first in progress(starts, title)]
+        return np.concatenate(found) if found else np.empty(0)
 
     def _logliks_together(self, masks: Array) -> Array:
         beta, covariance = self.maximum.beta, self.maximum.inverse_information
@@ -159,18 +167,15 @@ class Profile:
             )
 
 
-@single_threaded_blas()
-def _in_batches(task: Callable[[Array], Array], items: Array, title: str) -> Array:
-    batches = np.array_split(items, len(items) // _TOGETHER + 1)
-    found = [task(batch) for batch in progress(batches, title) if len(batch)]
-    return np.concatenate(found) if found else np.empty(0)
-
-
 class _Reparameterised(Likelihood):
     """A likelihood in terms of coefficients that `change` turns into its own."""
 
     def __init__(self, inner: Likelihood, change: Array) -> None:
         self.inner, self.change = inner, change
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.inner.shape
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         loglik, gradient, information, magnitude = self.inner.sums(self.change @ beta, curvature)
