@@ -13,7 +13,7 @@ packages <- c(states = "survival", mixed_linear = "lme4", frailty = "survival",
               auc = "pROC", bootstrap = "pROC", path = "glmnet", lasso = "glmnet", optimism = "rms",
               imputation = "missForest", fine_gray = "cmprsk", competing_scores = "riskRegression",
               negative_binomial = "MASS", gee = "geepack",
-              matching = "MatchIt", survey = "survey", logistic = "stats")
+              matching = "MatchIt", survey = "survey", stepwise = "stats", logistic = "stats")
 suppressMessages(library(packages[[args[1]]], character.only = TRUE))
 if (args[1] == "competing_scores") library(survival)  # Score calls Surv without importing it
 if (args[1] == "hazards") fitted <- coxph(model("survival::Surv(days, death)"), d, x = TRUE)
@@ -43,6 +43,10 @@ jobs <- list(
   bootstrap = \() ci.auc(curve(), method = "bootstrap", boot.n = 200)[c(2, 1, 3)],
   path = \() glmnet(design(), d$death, "binomial")$beta[labs, 31],
   lasso = \() min(cv.glmnet(design(), d$death, family = "binomial")$cvm),
+  stepwise = \() {
+    fit <- step(do.call(glm, list(model("death"), binomial, quote(d))), direction = "both", trace = 0)
+    c(length(coef(fit)), deviance(fit))
+  },
   optimism = \() {
     fit <- lrm(model("death"), d, x = TRUE, y = TRUE)
     (1 + validate(fit, B = 200)["Dxy", c("index.orig", "index.corrected")]) / 2

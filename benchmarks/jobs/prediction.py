@@ -21,6 +21,11 @@ def lifelines_concordance(frame):
     return concordance_index(frame["days"], -frame["risk"], frame["death"])
 
 
+def stepwise(frame):
+    fit = cs.logistic(DEATH).select("aic").fit(frame)
+    return [len(fit.tidy()), -2 * fit.model.maximum.loglik]
+
+
 def optimism(frame):
     table = cs.logistic(DEATH).validate(frame, bootstrap=200).tidy().set_index("metric")
     return table.loc["auc", ["apparent", "estimate"]]
@@ -71,6 +76,7 @@ JOBS = {
         competing_scores, r_peer="R riskRegression", data=competing_scored,
         tolerance=1e-5,  # its errors have other small-sample factors
     ),
+    "stepwise": Job("Stepwise by AIC", 2_000, "1x", stepwise, r_peer="R step"),
     # The tolerances of the two bootstraps allow for the peers' different resamples.
     "optimism": Job(
         "Optimism bootstrap, 200 resamples", 5_000, "15x",
