@@ -186,11 +186,9 @@ def test_lasso_path_and_cross_validation(both):
     spec = cs.lasso("death ~ age + treated + site", folds=3)
     whole, parted = (spec.fit(cohort) for cohort in both)
     same(whole.path().tidy(), parted.path().tidy(), 1e-6)
-    np.testing.assert_allclose(
-        parted.model.search.error, whole.model.search.error, rtol=0.02
-    )  # other folds
-    assert "age" in parted.selected
-    assert "within each partition" in str(parted.record())
+    np.testing.assert_allclose(parted.model.search.error, whole.model.search.error, rtol=1e-4)
+    same(whole.tidy(), parted.tidy(), 1e-6)
+    assert whole.record() == parted.record()
 
 
 @pytest.mark.parametrize(

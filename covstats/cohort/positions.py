@@ -21,7 +21,7 @@ MOST_DEALT = 100_000_000  # rows, which take about 70 bytes each while they are 
 
 def per_row(cohort: BaseCohort, columns: Collection[str], read: Callable[[Any], Array]) -> Array:
     """What `read` gives for each row, from a cohort in memory that has these columns."""
-    _check_size(cohort)
+    check_size(cohort)
     return np.concatenate(cohort.parts(columns).each(read) or [np.empty(0)])
 
 
@@ -29,7 +29,7 @@ def design_of(cohort: Any) -> BaseCohort:
     """In memory, enough of the cohort to tell each row's patient and cluster."""
     if not (cohort.partitioned and (cohort.id or cohort.study.cluster)):
         return cohort
-    _check_size(cohort)
+    check_size(cohort)
     return cohort.keep().collect()
 
 
@@ -39,7 +39,7 @@ def taken(cohort: C, chosen: Array) -> C:
     return cohort.marked(chosen).evolve(exclusions=(*cohort.exclusions, gone))
 
 
-def _check_size(cohort: BaseCohort) -> None:
+def check_size(cohort: BaseCohort) -> None:
     if cohort.partitioned and len(cohort) > MOST_DEALT:
         raise DataError(
             f"Patients are dealt at random among at most {MOST_DEALT:,} rows, and the cohort has "

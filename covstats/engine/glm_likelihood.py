@@ -59,6 +59,7 @@ class GLM(Likelihood):
     weights: Array | None = None
     offset: Array | None = None
     sampling: Sampling | None = field(default=None, kw_only=True)
+    marks: Array | None = field(default=None, kw_only=True)  # a partition's rows that a fold trains
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         def block(rows: slice) -> tuple[Any, ...]:

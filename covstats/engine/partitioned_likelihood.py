@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
 
@@ -99,6 +99,13 @@ class PartitionedGLM(Partitioned):
 
     def null_start(self) -> Array:
         return intercept_start(self, self.family)
+
+    def marking(self, marks: Array, sizes: Sequence[int]) -> Self:
+        """With each row's mark, from the numbers of rows that the partitions have."""
+        pairs = self.parts.beside(np.split(marks, np.cumsum(sizes)[:-1]))
+        parts = pairs.map(lambda pair: replace(pair[0], marks=pair[1]))
+        sample = self.sample.map(lambda own: replace(own, marks=np.ones(len(own.y), bool)))
+        return replace(self, partitions=parts, sample=sample)
 
 
 @dataclass(frozen=True, eq=False)

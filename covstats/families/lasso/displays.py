@@ -102,9 +102,7 @@ def cross_validation(
     return Summary(numbers, layout, record, draw=draw)
 
 
-def tuning(
-    spec: LassoOptions, penalty: float, kind: OutcomeKind, by_partition: bool
-) -> tuple[Method, ...]:
+def tuning(spec: LassoOptions, penalty: float, kind: OutcomeKind) -> tuple[Method, ...]:
     if not isinstance(spec.penalty, str):
         return (Method("tuning", f"The penalty was fixed at {penalty:g}."),)
     error = in_sentence(_ERRORS[kind])
@@ -112,7 +110,5 @@ def tuning(
     if spec.penalty == "1se":
         rule = f"the largest whose {error} was within one standard error of the minimum"
     text = f"The penalty was chosen by {spec.folds}-fold cross-validation, as {rule}."
-    if by_partition:
-        text += " The folds were drawn within each partition of the data."
     detail = f"Set to: penalty (λ) {penalty:.3g}; seed of the folds {spec.seed}."
     return (Method("tuning", text, detail=detail),)

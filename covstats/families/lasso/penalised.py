@@ -87,8 +87,7 @@ class Lasso(Analysis):
             formula=formula,
             outcome=in_sentence(problem.data.outcome.label),
             sample=problem.sample,
-            history=problem.record()
-            + Record(displays.tuning(options, penalty, self.kind, cohort.partitioned)),
+            history=problem.record() + Record(displays.tuning(options, penalty, self.kind)),
             cautions=problem.cautions(),
             notes=problem.footnotes(),
             cohort=cohort,

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
-from covstats.cohort import Cohort, resampling
+from covstats.cohort import Cohort, positions, resampling
 from covstats.core.baseline import BaselineHazard
 from covstats.core.family import Family, likelihood_of
 from covstats.core.model_frame import Predictors, facts_of, missing_values, model_frame, sample_of
@@ -17,6 +17,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.glm_likelihood import GAUSSIAN, GLM
 from covstats.engine.lasso_path import ElasticNet, Path, redundant
 from covstats.engine.newton import Likelihood, maximise
+from covstats.engine.partitioned_likelihood import PartitionedGLM
 from covstats.errors import (
     DataError,
     FitError,
@@ -30,10 +31,11 @@ from covstats.errors import (
 from covstats.facts import Weighting
 from covstats.families.cox import Cox, Ties
 from covstats.families.glm import Linear, Logistic
-from covstats.formula import Formula, is_call, learn
+from covstats.formula import Formula, ModelData, is_call, learn
+from covstats.formula.specimen import end_to_end
 from covstats.formula.values import settled
 from covstats.parallel import progress, run_jobs
-from covstats.partitions import refuse
+from covstats.partitions import Partitions, refuse
 from covstats.prose import in_sentence, listing
 from covstats.result import Method, Record
 from covstats.steps.selection import kept_terms
@@ -227,17 +229,20 @@ class LassoProblem:
     def _cross_validate(self, path: Path) -> tuple[Array, Array]:
         """The mean held-out deviance of a row, and its standard error over the folds."""
         count = self.spec.folds
-        deviances, sizes = (self._by_partition if self.cohort.partitioned else self._held_out)(path)
+        deviances, sizes = self._held_out(path)
         means = np.array(deviances) / sizes[:, None]
         error = np.average(means, axis=0, weights=sizes)
         return error, np.sqrt(np.average((means - error) ** 2, axis=0, weights=sizes) / (count - 1))
 
     def _held_out(self, path: Path) -> tuple[list[Array], Array]:
         """Each fold's deviances, and its size."""
-        data, count = self.data.in_memory(), self.spec.folds
-        patients = np.unique(data.cohort.units(fewest=count)[data.rows], return_inverse=True)[1]
-        events = None if self.kind == "number" else data.outcome.value
-        trained = [f.counts() for f in resampling.folds(patients, events, count, 1, self.spec.seed)]
+        data, count, net = self.data, self.spec.folds, self.net
+        rows = data.parts_with([], [self.cohort.id] if self.cohort.id else [])
+        positions.check_size(self.cohort)
+        outcome = np.concatenate(rows.each(lambda part: part.outcome.value))
+        events = None if self.kind == "number" else outcome
+        folds = resampling.folds(self._units(rows), events, count, 1, self.spec.seed)
+        trained = [fold.counts() for fold in folds]
         if events is not None and not all(
             events[rows].any() if self.kind == "survival" else np.ptp(events[rows])
             for rows in trained
@@ -246,30 +251,28 @@ class LassoProblem:
                 f"With {int(events.sum()):,} events in {data.n:,} rows, a fold cannot be fitted. "
                 "Give the penalty, as in penalty=0.05."
             )
-        cells = data.n * data.design.width
+        if isinstance(whole := net.likelihood, PartitionedGLM):
+            sizes = rows.sizes(lambda part: part.n)
+            marked = [replace(net, likelihood=whole.marking(own, sizes)) for own in trained]
+            nets = progress(marked, "Folds")
+            deviances = [own.held_out_deviance(path, lambda part: part.marks) for own in nets]
+            return deviances, data.n - np.count_nonzero(trained, axis=1)
+        data, cells = data.in_memory(), data.n * data.design.width
         deviances = run_jobs(
-            lambda rows: self.net.held_out_deviance(path, lambda _: rows), trained, "Folds", cells
+            lambda rows: net.held_out_deviance(path, lambda _: rows), trained, "Folds", cells
         )
         return deviances, np.array([data.mass[~rows] @ data.shares[~rows] for rows in trained])
 
-    def _by_partition(self, path: Path) -> tuple[list[Array], Array]:
-        """The same, with every partition dealing out its own rows."""
-        count, seed, binary = self.spec.folds, self.spec.seed, self.kind == "binary"
-
-        def training(fold: int, part: GLM) -> Array:
-            patients = np.arange(max(len(part.y), count))
-            events = np.resize(part.y, len(patients)) if binary else None
-            return resampling.folds(patients, events, count, 1, seed)[fold].counts()[: len(part.y)]
-
-        def tally(part: GLM) -> Array:
-            return np.array([(m.sum(), part.y @ m) for m in (mask(part) for mask in masks)])
-
-        masks = [functools.partial(training, fold) for fold in range(count)]
-        trained, events = self.net.likelihood.parts.total(tally).T
-        sizes = self.data.n - trained
-        if not sizes.all() or (binary and not (events * (trained - events)).all()):
-            raise DataError("The rows or events are too few for the folds. Give the penalty.")
-        return [self.net.held_out_deviance(path, mask) for mask in progress(masks, "Folds")], sizes
+    def _units(self, rows: Partitions[ModelData]) -> Array:
+        """Of the complete rows, numbered from 0. In partitions, each row is one."""
+        if not self.cohort.partitioned:
+            data = self.data.in_memory()
+            units = data.cohort.units(fewest=self.spec.folds)[data.rows]
+            return np.unique(units, return_inverse=True)[1]
+        if (name := self.cohort.id) is None:
+            return np.arange(self.data.n)
+        ids = rows.each(lambda part: part.cohort.frame[[name]].iloc[part.rows])
+        return pd.factorize(end_to_end(ids)[name], sort=True)[0]
 
 
 def _covariances(likelihood: Likelihood) -> Array:
