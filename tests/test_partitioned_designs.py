@@ -186,6 +186,39 @@ def test_a_random_intercept_for_sites_that_span_partitions(both, spec, monkeypat
         same(whole.variances().tidy(), loaded.variances().tidy())
 
 
+@pytest.fixture(scope="module")
+def scores(both):
+    with dask.config.set(scheduler="synchronous"):
+        return [cs.propensity("treated ~ age + sex + crp").fit(cohort) for cohort in both]
+
+
+@pytest.mark.parametrize(
+    ("weigh", "spec", "variables"),
+    [
+        (lambda own: own.weighted("ATE", truncate=0.05), cs.logistic("death ~ treated"), None),
+        (
+            lambda own: own.trimmed(0.2).weighted("ATT").include("days > 2").derive(age="0"),
+            cs.cox("Surv(days, death) ~ treated + site", cluster="ward"),
+            "~ site + ward",
+        ),
+    ],
+)
+def test_errors_allow_for_an_estimated_score(scores, weigh, spec, variables):
+    cohorts = [*map(weigh, scores)]
+    agree(spec.fit, cohorts)
+    whole, parted = agree(lambda cohort: cs.covariate_balance(cohort, variables), cohorts)
+    same(whole.sizes(), parted.sizes())
+    assert repr(whole) == repr(parted)
+
+
+def test_the_scores_themselves(scores):
+    whole, parted = agree(lambda own: own, scores)
+    same(whole.scores.to_frame(), parted.scores.compute().to_frame())
+    for call in (parted.matched, parted.weighted().collect):
+        with pytest.raises(cs.OptionError, match="ollect"):
+            call()
+
+
 def test_the_flow_and_a_split_count_patients(both):
     whole, parted = (by_patient(c).include("crp < 1").exclude("site == 3") for c in both)
     assert whole.record() == parted.record()

@@ -6,23 +6,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
+from scipy import special
 
 from covstats.api import regressions, risk_models, survival_regressions
 from covstats.api.fluent import Fit, Specification
 from covstats.api.step_verbs import as_names
 from covstats.cohort import Cohort, as_cohort
 from covstats.effects.e_values import ComparedMeans
+from covstats.engine.tally import Numbers, Tally
 from covstats.errors import FormulaError, OptionError, check_seed, check_share, examples
 from covstats.formula import is_call, read_variable, sides
 from covstats.learners.catalogue import find_learner
+from covstats.partitions import refuse
 from covstats.procedures.propensity.covariate_balance import CovariateBalance, balance_of
 from covstats.procedures.propensity.doubly_robust import augmented
 from covstats.procedures.propensity.doubly_robust_summary import summary_of
 from covstats.procedures.propensity.estimands import Estimand
 from covstats.procedures.propensity.matching import Matcher
 from covstats.procedures.propensity.score_estimation import ScoreEstimation, Scores
+from covstats.procedures.propensity.scored_rows import LOGIT, Phase
 from covstats.procedures.propensity.weighting import Weigher, check_tail
 from covstats.render import Column, Count, Estimate, Row, Table
 from covstats.result import Exhibit, Record, Result
@@ -106,9 +109,14 @@ class PropensityFit(Result):
     estimated: Scores
 
     @property
-    def scores(self) -> pd.Series:
-        """The probability of treatment, for each patient who has one."""
-        own = self.estimated
+    def scores(self) -> Any:
+        """The probability of treatment, for each patient who has one. It is lazy in partitions."""
+        own: Any = self.estimated
+        if own.cohort.partitioned:
+            empty = pd.Series([], dtype=float, name="propensity")
+            return own.cohort.lazily(
+                [LOGIT], lambda part: special.expit(part.column(LOGIT)).rename(empty.name), empty
+            )
         return pd.Series(own.probability, own.cohort.index, name="propensity")
 
     @property
@@ -172,6 +180,8 @@ class PropensityFit(Result):
 
         >>> scores.matched(caliper=0.1, exact=["sex"])
         """
+        if self.estimated.cohort.partitioned:
+            refuse("Matching")
         return Matcher(caliper, ratio, as_names(exact), scale).apply(self.estimated)
 
     def doubly_robust(
@@ -195,6 +205,8 @@ class PropensityFit(Result):
         >>> scores.doubly_robust("Surv(days, death) ~ age + spo2", time=14)
         """
         check_share("confidence", confidence)
+        if self.estimated.cohort.partitioned:
+            refuse("A doubly robust estimate")
         if not isinstance(outcome, Specification):
             outcome = _regression_for(outcome, self.estimated.source)
         target = Estimand.named(estimand)
@@ -207,8 +219,13 @@ class PropensityFit(Result):
         >>> scores.tidy()
         """
         own = self.estimated
-        scores = [own.probability[own.treated == arm] for arm in (0, 1)]
-        quartiles = [np.quantile(x, [0, 0.25, 0.5, 0.75, 1]) for x in scores]
+
+        def of_group(treated: bool) -> Tally:
+            each = own.each().map(lambda some: some.probability[some.treated == treated])
+            return Numbers(each, "The score").tally()
+
+        scores = [of_group(False), of_group(True)]
+        quartiles = [x.quantile([0, 0.25, 0.5, 0.75, 1]) for x in scores]
         found = pd.DataFrame({"level": own.treatment.levels, "n": [*map(len, scores)]})
         return found.join(pd.DataFrame(quartiles, columns=["min", "q1", "median", "q3", "max"]))
 
@@ -229,7 +246,7 @@ class PropensityFit(Result):
         from covstats.render.balance_plots import overlap_plot
 
         own = self.estimated
-        panel = {"": (own.probability, own.treated, own.data.mass)}
+        panel = {"": Phase.of(own.each())[2:]}
         figure = overlap_plot(panel, own.groups, caption="Overlap of the propensity scores")
         return figure.resting_on(self._fewest)
 
@@ -241,7 +258,8 @@ class PropensityFit(Result):
 
     @property
     def _fewest(self) -> int:
-        return int(np.bincount(self.estimated.treated).min())
+        data = self.estimated.data
+        return int(min(data.events, data.n - data.events))
 
 
 def _regression_for(formula: str, cohort: Cohort) -> Specification:

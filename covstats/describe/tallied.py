@@ -54,7 +54,7 @@ class CountedGroups(Grouping):
         group = observe(node, cohort, True, read_specimen)
         levels = group.values.without_empty_levels().levels
         check_groups(group.name, levels)
-        read = _reader(learn(node, cohort), levels, group.yes_no)
+        read = column_reader(learn(node, cohort), levels, group.yes_no)
         counts = cohort.parts(columns_in(node)).total(
             lambda part: np.bincount(_known(read(part)).astype(np.intp), minlength=len(levels))
         )
@@ -71,7 +71,7 @@ class CountedGroups(Grouping):
         return [int(self.counts.sum()), *self.counts.tolist()[: len(self.groups)]]
 
     def summarise(self, node: Node, variable: Observed, choice: Choice) -> VariableSummary:
-        read = _reader(learn(node, self.cohort), variable.levels, variable.yes_no)
+        read = column_reader(learn(node, self.cohort), variable.levels, variable.yes_no)
         group_of, count, levels = self.read, len(self.levels), len(variable.levels)
 
         def observed(part: Cohort) -> tuple[Array, Array]:
@@ -129,7 +129,9 @@ def _of_number(
     return number_summary(variable, everyone, each, test, shown, choice, fractions)
 
 
-def _reader(expression: Node, levels: tuple[str, ...], yes_no: bool) -> Callable[[Cohort], Array]:
+def column_reader(
+    expression: Node, levels: tuple[str, ...], yes_no: bool
+) -> Callable[[Cohort], Array]:
     """A partition's numbers, or its codes into `levels`; NaN where missing."""
 
     def read(part: Cohort) -> Array:

@@ -8,8 +8,6 @@ from matplotlib import ticker
 from covstats.render.figure import GREY, PALETTE, Figure, new_figure, restylable, wrap
 from covstats.render.style import Style
 
-_BINS = np.linspace(0, 1, 41)
-
 
 @restylable
 def love_plot(
@@ -48,28 +46,26 @@ def love_plot(
 
 @restylable
 def overlap_plot(
-    panels: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]],
+    panels: dict[str, tuple[np.ndarray, np.ndarray]],
     groups: Sequence[str],
     *,
     caption: str,
     style: Style | None = None,
 ) -> Figure:
-    """By title, the patients' scores, whether each was treated, and their weights."""
+    """By title, the patients in equal bands of the score and their weights, by treatment group."""
     style = Style.of(style)
     notes = ["Treated patients are above the line, and controls below it."]
     if style.suppress_below:
         notes.append("Bars that rest on too few patients are not drawn.")
     figure = new_figure(caption, 4.5 if len(panels) == 1 else 6.5, 3.3, notes)
     row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    for axes, (title, (score, treated, weights)) in zip(row, panels.items(), strict=True):
+    for axes, (title, sums) in zip(row, panels.items(), strict=True):
         for arm, sign in ((1, 1), (0, -1)):
-            own = treated == arm
-            counts = np.histogram(score[own], _BINS)[0]
-            mass = np.histogram(score[own], _BINS, weights=weights[own])[0]
+            counts, mass = (own[arm] for own in sums)
             # Bars follow the rounded counts, so that the hidden ones are not left by subtraction.
             mass = mass * [0 if style.hides(n) else style.rounded(n) / max(n, 1) for n in counts]
             look = {"color": PALETTE[1 - arm], "label": wrap(groups[arm], 40), "fill": True}
-            axes.stairs(sign * mass / (mass.sum() or 1), _BINS, **look)
+            axes.stairs(sign * mass / (mass.sum() or 1), np.linspace(0, 1, len(mass) + 1), **look)
         axes.axhline(0, color="white", linewidth=0.8)
         axes.set(xlabel="Propensity score", xlim=(0, 1))
         axes.set_title(title)

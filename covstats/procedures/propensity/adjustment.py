@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from covstats.cohort import Cohort, preparation
 from covstats.cohort.scheme import Remaking, Scheme
-from covstats.cohort.study import read_clusters
+from covstats.cohort.study import key_column, read_clusters
 from covstats.engine.blocks import Array
 from covstats.engine.ranks import dense_rank
 from covstats.errors import DataError, OptionError
-from covstats.formula import Formula, Node
+from covstats.formula import Formula, Node, columns_in
 from covstats.formula.model_data import outcome_of
 from covstats.procedures.propensity.estimands import Estimand
 from covstats.procedures.propensity.score_estimation import Scores
@@ -91,12 +92,14 @@ class Adjustment(Scheme):
         whole = self.whole
         if whole.is_survey:
             raise self.refusal("cluster")
-        codes = read_clusters(self.scores.cohort, cluster)
-        if (codes < 0).any():
+        cohort, node = self.scores.cohort, self.scores.cohort.learnt(cluster)
+        if cohort.parts(columns_in(node)).total(lambda part: pd.isna(key_column(part, node)).any()):
             raise DataError(
                 f"{cluster} is missing for some patients. Exclude them before the score."
             )
-        home = np.zeros(len(whole.scales), np.intp)
+        if cohort.partitioned:
+            return replace(self, whole=whole.clustered(cohort, node), cluster=cluster)
+        codes, home = read_clusters(cohort, cluster), np.zeros(len(whole.scales), np.intp)
         home[whole.every_unit] = codes
         if (home[whole.every_unit] != codes).any():
             raise OptionError(
@@ -136,7 +139,17 @@ class Adjustment(Scheme):
 
 
 def with_design_columns(cohort: Cohort, columns: dict[str, Array]) -> Cohort:
-    if taken := [name for name in columns if name in cohort.columns]:
-        raise OptionError(f"The cohort has a column {taken[0]} already. Drop it, or rename it.")
+    for name, values in columns.items():
+        cohort = with_design_column(cohort, name, (), lambda _, own=values: own)
+    return cohort
+
+
+def with_design_column(
+    cohort: Cohort, name: str, reads: Collection[str], read: Callable[..., Array]
+) -> Cohort:
+    """`read` gives its values in a cohort in memory that has the columns `reads`."""
+    if name in cohort.columns:
+        raise OptionError(f"The cohort has a column {name} already. Drop it, or rename it.")
     labels = {WEIGHT: "Propensity-score weight", MATCHED_SET: "Matched set"}
-    return cohort.with_columns(columns).labelled({name: labels[name] for name in columns})
+    added = cohort.computing(name, reads, lambda part: part.with_columns({name: read(part)}))
+    return added.labelled({name: labels[name]})

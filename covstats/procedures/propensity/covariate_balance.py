@@ -3,24 +3,37 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort, preparation
 from covstats.cohort.history import Criterion
+from covstats.describe.tallied import column_reader, read_specimen
 from covstats.describe.variables import Observed, read_variables
 from covstats.engine.blocks import Array
 from covstats.errors import CovstatsError, OptionError
+from covstats.formula import DesignRows, Node, columns_in, evaluate
 from covstats.formula.bases import inner_of
 from covstats.formula.values import LOGICAL_LEVELS
 from covstats.formula.variable import label_of
+from covstats.partitions import Partitions, Whole
 from covstats.procedures.propensity.adjustment import NEGLIGIBLE, Adjustment
 from covstats.procedures.propensity.score_estimation import Scores
+from covstats.procedures.propensity.scored_rows import (
+    LOGIT,
+    TREATED,
+    Phase,
+    Scored,
+    hidden_predictors,
+    predictors_in,
+)
 from covstats.prose import band_in_words
 from covstats.render import Cell, Column, Count, Number, Row, Table
 from covstats.render.withholding import complemented
@@ -32,23 +45,8 @@ if TYPE_CHECKING:
 _STAGES, _ARMS = ("before", "after"), {"treated": 1, "control": 0}
 
 
-@dataclass(frozen=True, eq=False)
-class Phase:
-    """The patients before adjustment, or after it."""
-
-    score: Array
-    treated: Array
-    weights: Array
-
-    @property
-    def sizes(self) -> Array:
-        return np.bincount(self.treated, self.weights > 0, 2)
-
-    @property
-    def effective(self) -> Array:
-        """Kish's: how many patients of equal weight would give as precise a mean."""
-        totals, squares = (np.bincount(self.treated, self.weights**k, 2) for k in (1, 2))
-        return totals**2 / squares
+# Patients of one stage, with each variable's values in them.
+Stage = Partitions[tuple[Scored, Sequence[Observed]]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,7 +136,7 @@ class CovariateBalance(Result):
         from covstats.render.balance_plots import overlap_plot
 
         panels = {
-            f"{name.capitalize()} {self.noun}": (stage.score, stage.treated, stage.weights)
+            f"{name.capitalize()} {self.noun}": (stage.counts, stage.mass)
             for name, stage in zip(_STAGES, (self.before, self.after), strict=True)
         }
         caption = f"Overlap of the propensity scores before and after {self.noun}"
@@ -173,28 +171,15 @@ def _balance(cohort: Cohort, variables: str | None) -> CovariateBalance:
             "Give a cohort from cs.propensity(formula).fit(data), after .weighted() or .matched(). "
             "For any other, use cs.table_one with smd=True."
         )
-    scores, everyone = design.scores, design.scores.before
-    source = everyone.cohort.evolve(labels=cohort.labels)
-    places, first = np.unique(design.whole.places, return_index=True)
-    if survey := scores.cohort.study.scheme:  # its rows' places are among all of that survey's
-        order = np.argsort(survey.whole.places)
-        places = order[np.searchsorted(survey.whole.places, places, sorter=order)]
-    kept = places if scores.kept is None else np.flatnonzero(scores.kept)[places]
-    among = _eligible(cohort, source, kept)
-    weights = np.ones(len(cohort)) if (given := cohort.weights()) is None else given
-    before = Phase(everyone.probability[among], everyone.treated[among], everyone.data.mass[among])
-    after = Phase(scores.probability[places], scores.treated[places], weights[first])
+    source = design.scores.before.cohort.evolve(labels=cohort.labels)
+    read = _in_partitions if cohort.partitioned else _in_memory
+    stages = read(cohort, design, source, variables)
+    scores, (before, after) = design.scores, (Phase.of(own.map(itemgetter(0))) for own in stages)
     if not after.sizes.all():
         raise OptionError("The cohort has only one of the treatment groups left.")
-    if variables is None:
-        observed = _predictors(everyone, source)
-    else:
-        observed = read_variables(
-            variables, preparation.replay(cohort.preparation, source)
-        ).variables
     of_treated = design.adjuster.estimand.name == "ATT"
-    pairs = ((one.take(among), one.take(kept)) for one in observed)
-    rows = [row for pair in pairs for row in _rows(pair, before, after, of_treated)]
+    early, late = (own.total(_sums, _merged) for own in stages)
+    rows = [row for pair in zip(early, late, strict=True) for row in _rows(*pair, of_treated)]
     if not rows:
         raise OptionError("The score has no predictor. Name the variables, as in '~ age + sex'.")
     spread = "the treated patients'" if of_treated else "the pooled"
@@ -208,42 +193,115 @@ def _balance(cohort: Cohort, variables: str | None) -> CovariateBalance:
     )
 
 
+def _in_memory(
+    cohort: Cohort, design: Adjustment, source: Cohort, variables: str | None
+) -> list[Stage]:
+    scores, everyone = design.scores, design.scores.before
+    places, first = np.unique(design.whole.places, return_index=True)
+    if survey := scores.cohort.study.scheme:  # its rows' places are among all of that survey's
+        order = np.argsort(survey.whole.places)
+        places = order[np.searchsorted(survey.whole.places, places, sorter=order)]
+    kept = places if scores.kept is None else np.flatnonzero(scores.kept)[places]
+    among = _eligible(cohort, source, kept)
+    weights = np.ones(len(cohort)) if (given := cohort.weights()) is None else given
+    before = Scored(everyone.logit, everyone.treated, everyone.data.mass).take(among)
+    after = Scored(scores.logit[places], scores.treated[places], weights[first])
+    if variables is None:
+        observed = _predictors(_labels(everyone, source), everyone.data)
+    else:
+        prepared = preparation.replay(cohort.preparation, source)
+        observed = read_variables(variables, prepared).variables
+    pairs = (before, among), (after, kept)
+    return [Whole([(own, [one.take(rows) for one in observed])]) for own, rows in pairs]
+
+
+def _in_partitions(
+    cohort: Cohort, design: Adjustment, source: Any, variables: str | None
+) -> list[Stage]:
+    everyone, prepared = design.scores.before, preparation.replay(cohort.preparation, source)
+    read: Callable[[Any], list[Observed]]
+    if variables is None:
+        labels, model = _labels(everyone, source), everyone.design
+        columns, read = (
+            [*hidden_predictors(model)],
+            lambda p: _predictors(labels, predictors_in(model, p)),
+        )
+    else:
+        chosen = read_variables(variables, prepared, read=read_specimen)
+        nodes = {str(node): prepared.learnt(str(node)) for node in chosen.formula.variables}
+        pairs = [(one, nodes[one.name]) for one in chosen.variables]
+        columns, read = (
+            columns_in(*nodes.values()),
+            lambda p: [_observed_in(p, *own) for own in pairs],
+        )
+    before, name = prepared, str(cohort.study.weights)
+    for rule in _later_criteria(cohort, source):
+        with contextlib.suppress(CovstatsError):
+            node = prepared.learnt(rule.condition)
+            fails, reads = functools.partial(_fails, rule, node), columns_in(node)
+            is_judged = set(reads) <= set(cohort.columns)
+            if not (is_judged and cohort.parts(reads).map(fails).total(np.any)):
+                before = before.without(rule.condition, reads, fails)
+
+    def weighted(part: Any) -> Scored:
+        return Scored.in_partition(part)._replace(weights=part.column(name).to_numpy())
+
+    return [
+        before.parts([LOGIT, TREATED, *columns]).map(lambda p: (Scored.in_partition(p), read(p))),
+        cohort.parts([LOGIT, TREATED, name, *columns]).map(lambda p: (weighted(p), read(p))),
+    ]
+
+
+def _observed_in(part: Any, variable: Observed, node: Node) -> Observed:
+    found = column_reader(node, variable.levels, variable.yes_no)(part)
+    found = found if variable.numeric else np.nan_to_num(found, nan=-1).astype(np.intp)
+    return replace(variable, values=replace(variable.values, data=found))
+
+
+def _fails(rule: Criterion, node: Node, part: Any) -> Array:
+    return ~rule.keeps(evaluate(node, part).logicals())
+
+
+def _later_criteria(cohort: Cohort, source: Cohort) -> list[Criterion]:
+    return [x for x in cohort.history if isinstance(x, Criterion) and x not in source.history]
+
+
 def _eligible(cohort: Cohort, source: Cohort, kept: Array) -> Array:
     """Those of the `source` who meet the later criteria, so that a subgroup has its own "before".
 
     A criterion that cannot be judged there, as one of the weights, only removes patients after.
     """
     meets = np.ones(len(source), bool)
-    for rule in cohort.history:
-        if isinstance(rule, Criterion) and rule not in source.history:
-            with contextlib.suppress(CovstatsError):
-                prepared = preparation.replay(cohort.preparation, source)
-                own = rule.keeps(prepared.values(rule.condition).logicals())
-                if own[kept].all():  # otherwise it was of one part of a stack
-                    meets &= own
+    for rule in _later_criteria(cohort, source):
+        with contextlib.suppress(CovstatsError):
+            prepared = preparation.replay(cohort.preparation, source)
+            own = ~_fails(rule, prepared.learnt(rule.condition), prepared)
+            if own[kept].all():  # otherwise it was of one part of a stack
+                meets &= own
     return np.flatnonzero(meets)
 
 
-def _predictors(scores: Scores, cohort: Cohort) -> list[Observed]:
+def _labels(scores: Scores, cohort: Cohort) -> dict[Node, str]:
+    return {node: label_of(inner_of(node), cohort) for node in scores.formula.variables}
+
+
+def _predictors(labels: Mapping[Node, str], data: DesignRows) -> list[Observed]:
     """As the score read them, with the number under a spline in the spline's place."""
-    data, found = scores.data, {}
-    described = {variable.name: variable for variable in data.design.variables}
-    for node in scores.formula.variables:
+    described, found = {variable.name: variable for variable in data.design.variables}, {}
+    for node, label in labels.items():
         values, inner = data.values[str(node)], inner_of(node)
         values = replace(values, data=values.data[data.rows])
         if described[str(node)].yes_no:
             values = replace(values, kind="text", levels=LOGICAL_LEVELS)
-        found[inner] = Observed(str(inner), label_of(inner, cohort), values)
+        found[inner] = Observed(str(inner), label, values)
     return [*found.values()]
 
 
 def _rows(
-    pair: Sequence[Observed], before: Phase, after: Phase, of_treated: bool
+    before: _GroupMoments, after: _GroupMoments, of_treated: bool
 ) -> Iterator[dict[str, Any]]:
-    """From a variable's values in the patients of each stage."""
-    variable = pair[0]
-    moments = _numbers if variable.numeric else _shares
-    (early, spread, counts), (late, left, remaining) = map(moments, pair, (before, after))
+    variable = before.variable
+    (early, spread, counts), (late, left, remaining) = before.moments(), after.moments()
     with np.errstate(divide="ignore", invalid="ignore"):
         # A level that no treated patient has would otherwise have no scale.
         scale = np.sqrt(np.where(of_treated & (spread[1] > 0), spread[1], spread.mean(axis=0)))
@@ -264,27 +322,57 @@ def _rows(
         yield names | {name: column[k] for name, column in found.items()} | rest
 
 
-def _numbers(variable: Observed, stage: Phase) -> tuple[Array, Array, Array]:
-    """Means, variances and patients, with a row for each group."""
-    known, arm = ~variable.values.missing, stage.treated.astype(np.intp)
-    x, weights = np.where(known, variable.data, 0), stage.weights * known
-    total, squares = np.bincount(arm, weights, 2), np.bincount(arm, weights**2, 2)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        means = np.bincount(arm, weights * x, 2) / total
-        variances = np.bincount(arm, weights * (x - means[arm]) ** 2, 2) / (total - squares / total)
-    return means[:, None], variances[:, None], np.bincount(arm, known, 2)[:, None]
+class _GroupMoments(NamedTuple):
+    """Of one variable, with a row for each group and a column for each level, if it has any."""
+
+    variable: Observed  # without its values
+    counts: Array
+    mass: Array
+    squares: Any = 0  # a number's: of the weights,
+    means: Any = 0
+    deviations: Any = 0  # and of the weighted distances from those means
+
+    @classmethod
+    def of(cls, variable: Observed, stage: Scored) -> _GroupMoments:
+        named = variable.take(np.arange(0))
+        if variable.numeric:
+            known = ~variable.values.missing
+            x, weights = np.where(known, variable.data, 0), stage.weights * known
+            total = stage.by_group(weights)
+            means = stage.by_group(weights * x) / total.clip(1e-300)
+            deviations = stage.by_group(weights * (x - means[1 * stage.treated]) ** 2)
+            sums = stage.by_group(known), total, stage.by_group(weights**2), means, deviations
+            return cls(named, *(own[:, None] for own in sums))
+        size = len(variable.levels) + 1  # the first is for missing values
+        cells = stage.treated * size + (variable.data.astype(np.intp) + 1)
+        counts, mass = (
+            np.bincount(cells, w, 2 * size).reshape(2, size)[:, 1:] for w in (None, stage.weights)
+        )
+        return cls(named, counts, mass)
+
+    def joined(self, other: _GroupMoments) -> _GroupMoments:
+        mass, gap = self.mass + other.mass, other.means - self.means
+        share = other.mass / mass.clip(1e-300)
+        deviations = self.deviations + other.deviations + gap**2 * self.mass * share
+        sums = self.counts + other.counts, mass, self.squares + other.squares
+        return _GroupMoments(self.variable, *sums, self.means + gap * share, deviations)
+
+    def moments(self) -> tuple[Array, Array, Array]:
+        """Means, variances and patients."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.variable.numeric:
+                variances = self.deviations / (self.mass - self.squares / self.mass)
+                return np.where(self.mass > 0, self.means, np.nan), variances, self.counts
+            shares = self.mass / self.mass.sum(axis=1, keepdims=True)
+        return shares, shares * (1 - shares), self.counts
 
 
-def _shares(variable: Observed, stage: Phase) -> tuple[Array, Array, Array]:
-    """The same, with a column for each level."""
-    size = len(variable.levels) + 1  # the first is for missing values
-    cells = stage.treated * size + (variable.data.astype(np.intp) + 1)
-    mass, counts = (
-        np.bincount(cells, w, 2 * size).reshape(2, size)[:, 1:] for w in (stage.weights, None)
-    )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        shares = mass / mass.sum(axis=1, keepdims=True)
-    return shares, shares * (1 - shares), counts
+def _sums(stage: tuple[Scored, Sequence[Observed]]) -> list[_GroupMoments]:
+    return [_GroupMoments.of(variable, stage[0]) for variable in stage[1]]
+
+
+def _merged(first: Sequence[_GroupMoments], second: Sequence[_GroupMoments]) -> list[_GroupMoments]:
+    return [*map(_GroupMoments.joined, first, second)]
 
 
 def row_label(row: Any) -> str:

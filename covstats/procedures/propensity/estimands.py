@@ -9,6 +9,7 @@ import numpy as np
 from covstats.engine.blocks import Array
 from covstats.errors import check_choice
 from covstats.procedures.propensity.score_estimation import Scores
+from covstats.procedures.propensity.scored_rows import Scored
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,26 @@ class Estimand:
 
     def check(self, scores: Scores) -> None:
         if not self.untreated:  # the overlap population has no patient without a counterpart
-            scores.check_overlap(scores.treated | (not self.treated))
+            scores.check_overlap(only_treated=bool(self.treated))
+
+
+@dataclass(frozen=True, eq=False)
+class WeightRule:
+    """From patients' scores to their weights."""
+
+    estimand: Estimand
+    retention: Array | float = 1  # each one's weight for having stayed in follow-up
+    shares: Array | None = None  # that stabilise the controls' weights, and the treated patients'
+    limits: tuple[float, float] = (0, np.inf)
+
+    def of(self, own: Scored) -> tuple[Array, Array, Array]:
+        """The weights, their slopes as in `Estimand.weights`, and which were not truncated."""
+        weights, slopes = self.estimand.weights(own.probability, own.treated)
+        weights = (
+            weights * self.retention * (1 if self.shares is None else self.shares[1 * own.treated])
+        )
+        limited = weights.clip(*self.limits)
+        return limited, slopes, np.abs(limited - weights) <= 1e-12 * limited
 
 
 def _powers(score: Array, first: Array | int, second: Array | int) -> tuple[Array, Array]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -16,10 +17,12 @@ from covstats.core.analysis import Analysis
 from covstats.core.family import likelihood_of
 from covstats.core.model_frame import Predictors
 from covstats.core.regression import SingleRegression, fit_regression
+from covstats.describe.tallied import column_reader, read_specimen
 from covstats.describe.variables import Observed, observe
 from covstats.engine.blocks import Array
 from covstats.engine.matrix import DesignMatrix
 from covstats.engine.nuisance import FittedLogits
+from covstats.engine.tally import extremes_by, widest
 from covstats.errors import (
     DataError,
     FitError,
@@ -30,12 +33,22 @@ from covstats.errors import (
     warn,
 )
 from covstats.families.glm import Logistic
-from covstats.formula import Design, Formula, ModelData, Name, Node, columns_in, parse_formula
+from covstats.formula import (
+    Design,
+    Formula,
+    ModelData,
+    Name,
+    Node,
+    columns_in,
+    parse_formula,
+    read_variable,
+)
 from covstats.formula.model_data import outcome_of
 from covstats.formula.syntax import Call
 from covstats.parallel import run_jobs
-from covstats.partitions import refuse
+from covstats.partitions import Partitions, Whole, refuse
 from covstats.procedures import pipeline
+from covstats.procedures.propensity.scored_rows import LOGIT, TREATED, Scored, with_scores
 from covstats.prose import counted, in_sentence, listing, percent, phrase
 from covstats.result import Fact, Sentence
 from covstats.steps.calibrators import LogisticCalibration
@@ -98,6 +111,8 @@ class ScoreEstimation:
         check_count("folds", self.folds, 2)
 
     def fit(self, cohort: Cohort) -> Scores:
+        if cohort.partitioned and self.learner:
+            refuse("A propensity score from a learner")
         cohort = _one_row_each(cohort)
         formula = parse_formula(self.formula, cohort, cohort.study.columns(cohort))
         if formula.outcome is None or set(columns_in(formula.outcome)) & set(formula.columns):
@@ -108,34 +123,55 @@ class ScoreEstimation:
         everyone = self._scored(formula, cohort, cohort)
         if not self.trim:
             return everyone
-        extreme = np.abs(everyone.logit) > special.logit(1 - self.trim)
-        reason = f"Propensity score below {self.trim:g} or above {1 - self.trim:g}"
-        if len(np.unique(everyone.treated[~extreme])) < 2:
+        limit, reason = (
+            special.logit(1 - self.trim),
+            f"Propensity score below {self.trim:g} or above {1 - self.trim:g}",
+        )
+        if not everyone.each().total(lambda own: own.by_group(np.abs(own.logit) <= limit)).all():
             raise DataError(f"Trimming at {self.trim:g} leaves no patients to compare. Trim less.")
-        rest = everyone.cohort.leaving({reason: extreme})
-        return replace(self._scored(formula, rest, cohort), untrimmed=everyone, kept=~extreme)
+        kept = np.abs(everyone.logit) <= limit
+        if cohort.partitioned:
+            rest = everyone.cohort.without(
+                reason, [LOGIT], lambda part: part.column(LOGIT).abs().to_numpy() > limit
+            )
+        else:
+            rest = everyone.cohort.leaving({reason: ~kept})
+        return replace(self._scored(formula, rest, cohort), untrimmed=everyone, kept=kept)
 
-    def _scored(self, formula: Formula, cohort: Cohort, source: Cohort) -> Scores:
-        treatment = observe(outcome_of(formula), cohort, categorical=True)
+    def _scored(self, formula: Formula, cohort: Any, source: Cohort) -> Scores:
+        node, read = outcome_of(formula), read_specimen if cohort.partitioned else read_variable
+        treatment = observe(node, cohort, True, read)
         if len(treatment.levels) != 2:
             raise DataError(
                 f"A treatment needs two values, but {treatment.name} has "
                 f"{examples(treatment.levels) or 'none'}. Compare two groups at a time, with "
                 "include(), or derive() a yes/no column."
             )
-        treated = np.where(treatment.values.missing, np.nan, treatment.data)
-        data = rows_for(formula, cohort, treated, treatment.label)
+        treated = column_reader(cohort.learnt(str(node)), treatment.levels, treatment.yes_no)
+        rows = cohort.computing(
+            _EVENT, columns_in(node), lambda p: p.with_columns({_EVENT: treated(p)})
+        )
+        data = _event_rows(formula, rows, treatment.label)
         if not 0 < data.events < data.n:
             raise DataError(f"{treatment.name} is the same in all {data.n:,} complete rows.")
         model = None if self.learner else fit_regression(self.analysis, Logistic(), data)
-        logit = model.fitted_predictor() if model else self._cross_fitted(data)
-        lacking = np.isnan(data.spread(logit))
-        scored = cohort.leaving({"Missing the treatment or a predictor of it": lacking})
-        scores = Scores(
-            self, source, scored, formula, data, treatment.take(data.rows), logit, model
-        )
-        controls, cases = logit[~scores.treated], logit[scores.treated]
-        if controls.max() < cases.min():
+        reason = "Missing the treatment or a predictor of it"
+        if model and cohort.partitioned:
+            scored = with_scores(cohort, model.linear).hiding(TREATED, columns_in(node), treated)
+            scored = scored.without(
+                reason,
+                [LOGIT, TREATED],
+                lambda part: part.frame[[LOGIT, TREATED]].isna().to_numpy().any(axis=1),
+            )
+            scores = Scores(self, source, scored, formula, data, treatment, np.empty(0), model)
+        else:
+            logit = model.fitted_predictor() if model else self._cross_fitted(data)
+            scored, treatment = (
+                cohort.leaving({reason: np.isnan(data.spread(logit))}),
+                treatment.take(data.rows),
+            )
+            scores = Scores(self, source, scored, formula, data, treatment, logit, model)
+        if scores.reach[1, 0] < scores.reach[0, 1]:
             raise FitError(
                 f"There is no overlap: the predictors tell exactly who had {treatment.label}, so "
                 f"no patient has a counterpart in the other group. {scores.suspects}Leave out "
@@ -167,20 +203,32 @@ class Scores:
     source: Cohort  # as it was given
     cohort: Cohort  # the patients who have a score
     formula: Formula
-    data: ModelData
+    data: Any  # the rows of the score's model, which may lie in partitions
     treatment: Observed
-    logit: Array
+    logit: Array  # empty if they do
     model: SingleRegression | None  # a learner's scores are taken as known
     untrimmed: Scores | None = None
     kept: Array | None = None  # of its patients, those who were not trimmed
 
     @property
     def treated(self) -> Array:
+        if self.cohort.partitioned:
+            refuse()
         return self.treatment.data == 1
 
     @property
     def probability(self) -> Array:
         return special.expit(self.logit)
+
+    def each(self) -> Partitions[Scored]:
+        if self.cohort.partitioned:
+            return self.cohort.parts([LOGIT, TREATED]).map(Scored.in_partition)
+        return Whole([Scored(self.logit, self.treated, self.data.mass)])
+
+    @functools.cached_property
+    def reach(self) -> Array:
+        """The least log odds of the controls and of the treated, above their greatest."""
+        return self.each().total(lambda own: extremes_by(1 * own.treated, own.logit, 2), widest)
 
     @property
     def before(self) -> Scores:
@@ -247,17 +295,22 @@ class Scores:
                     "before treatment."
                 )
 
-    def check_overlap(self, target: Array) -> None:
-        """Patients of the `target` need others like them, who had the other treatment."""
-        logit, treated = self.logit, self.treated
-        centre = special.logit(treated.mean())
-        high = treated & (logit > max(logit[~treated].max(), centre + _REMOTE))
-        low = ~treated & (logit < min(logit[treated].min(), centre - _REMOTE))
-        if not (alone := int((target & (high | low)).sum())):
+    def check_overlap(self, only_treated: bool) -> None:
+        """Those whom an effect is about need others like them, who had the other treatment."""
+        centre = special.logit(self.data.events / self.data.n)
+        highest, lowest = (
+            max(self.reach[1, 0], centre + _REMOTE),
+            min(self.reach[0, 1], centre - _REMOTE),
+        )
+
+        def without_counterpart(own: Scored) -> Array:
+            return own.by_group(np.where(own.treated, own.logit > highest, own.logit < lowest))
+
+        if not (alone := int(self.each().total(without_counterpart)[only_treated:].sum())):
             return
-        share = alone / target.sum()
+        share = alone / (size := int(self.data.events) if only_treated else self.data.n)
         text = (
-            f"{alone:,} of the {target.sum():,} patients whom the effect is about "
+            f"{alone:,} of the {size:,} patients whom the effect is about "
             f"({percent(round(share, 3))}) had almost no chance of the other treatment, and have "
             f"no counterpart who had it. {self.suspects}Leave them out with .trimmed(), or use "
             '.weighted("overlap") or .matched().'
@@ -269,8 +322,11 @@ class Scores:
 
 def rows_for(formula: Formula, cohort: Cohort, event: Array, label: str) -> ModelData:
     """The rows of a logistic regression of `event`, which is no column of the cohort."""
-    rows = cohort.with_columns({_EVENT: event}).labelled({_EVENT: label})
-    return Logistic().rows(replace(formula, outcome=Name(_EVENT)), rows).in_memory()
+    return _event_rows(formula, cohort.with_columns({_EVENT: event}), label)
+
+
+def _event_rows(formula: Formula, rows: Cohort, label: str) -> Any:
+    return Logistic().rows(replace(formula, outcome=Name(_EVENT)), rows.labelled({_EVENT: label}))
 
 
 def fitted_logits(model: SingleRegression) -> FittedLogits:
@@ -284,14 +340,14 @@ def _terms_in_words(labels: Iterable[str]) -> str:
 
 
 def _one_row_each(cohort: Cohort) -> Cohort:
-    if cohort.partitioned:
-        refuse("A propensity score")
     if cohort.study.balanced:
         raise OptionError(
             "The cohort is weighted or matched already. Give the one that it came from."
         )
+    if cohort.partitioned and cohort.study.scheme:
+        refuse("In a survey, a propensity score")
     cohort = cohort.repeated()
-    if cohort.repeating_patients is not None:
+    if cohort.has_repeats:
         raise DataError(
             f"A propensity score needs one row for each patient, but {cohort.id} repeats, so "
             "patients with many rows would count for more. Use one_per_patient(), and split "

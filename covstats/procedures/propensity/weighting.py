@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from covstats.cohort import Cohort
 from covstats.engine.blocks import Array
-from covstats.engine.nuisance import FittedLogits
+from covstats.engine.tally import Numbers
 from covstats.engine.whole_sample import WholeSample
 from covstats.errors import DataError, FormulaError, OptionError
 from covstats.formula import Formula, Node, parse_formula, read_outcome
 from covstats.formula.model_data import outcome_of
+from covstats.partitions import refuse
 from covstats.procedures.propensity.adjustment import (
     WEIGHT,
     Adjuster,
     Adjustment,
+    with_design_column,
     with_design_columns,
 )
-from covstats.procedures.propensity.estimands import Estimand
+from covstats.procedures.propensity.estimands import Estimand, WeightRule
 from covstats.procedures.propensity.follow_up_weights import Retention
+from covstats.procedures.propensity.scattered_weights import ScatteredWeights
 from covstats.procedures.propensity.score_estimation import Scores, rows_for
+from covstats.procedures.propensity.scored_rows import LOGIT, TREATED, Scored
 from covstats.prose import percent
 from covstats.result import Fact, Sentence
 
@@ -77,41 +83,44 @@ class Weigher(Adjuster):
 
     def apply(self, scores: Scores) -> Cohort:
         self.estimand.check(scores)
-        cohort, treated, mass = scores.cohort, scores.treated, scores.data.mass
-        weights, slopes = self.estimand.weights(scores.probability, treated)
-        models: list[tuple[FittedLogits, Array]] = (
-            [(scores.fitted, slopes)] if scores.fitted else []
-        )
+        cohort, each = scores.cohort, scores.each()
         stabilised = self.stabilise and self.estimand.name == "ATE"
+        rule = WeightRule(self.estimand)
+        if self.lost and cohort.partitioned:
+            refuse("Weighting for loss to follow-up")
+        retention = self._retention(scores) if self.lost else None
+        lost = retention.lost if retention else np.False_
+        if retention:
+            rule = replace(rule, retention=retention.weights)
         if stabilised:
-            weights = weights * (np.bincount(treated, mass) / mass.sum())[1 * treated]
-        lost, loss = np.zeros(len(cohort), bool), ""
-        if self.lost and (retention := self._retention(scores)):
-            lost, loss, weights = retention.lost, retention.terms, weights * retention.weights
-            models.append((retention.fitted, retention.risk))
-            if stabilised:
-                stayed = np.bincount(treated, mass * ~lost) / np.bincount(treated, mass)
-                weights = weights * stayed[1 * treated]
-        free = np.ones(len(cohort), bool)
+            stayed, everyone = each.total(
+                lambda own: (own.by_group(own.weights * ~lost), own.weights.sum())
+            )
+            rule = replace(rule, shares=stayed / everyone)
         if self.truncate:
-            limited = weights.clip(*np.quantile(weights[~lost], [self.truncate, 1 - self.truncate]))
-            free, weights = limited == weights, limited
+            found = each.map(functools.partial(_of_those_who_stayed, rule, lost))
+            limits = Numbers(found, WEIGHT).tally().quantile([self.truncate, 1 - self.truncate])
+            rule = replace(rule, limits=(limits[0], limits[1]))
 
-        earlier = cohort.study.scheme
-        whole = earlier.whole if earlier else WholeSample.independent(np.arange(len(cohort)))
-        for model, own in models:
-            parts, inverse = model.x.scaled(model.residuals), model.inverse_information
-            whole = whole.estimated(parts, inverse, model.x.scaled(own * free))
-        estimated = scores.fitted is not None
+        estimated, loss = scores.model is not None, retention.terms if retention else ""
         account = ScoreWeights(self.estimand.name, stabilised, self.truncate, loss, estimated)
         note = (
             f"Patients were weighted by the propensity score, for {self.estimand.words}; counts "
             f"are unweighted. {account.errors}"
         )
-        columns = tuple(cohort.study.columns(cohort))
-        scheme = Adjustment(whole, columns, scores, self, account, note, int((~lost).sum()))
-        cohort = with_design_columns(cohort, {WEIGHT: weights * mass})
-        return cohort.with_study(weights=WEIGHT, scheme=scheme).leaving({"Lost to follow-up": lost})
+        columns, size = tuple(cohort.study.columns(cohort)), len(cohort) - int(lost.sum())
+        if cohort.partitioned:
+            whole: Any = ScatteredWeights.of(scores, rule)
+            cohort = with_design_column(
+                cohort, WEIGHT, [LOGIT, TREATED], lambda part: rule.of(Scored.in_partition(part))[0]
+            )
+        else:
+            weights, slopes, free = each.total(rule.of)
+            whole = _whole_sample(scores, retention, slopes, free)
+            cohort = with_design_columns(cohort, {WEIGHT: weights * scores.data.mass})
+        scheme = Adjustment(whole, columns, scores, self, account, note, size)
+        cohort = cohort.with_study(weights=WEIGHT, scheme=scheme)
+        return cohort.leaving({"Lost to follow-up": retention.lost}) if retention else cohort
 
     def _loss(self, scores: Scores) -> Formula:
         cohort = scores.cohort
@@ -136,6 +145,22 @@ class Weigher(Adjuster):
         if not lost.value.any():
             return None
         return Retention.of(scores, rows_for(formula, scores.cohort, lost.value, lost.label))
+
+
+def _of_those_who_stayed(rule: WeightRule, lost: Any, own: Scored) -> Array:
+    return rule.of(own)[0][np.broadcast_to(~lost, len(own.logit))]
+
+
+def _whole_sample(
+    scores: Scores, retention: Retention | None, slopes: Array, free: Array
+) -> WholeSample:
+    earlier = scores.cohort.study.scheme
+    whole = earlier.whole if earlier else WholeSample.independent(np.arange(len(free)))
+    models = [(scores.fitted, slopes)] if scores.fitted else []
+    for model, own in [*models, *([(retention.fitted, retention.risk)] if retention else [])]:
+        parts, inverse = model.x.scaled(model.residuals), model.inverse_information
+        whole = whole.estimated(parts, inverse, model.x.scaled(own * free))
+    return whole
 
 
 def check_tail(option: str, share: object, example: float) -> None:
