@@ -12,6 +12,7 @@ format:
   docx:
     reference-doc: house.docx # written by each manuscript's first cell
   typst:
+    citeproc: true # or the references would come last, and not under their heading
     margin: { x: 1in, y: 1in }
     fontsize: 10pt
     include-in-header:

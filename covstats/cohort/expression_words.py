@@ -1,5 +1,6 @@
 """Common conditions and definitions in words, for a paper that holds no code."""
 
+import re
 from collections.abc import Mapping
 
 from covstats.errors import FormulaError
@@ -15,6 +16,8 @@ _BOUNDS = {
     "==": "of {}",
     "!=": "other than {}",
 }
+_DATES = {">=": "on or after", "<=": "on or before", ">": "after", "<": "before"}
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class _NoWords(Exception):
@@ -68,6 +71,10 @@ class _Words:
             case Call("==" | "!=" as sign, (Name(name), Constant(str(level)))):
                 link = "recorded as" if sign == "==" else "other than"
                 return f"{self.column(name)[0]} {link} “{level}”"
+            case Call(sign, (Name(name), Constant(str(day)))) if sign in _DATES and _DAY.fullmatch(
+                day
+            ):
+                return f"{self.column(name)[0]} {_DATES[sign]} {day}"
             case Call(sign, (Name(name), value)) if sign in _BOUNDS:
                 quantity, unit = self.column(name)
                 if sign in ("==", "!=") and not unit:  # the number is probably a code

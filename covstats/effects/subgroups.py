@@ -168,13 +168,18 @@ def _finding(
     for group, own in zip(tested, estimates, strict=True):
         parts = (
             f"{estimate.in_prose(style, model.confidence)} in {patients_having(group.label, level)}"
-            for level, estimate in zip(group.levels, own, strict=True)
+            for level, estimate in zip(_in_words(group.levels), own, strict=True)
         )
         clauses.append(f"{listing(parts)} ({style.p_text(group.p_value)} for interaction)")
     subject = f"the {measure.name.lower()} for {model.outcome}{one_comparison(exposure, compared)}"
     if exposure.yes_no and exposure.name in model.exposure:  # the main result has said the rest
         subject = f"the {measure.name.lower()} for {in_sentence(exposure.label)}"
     return f"in subgroup analyses, {subject} was {'. It was '.join(clauses)}"
+
+
+def _in_words(levels: Sequence[str]) -> Sequence[str]:
+    """As elsewhere, a number that is always 0 or 1 says no or yes."""
+    return ("No", "Yes") if [*levels] == ["0", "1"] else levels
 
 
 def _nested(model: SingleRegression, exposure: Variable, factor: str) -> ModelFrame:

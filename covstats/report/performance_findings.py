@@ -50,6 +50,8 @@ def performance(result: Performance, voice: Voice) -> str:
             )
             for part in parts
         }
+        if len(cells) <= _MOST_MODELS:  # a comparison need not repeat a model's own evaluation
+            cells = {m: own for m, own in cells.items() if voice.is_new((cohort, m, *own.items()))}
         if not (told := list(_of_models(cells, voice))):
             continue
         size = f"{voice.style.count(p.count())} patients"

@@ -259,3 +259,16 @@ def test_a_papers_table_of_checks_holds_no_code(cohort):
     assert "impute_multiple()" in " ".join(checks.table().notes)
     paper = str(cs.Report("Title").add(checks))
     assert "Concern" in paper and "()" not in paper
+
+
+def test_dates_and_codes_of_yes_or_no_are_put_into_words(cohort):
+    early, _ = cohort.derive(obesity="ifelse(bmi >= 30, 1, 0)").split("admitted >= '2020-12-01'")
+    groups = cs.logistic("death ~ diabetes + age").fit(early).subgroups("diabetes", "obesity")
+    assert "date of admission on or after 2020-12-01" in told(groups, section="methods")
+    assert "in patients without obesity" in told(groups)
+
+
+def test_a_comparison_does_not_repeat_a_models_own_evaluation(cohort, odds):
+    fit = odds.named("LASSO")
+    text = told(fit.evaluate(cohort), cs.compare({"LASSO": fit, "SOFA": "urea"}, cohort))
+    assert text.count("LASSO model had an AUC") == text.count("SOFA had an AUC") == 1

@@ -13,6 +13,12 @@ from covstats.render.table_content import TableContent
 
 _LABEL = re.compile(r"(?:Table|Figure) \d+")
 _WIDEST = 7.5  # inches of table that wrap onto an upright page; turning it loses Word's header
+# A caption that stays on the page of the exhibit below it, in Typst and in Word.
+_ABOVE = (
+    "```{{=typst}}\n#block(sticky: true)[\n```\n\n"
+    '::: {{custom-style="Image Caption"}}\n{}\n:::\n\n'
+    "```{{=typst}}\n]\n```\n\n"
+)
 
 
 def fragment(document: DocumentContent) -> str:
@@ -52,7 +58,7 @@ def _table(layout: Layout, linked: bool) -> str:
 
 def _float(part: Captioned, body: str, caption: str) -> str:
     if not _LABEL.fullmatch(part.label):
-        return "\n\n".join([markdown.block(Paragraph(caption, f"{part.label}.")), body])
+        return _ABOVE.format(markdown.block(Paragraph(caption, f"{part.label}."))) + body
     opening = f"::: {{#{_name(part.label)} tbl-align=left}}"
     return "\n\n".join([opening, body, markdown.escape(caption), ":::"])
 
