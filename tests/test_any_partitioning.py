@@ -86,6 +86,7 @@ VERBS = {
         .fit(c.survey(weights="days", strata="site", psu="calls"))
         .standardise("sex")
     ),
+    "mixed": lambda c: cs.logistic("death ~ sex + (1 | calls)").fit(c).standardise("sex"),
     "curves": lambda c: cs.cox(COX).fit(c).adjusted_survival("sex", times=[5, 10]),
 }
 
@@ -167,3 +168,26 @@ def test_a_random_split_picks_the_patients_that_it_would_in_memory(frame, id):
     whole, parted = (own.include("days > 2").split(0.3, stratify="site")[1] for own in cohorts)
     assert [*whole.index] == [*parted.collect().index]
     assert whole.record() == parted.record()
+
+
+def test_folds_with_too_many_predictions_are_rounded_and_say_so(frame, monkeypatch):
+    monkeypatch.setattr("covstats.engine.tally.MOST_VALUES", 150)
+    spec = cs.logistic("death ~ age")
+    whole, parted = (spec.validate(data, folds=2) for data in (frame, divided(frame, [170])))
+    assert "approximate" in repr(parted)
+    assert "approximate" in str(parted.record().methods)
+    np.testing.assert_allclose(parted.tidy()["estimate"], whole.tidy()["estimate"], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda c: cs.logistic("death ~ age", cluster="site").validate(c),
+        lambda c: cs.logistic("death ~ age").validate(c, site="site"),
+        lambda c: cs.linear("days ~ age").validate(c),
+        lambda c: cs.compare({"Age": cs.logistic("death ~ age")}, c, folds=2),
+    ],
+)
+def test_validations_that_counts_cannot_give_are_refused(frame, call):
+    with pytest.raises(cs.OptionError, match="partitioned cohort"):
+        call(divided(frame, []))

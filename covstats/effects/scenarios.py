@@ -202,10 +202,11 @@ class Exposure:
         steps = (s for s in under_later_names(model.preparation) if s.column in followers)
         sources = {name for step in steps for name in step.sources} & {*model.frame.cohort.columns}
         frame = model.frame
-        if not frame.sampling.has_repeats or frame.outcome.entry is None:
+        if model.robust:
+            if frame.sampling.has_repeats and frame.outcome.entry is not None:
+                # A partition holds whole patients, or knows its clusters, but not both.
+                frame.in_memory("With robust errors and episodes of follow-up, standardisation")
             frame = frame.in_units
-        elif model.robust:  # a partition holds whole patients or knows its clusters, but not both
-            frame.in_memory("With robust errors and episodes of follow-up, standardisation")
         parts = frame.parts_with([*design.variables, *design.offsets], sorted(sources))
         return parts.map(lambda data: Scenarios(data, [scenario(data, value) for value in values]))
 
