@@ -22,7 +22,7 @@ from covstats.formula import Formula, Node, Values, columns_in, evaluate, learn
 from covstats.formula.bases import is_curve
 from covstats.formula.specimen import merged, specimen
 from covstats.formula.variable import describe, is_categorical, typed
-from covstats.parallel import run_jobs
+from covstats.parallel import progress, run_jobs
 
 Answer = TypeVar("Answer")
 
@@ -158,9 +158,17 @@ def run(
     resamples: Sequence[Resample],
     title: str = "Resampling",
     cells: float = np.inf,
+    in_turn: bool = False,
 ) -> Runs[Answer]:
-    """Run `task` on each resample, in parallel. It is an error only if every one of them fails."""
-    outcomes = run_jobs(functools.partial(_attempt, task), resamples, title, cells)
+    """Run `task` on each resample, in parallel. It is an error only if every one of them fails.
+
+    They run `in_turn` where each keeps the workers busy with partitions.
+    """
+    attempt = functools.partial(_attempt, task)
+    if in_turn:
+        outcomes = [attempt(resample) for resample in progress(resamples, title)]
+    else:
+        outcomes = run_jobs(attempt, resamples, title, cells)
     failures = Counter(str(found) for found in outcomes if isinstance(found, CovstatsError))
     done = [
         (resample, found)

@@ -131,12 +131,10 @@ def run(
         judges.append(judge)
     chosen = metric_choice.chosen(names, [final.predictions for final in finals])
     refits, cells = _Refits(analysis, formula, settled, drawn.kind, chosen, judges), np.inf
-    if cohort.partitioned:
-        cells = 0  # one fold at a time, since the partitions fill the cores
-    elif len(aims) == 1 and aim.is_plain:
+    if len(aims) == 1 and aim.is_plain and not cohort.partitioned:
         refits = replace(refits, quick=Reweighting.of(fit, everyone, refits.predictions))
         cells = math.prod(refits.quick.likelihood.shape) if refits.quick else cells
-    runs = resampling.run(refits.attempts, drawn.resamples, "Validating", cells)
+    runs = resampling.run(refits.attempts, drawn.resamples, "Validating", cells, cohort.partitioned)
     terms = {term_name(t): " × ".join(label_of(v, cohort) for v in t) for t in formula.terms}
     each = (Runs(runs.resamples, [*own], runs.failures) for own in zip(*runs.answers, strict=True))
     if drawn.kind is not Optimism:  # which alone fits again, and so needs the matrix kept
