@@ -128,7 +128,8 @@ class Autoregressive(WorkingCorrelation):
         self.previous = np.empty_like(self.order)
         self.previous[self.order] = np.roll(self.order, 1)
         gaps = np.diff(times[self.order])[self.linked]
-        self.distinct, self.codes = np.unique(gaps, return_inverse=True)
+        self.codes = np.full(len(self.linked), -1)  # the place of each row's gap among these
+        self.distinct, self.codes[self.linked] = np.unique(gaps, return_inverse=True)
         # The shortest gap that is common: one visit, or the usual time between visits.
         self.gap = float(np.quantile(gaps, 0.1, method="lower")) if len(gaps) else 1.0
 
@@ -136,10 +137,11 @@ class Autoregressive(WorkingCorrelation):
         from scipy import optimize
 
         residuals, weights = (residuals * weights)[self.order], weights[self.order]
+        bands = np.ones((2, len(weights)), order="F")
 
         def over_pairs(values: Array, decay: Array) -> float:
             """The sum of the pairs' products times their correlations, by one recursion."""
-            bands = np.array([np.ones(len(values)), np.append(-decay, 0)], order="F")
+            np.negative(decay, out=bands[1, :-1])
             running = lapack.dtbtrs(bands, values, uplo="L", diag="U")[0]
             return values @ (running - values)
 
@@ -177,11 +179,9 @@ class Autoregressive(WorkingCorrelation):
 
     def _decay(self, correlation: float) -> Array:
         """Each row's correlation with the next, in order."""
-        steps, decay = self.distinct / self.gap, np.zeros(len(self.linked))
-        decay[self.linked] = (correlation ** (steps.round() if self._is_regular else steps))[
-            self.codes
-        ]
-        return decay
+        steps = self.distinct / self.gap
+        powers = correlation ** (steps.round() if self._is_regular else steps)
+        return np.append(powers, 0)[self.codes]
 
     def _innovations(self, correlation: float) -> tuple[Array, Array]:
         """What multiplies each row, and the one before it, to leave what that did not foretell."""
