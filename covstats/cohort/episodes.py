@@ -105,9 +105,12 @@ class Episodes:
                 "fewer times, or round the times of results."
             )
         source, within = runs(sizes)
-        passed, last = first[source] + within, within == sizes[source] - 1
+        passed, last = first[source] + within, np.zeros(len(source), bool)
+        last[sizes.cumsum() - 1] = True
         starts, stops, cuts = start[source], stop[source], np.flatnonzero(~last)
-        starts[cuts + 1] = stops[cuts] = (moments[passed[cuts]] - origins[source[cuts]]).imag
+        times = moments.imag[passed[cuts]]
+        times -= np.imag(origins)[source[cuts]]
+        starts[cuts + 1] = stops[cuts] = times
         return cls(source, starts, stops, last, passed)
 
 
@@ -156,7 +159,10 @@ def in_episodes(cohort: C, source: Array, columns: Mapping[str, Any], reason: st
         cohort = cohort.evolve(exclusions=tuple(steps))
     rows = cohort.take(source, Exclusion(reason, -added, patients=0))
     # A repeated label would pass for a bootstrap's copy of a row.
-    return rows.evolve(_rows=rows._frame.reset_index(drop=True)).with_columns(columns)
+    frame, new = rows._frame.reset_index(drop=True), dict(columns)
+    replaced = {name: new.pop(name) for name in cohort.columns if name in new}
+    own = pd.DataFrame(new, frame.index, copy=False)  # nobody else holds them
+    return rows.evolve(_rows=pd.concat([frame, own], axis=1)).with_columns(replaced)
 
 
 @dataclass(frozen=True, eq=False)

@@ -192,8 +192,10 @@ def lacks_time_of_day(table: BaseCohort, time: str, cohort: BaseCohort, start: s
 def _are_bare_dates(table: BaseCohort, column: str) -> bool:
     if (values := settled(table.values(column))).kind in ("number", "logical"):
         return False
-    moments = date_functions.date(values).to_pandas().dropna()
-    return bool((moments == moments.normalize()).all())
+    dates = date_functions.date(values)
+    # The first few usually tell.
+    tried = (replace(dates, data=dates.data[:rows]).to_pandas().dropna() for rows in (100, None))
+    return all((moments == moments.normalize()).all() for moments in tried)
 
 
 Results = Iterator[tuple[str, Array, Array, str]]  # a test, its rows and values, and any fault
