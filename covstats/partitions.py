@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, TypeVar
 
 from covstats.errors import CovstatsError, OptionError
+from covstats.extras import from_extra, library
 from covstats.parallel import as_worker, progress, single_threaded_blas
 from covstats.quiet import diverted
 
@@ -103,14 +104,8 @@ def refuse(what: str = NEEDS_ALL_ROWS) -> NoReturn:
 
 
 def load_dask() -> Any:
-    try:
-        import dask
-        import dask.dataframe
-    except ImportError:
-        raise OptionError(
-            'A partitioned cohort needs the dask extra: pip install ".[dask]" in a clone.'
-        ) from None
-    return dask
+    from_extra("dask.dataframe", "dask", "A partitioned cohort")
+    return library("dask")
 
 
 def _computed(answer: Any, each: Sequence[Any]) -> Any:

@@ -68,7 +68,7 @@ class Table(TableContent):
         return self._document().fragment("latex")
 
     def to_gt(self) -> GT:
-        """The table in great-tables, for styling beyond what covstats offers.
+        """The table in great-tables, for further styling. It needs the `tables` extra.
 
         >>> table.to_gt()
         """

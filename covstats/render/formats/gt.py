@@ -1,15 +1,17 @@
 """A table handed to great-tables, for colours, fonts and other styling of the user's own."""
 
 import html
+from typing import Any
 
-import great_tables as gt
 import pandas as pd
 
+from covstats.extras import from_extra
 from covstats.render.formats.typesetting import Layout
 from covstats.render.table_content import TableContent
 
 
-def to_gt(table: TableContent) -> gt.GT:
+def to_gt(table: TableContent) -> Any:
+    gt = from_extra("great_tables", "tables", "to_gt()")
     layout = Layout.of(table)
     names = [f"column_{index}" for index in range(len(layout.headers))]
     rows = [["\N{EM SPACE}" * x.indent + x.cells[0], *x.cells[1:]] for x in layout.lines]
