@@ -20,6 +20,7 @@ from covstats.engine.clustered import log_rate_influence
 from covstats.engine.intervals import critical_value, exact_interval
 from covstats.engine.whole_sample import WholeSample
 from covstats.errors import DataError, FormulaError, OptionError, check_share
+from covstats.extras import library
 from covstats.formula import is_call, label_of, read_outcome
 from covstats.formula.syntax import Call
 from covstats.prose import in_sentence, percent
@@ -131,7 +132,9 @@ def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.9
         [row for part in parts for row in _rows(part, decimals)],
         (note, method, *patients.note, *loss_notes(lost)),
     )
-    record = cohort.record(sample) + Record((Method("inference", method),), libraries=("scipy",))
+    record = cohort.record(sample) + Record(
+        (Method("inference", method),), libraries=("statsmodels",)
+    )
     return Summary(found, table, record, ("events", "follow_up"))
 
 
@@ -141,12 +144,9 @@ def check_per(per: float) -> None:
 
 
 def exact_rates(events: Array, time: Array, confidence: float) -> dict[str, Array]:
-    time, tail = np.where(time > 0, time, np.nan), (1 - confidence) / 2
-    return {
-        "rate": events / time,
-        "conf_low": np.where(events, special.gammaincinv(events, tail), 0) / time,
-        "conf_high": special.gammaincinv(events + 1, 1 - tail) / time,
-    }
+    time, limits = np.where(time > 0, time, np.nan), library("statsmodels.stats.rates")
+    low, high = limits.confint_poisson(events, time, method="exact-c", alpha=1 - confidence)
+    return {"rate": events / time, "conf_low": np.where(events, low, 0 * time), "conf_high": high}
 
 
 def exact_ratios(

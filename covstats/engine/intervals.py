@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from covstats.engine.blocks import Array
+from covstats.extras import library
 
 
 def critical_value(confidence: float = 0.95, df: float = np.inf) -> float:
@@ -16,7 +17,7 @@ def exact_interval(
     hits: Array | float, total: Array | float, confidence: float = 0.95
 ) -> tuple[Array, Array]:
     """Clopper and Pearson's limits for a share. The counts need not be whole."""
-    misses, tail = total - hits, (1 - confidence) / 2
-    low = np.where(hits == 0, 0, special.betaincinv(hits, misses + 1, tail))
-    high = np.where(misses == 0, 1, special.betaincinv(hits + 1, misses, 1 - tail))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        limits = library("statsmodels.stats.proportion").proportion_confint
+        low, high = limits(hits, total, 1 - confidence, method="beta")
     return np.where(total > 0, low, np.nan), np.where(total > 0, high, np.nan)

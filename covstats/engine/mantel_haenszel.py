@@ -1,8 +1,11 @@
 """Measures from 2 x 2 tables, pooled over strata. With one stratum they are the crude measures.
 
 `tables` has the shape (strata, 2, 2): unexposed then exposed, without then with the event.
-statsmodels adds a half to empty cells unasked, and has no interval for the pooled risk ratio.
+statsmodels has no interval for the pooled risk ratio or difference, and its Breslow-Day test
+divides by zero at an odds ratio of 1.
 """
+
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,6 +13,7 @@ from scipy import special
 from covstats.engine.blocks import Array
 from covstats.engine.contingency import SPARSE_BELOW
 from covstats.engine.intervals import critical_value
+from covstats.extras import library
 
 Interval = tuple[float, float, float]
 
@@ -19,16 +23,19 @@ def risk_ratio(tables: Array, confidence: float = 0.95) -> Interval:
     a, b, c, d, n = _cells(tables)
     above, below = (a * (c + d) / n).sum(), (c * (a + b) / n).sum()
     spread = (((a + b) * (c + d) * (a + c) - a * c * n) / n**2).sum()
-    return _ratio(above, below, spread / (above * below or np.nan), confidence)
+    if not (above and below):
+        return np.nan, np.nan, np.nan
+    margin = np.exp(critical_value(confidence) * np.sqrt(spread / (above * below) or np.nan))
+    return above / below, above / below / margin, above / below * margin
 
 
 def odds_ratio(tables: Array, confidence: float = 0.95) -> Interval:
     """With Robins, Breslow and Greenland's variance, as `mantelhaen.test`."""
-    a, b, c, d, n = _cells(tables)
-    r, s = a * d / n, b * c / n
-    shares = r / (r.sum() or np.nan) + s / (s.sum() or np.nan)
-    variance = shares @ ((a + d) / n / (r.sum() or np.nan) + (b + c) / n / (s.sum() or np.nan)) / 2
-    return _ratio(r.sum(), s.sum(), variance, confidence)
+    a, b, c, d, _ = _cells(tables)
+    if not (a @ d and b @ c):
+        return np.nan, np.nan, np.nan
+    pooled = _stratified(tables)
+    return pooled.oddsratio_pooled, *pooled.oddsratio_pooled_confint(1 - confidence)
 
 
 def risk_difference(tables: Array, confidence: float = 0.95) -> Interval:
@@ -38,11 +45,9 @@ def risk_difference(tables: Array, confidence: float = 0.95) -> Interval:
     weight = (exposed * others / n).sum()
     difference = ((a * others - c * exposed) / n).sum() / weight
     if len(a) == 1:
-        from statsmodels.stats.proportion import confint_proportions_2indep
-
+        limits = library("statsmodels.stats.proportion").confint_proportions_2indep
         counts = (*a, *exposed, *c, *others)
-        limits = confint_proportions_2indep(*counts, method="newcomb", alpha=1 - confidence)
-        return difference, *limits
+        return difference, *limits(*counts, method="newcomb", alpha=1 - confidence)
     p = (exposed**2 * c - others**2 * a + exposed * others * (others - exposed) / 2) / n**2
     q = (a * d + c * b) / (2 * n)
     margin = (
@@ -56,9 +61,10 @@ def risk_difference(tables: Array, confidence: float = 0.95) -> Interval:
 def association_p(tables: Array) -> float:
     """The Cochran-Mantel-Haenszel test, with R's continuity correction."""
     a, b, c, d, n = _cells(tables)
-    gap = abs((a - (a + b) * (a + c) / n).sum())
-    variance = ((a + b) * (c + d) * (a + c) * (b + d) / (n**2 * (n - 1))).sum()
-    return special.chdtrc(1, (gap - 0.5 * (gap >= 0.5)) ** 2 / (variance or np.nan))
+    if not (a + c) @ (b + d):
+        return np.nan
+    corrects = abs((a - (a + b) * (a + c) / n).sum()) >= 0.5  # R never corrects past zero
+    return special.chdtrc(1, _stratified(tables).test_null_odds(corrects).statistic)
 
 
 def homogeneity_p(tables: Array) -> float:
@@ -93,8 +99,6 @@ def _cells(tables: Array) -> tuple[Array, ...]:
     return a, b, c, d, a + b + c + d
 
 
-def _ratio(above: float, below: float, log_variance: float, confidence: float) -> Interval:
-    if not (above and below):
-        return np.nan, np.nan, np.nan
-    margin = np.exp(critical_value(confidence) * np.sqrt(log_variance or np.nan))
-    return above / below, above / below / margin, above / below * margin
+def _stratified(tables: Array) -> Any:
+    stratified = library("statsmodels.stats.contingency_tables").StratifiedTable
+    return stratified(tables[compare_both(tables)].transpose(1, 2, 0))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covstats.extras import library
 from covstats.render.figure import (
     Axes,
     Figure,
@@ -89,8 +90,10 @@ def _draw_shape(axes: Axes, x: np.ndarray, position: int, violin: bool, trim: in
         shape = x
     colour = series_style(position)["color"]
     if violin and shape[0] < shape[-1]:
-        axes.violinplot([shape], [position], widths=0.85, showextrema=False)
-        axes.collections[-1].set(facecolor=colour, alpha=0.55)
+        library("seaborn").violinplot(
+            x=np.full(len(shape), position), y=shape, native_scale=True, width=0.85, cut=0,
+            inner=None, color=colour, saturation=1, alpha=0.55, linewidth=0, ax=axes,
+        )  # fmt: skip
     elif not violin:
         points = evenly_spaced(x, _MOST_POINTS)
         jitter = np.random.default_rng(position).uniform(-0.24, 0.24, len(points))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from covstats.extras import library
 from covstats.render.figure import Figure, new_figure, restylable, text_width
 from covstats.render.style import Style
 
@@ -43,11 +44,12 @@ def heat_map(
 
     axes = figure.subplots()
     hidden = np.triu(np.ones(values.shape, bool), 1) & triangle
-    cells = axes.pcolormesh(
-        np.where(hidden, np.nan, values), cmap="RdBu_r", vmin=-1, vmax=1, edgecolors="white",
-        linewidth=2 * high, rasterized=values.size > 2500,
+    numbers = np.vectorize(style.number)(values, 2) if wide >= 0.3 and size > 6 else None
+    library("seaborn").heatmap(
+        values, mask=hidden, cmap="vlag", vmin=-1, vmax=1, linewidths=2 * high, cbar=False,
+        annot=numbers, fmt="", annot_kws={"size": min(size, 22 * wide), "in_layout": False},
+        xticklabels=False, yticklabels=False, rasterized=values.size > 2500, ax=axes,
     )  # fmt: skip
-    axes.set(ylim=(len(rows), 0), frame_on=False)
     axes.set_yticks(np.arange(len(rows)) + 0.5, names[0], size=size)
     slant: dict[str, Any] = {
         "rotation": 45,
@@ -57,17 +59,9 @@ def heat_map(
     }
     axes.set_xticks(np.arange(len(columns)) + 0.5, names[1], size=size, **slant)
     axes.tick_params(length=0, pad=5)
-    if wide >= 0.3 and size > 6:
-        for row, column in np.argwhere(~hidden):
-            value = values[row, column]
-            axes.text(
-                column + 0.5, row + 0.5, style.number(value, 2), size=min(size, 22 * wide),
-                ha="center", va="center", color="white" if abs(value) > 0.6 else "black",
-                in_layout=False,
-            )  # fmt: skip
     ticks = np.linspace(-1, 1, 5)
     shrink = min(1, 2.5 / (high * len(rows)))
-    bar = figure.colorbar(cells, ax=axes, label=scale_label, shrink=shrink, fraction=0.05)
+    bar = figure.colorbar(*axes.collections, label=scale_label, shrink=shrink, fraction=0.05)
     bar.set_ticks(list(ticks), labels=[style.number(tick, 1) for tick in ticks])
     bar.ax.set_frame_on(False)
     return figure
