@@ -40,8 +40,16 @@ from .describe import rates as rates
 from .describe import screen as screen
 from .describe import table_one as table_one
 from .describe import two_by_two as two_by_two
+from .describe.agreement import bland_altman as bland_altman
+from .describe.agreement import icc as icc
+from .describe.agreement import kappa as kappa
+from .describe.group_pairs import post_hoc as post_hoc
 from .describe.standardised import smr as smr
 from .describe.standardised import standardised_rates as standardised_rates
+from .describe.study_size import sample_size_case_control as sample_size_case_control
+from .describe.study_size import sample_size_cohort as sample_size_cohort
+from .describe.variable_pairs import pair_plot as pair_plot
+from .describe.variable_pairs import partial_correlations as partial_correlations
 from .errors import CovstatsError as CovstatsError
 from .errors import CovstatsWarning as CovstatsWarning
 from .errors import DataError as DataError

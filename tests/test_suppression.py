@@ -252,6 +252,16 @@ CASES = SHARED | {
     "boxes": lambda: cs.distributions("treated ~ age", COHORT, kind="box"),
     "screen": lambda: cs.screen("death ~ ward + age", COHORT),
     "correlations": lambda: cs.correlations("level + ward + crp", COHORT, method="pearson"),
+    "partial_correlations": lambda: cs.partial_correlations(
+        f"level + crp + I(ward == '{ALONE}')", COHORT, "risk"
+    ),
+    "pair_plot": lambda: cs.pair_plot("level + age", COHORT),
+    "post_hoc": lambda: cs.post_hoc("level ~ ward", COHORT, method="tukey"),
+    "post_hoc_ranks": lambda: cs.post_hoc("level ~ ward", COHORT, method="wilcoxon"),
+    "post_hoc_shares": lambda: cs.post_hoc("death ~ ward", COHORT),
+    "icc": lambda: cs.icc("level + age", COHORT),
+    "kappa": lambda: cs.kappa("death + treated", COHORT),
+    "bland_altman": lambda: cs.bland_altman("level + age", COHORT),
     "missingness": lambda: cs.missingness("crp + age", COHORT, by="ward"),
     "overlap": lambda: cs.overlap("death + treated + I(age > 90) + I(age > 60)", COHORT),
     "two_by_two": lambda: cs.two_by_two(f"death ~ I(ward == '{ALONE}')", COHORT),
@@ -268,6 +278,8 @@ CASES = SHARED | {
     "dictionary": lambda: cs.dictionary(".", COHORT),
     "flow": lambda: COHORT.exclude("age > 90").flow(),
     "sample_size": lambda: cs.sample_size(24, prevalence=0.2, r_squared=0.3),
+    "cohort_size": lambda: cs.sample_size_cohort(0.2, 3),
+    "case_control_size": lambda: cs.sample_size_case_control(0.2, 5),
     "checklist": lambda: cs.Report("A", "strobe").add(get("plain").table()).checklist(),
 }
 FURTHER = {
@@ -284,6 +296,8 @@ FURTHER = {
 NO_PATIENTS = {
     "published",
     "sample_size",
+    "cohort_size",
+    "case_control_size",
     "tuning",
     "checklist",
 }  # their numbers are plans and settings
