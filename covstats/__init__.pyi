@@ -24,6 +24,7 @@ from .api.survival_regressions import cause_specific as cause_specific
 from .api.survival_regressions import cox as cox
 from .api.survival_regressions import fine_gray as fine_gray
 from .api.survival_regressions import parametric as parametric
+from .api.survival_regressions import royston_parmar as royston_parmar
 from .cohort import Cohort as Cohort
 from .cohort import read as read
 from .cohort import stack as stack

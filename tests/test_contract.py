@@ -4,6 +4,7 @@ A cell either gives finite numbers and a table, or is refused for the reason tha
 """
 
 import functools
+import importlib.util
 import re
 import warnings
 from functools import partial
@@ -83,6 +84,23 @@ FAMILIES = {
     "learner": (partial(cs.model, learner="naive_bayes"), "event", "", "predictive opaque"),
     "ensemble": (vote, "event", "", "predictive opaque"),
 }
+if importlib.util.find_spec("lifelines"):  # `-k lifelines` finds them by these names
+    ENDS = "ifelse(event, floor(time), time), ifelse(event, ceiling(time), NA)"
+    FAMILIES |= {
+        "lifelines spline": (cs.royston_parmar, "Surv(time, event)", "", "timed spline"),
+        "lifelines gamma": (
+            partial(cs.parametric, distribution="gengamma"),
+            "Surv(time, event)",
+            "",
+            "timed own unwritten",
+        ),
+        "lifelines interval": (
+            cs.parametric,
+            f"Surv({ENDS}, type = 'interval2')",
+            "",
+            "timed own interval",
+        ),
+    }
 DESIGNS = {"plain": {}, "weighted": {"weights": "w"}, "clustered": {"cluster": "ward"}}
 DESIGNS |= {"imputed": {}, "loaded": {}, "surveyed": {}}
 # These share the survey's machinery, so two families stand for all.
@@ -95,6 +113,8 @@ NOT_OFFERED = {
     "surveyed": {*MIXED, "gee"},
     "imputed": {"learner", "ensemble"},
 }
+# It is slow, and shares its likelihood's code with the spline, which goes through every design.
+LEFT_OUT = {("lifelines gamma", d) for d in ("weighted", "clustered", "imputed", "surveyed")}
 
 # Each takes the fit, some new rows, and `time=` if the fit needs one.
 VERBS = {
@@ -180,7 +200,7 @@ def refusal(traits, design, verb):
     needs_rows |= verb == "term_tests" and not (robust or has("mixed") or has("measured"))
     needs_rows |= verb == "e_value" and has("measured")
     needs_rows |= verb in ("shrink", "points")
-    others = "number", "categories", "matched", "competing", "own", "opaque", "ratio"
+    others = "number", "categories", "matched", "competing", "own", "opaque", "ratio", "spline"
     shrinks = not any(map(has, others)) and (has("timed") or not has("mixed"))
     reasons = {
         "a logistic or Cox model": verb == "points" and any(map(has, others)),
@@ -193,6 +213,8 @@ def refusal(traits, design, verb):
         and verb in ("equation", "nomogram", "linear_predictor"),
         "one linear predictor|one for each category": has("equations") and verb in ONE_EQUATION,
         "a model file does not hold": design == "loaded" and needs_rows,
+        "gives no rule": has("unwritten") and verb in ("equation", "nomogram"),
+        "not only an interval": has("interval") and verb in ("concordance", "evaluate", "validate"),
         "one set of rows": design == "imputed" and verb in ("influence", "residuals"),
         "AIC is not valid": verb == "aic" and (robust or restricted or design == "imputed"),
         "no absolute risks": has("matched") and verb in ABSOLUTE,
@@ -246,7 +268,12 @@ def cohort(seed, gaps=False, n=240):
 
 @pytest.mark.parametrize(
     ("family", "design"),
-    [(f, d) for f in FAMILIES for d in DESIGNS if f not in NOT_OFFERED.get(d, ())]
+    [
+        (f, d)
+        for f in FAMILIES
+        for d in DESIGNS
+        if f not in NOT_OFFERED.get(d, ()) and (f, d) not in LEFT_OUT
+    ]
     + [(f, d) for f in ("logistic", "cox") for d in BY_SCORE],
 )
 def test_each_verb_works_or_gives_a_true_reason(family, design, tmp_path):

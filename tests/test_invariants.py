@@ -149,8 +149,8 @@ def in_episodes(frame):
 def test_episodes_change_no_estimate_error_or_count(family, weights):
     spec = specify(family, episodes=True, weights=weights)
     cut = [in_episodes(patients(seed)) for seed in (1, 2)]
-    if family in ("fine-gray", "weibull", "lognormal"):
-        with pytest.raises(cs.CovstatsError, match="delayed entry"):
+    if family == "fine-gray" or "own" in EVERY[family][3]:
+        with pytest.raises(cs.CovstatsError, match=r"delayed entry|Write Surv"):
             spec.fit(cut[0])
         return
     whole = [cs.Cohort(patients(seed).assign(start=0), id="id") for seed in (1, 2)]

@@ -298,9 +298,13 @@ def test_a_partition_s_error_reaches_the_analyst(both):
         both[1].include("agee > 3")
 
 
-def test_dask_is_needed_only_for_partitions(tmp_path):
+def test_plain_fits_need_neither_dask_nor_any_heavy_library(tmp_path):
     script = (
-        "import sys; sys.modules['dask'] = None; import covstats as cs\n"
+        "import sys\n"
+        "for name in 'dask statsmodels seaborn pingouin lifelines'.split():\n"
+        "    sys.modules[name] = None\n"
+        "import covstats as cs\n"
+        "str(cs.cox('Surv(days, death) ~ age').fit(cs.datasets.inpatients()))\n"
         "cs.logistic('death ~ rcs(age, 3)').fit(cs.datasets.inpatients())\n"
         "cs.read(sys.argv[1])"
     )

@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -282,6 +283,13 @@ CASES = SHARED | {
     "case_control_size": lambda: cs.sample_size_case_control(0.2, 5),
     "checklist": lambda: cs.Report("A", "strobe").add(get("plain").table()).checklist(),
 }
+if find_spec("lifelines"):
+    BETWEEN = 'Surv(days - 1, ifelse(death, days, NA), type = "interval2")'
+    CASES |= {
+        "lifelines spline": lambda: cs.royston_parmar(f"{SURV} ~ ward").fit(COHORT),
+        "lifelines equation": lambda: get("lifelines spline").equation(30),
+        "lifelines interval": lambda: cs.parametric(f"{BETWEEN} ~ ward").fit(COHORT),
+    }
 FURTHER = {
     "linear": [lambda fit: fit.forest(crude=True)],
     "curves": [

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
+
+import numpy as np
 
 from covstats.api.fluent import Specification
 from covstats.api.regressions import specify
 from covstats.core.family import Intervals
-from covstats.errors import check_choice
+from covstats.errors import OptionError, check_choice
 from covstats.families.cause_specific import CauseSpecific
 from covstats.families.cox import Cox, Frailty, Ties
 from covstats.families.fine_gray import FineGray
-from covstats.families.parametric import LogNormal, Weibull
+from covstats.families.parametric import Generalised, LogNormal, Weibull
+from covstats.families.royston_parmar import RoystonParmar
 from covstats.formula import level_name, take_option
 from covstats.formula.causes import Cause, Censored, censored_levels
 
@@ -113,7 +117,7 @@ def cause_specific(
 
 def parametric(
     formula: str,
-    distribution: Literal["weibull", "lognormal"] = "weibull",
+    distribution: Literal["weibull", "lognormal", "gengamma"] = "weibull",
     *,
     exposure: str | None = None,
     weights: str | None = None,
@@ -126,12 +130,45 @@ def parametric(
     A ratio above 1 means a later event.
 
     Args:
-        formula: its times must be above zero.
-        distribution: "weibull" or "lognormal".
+        formula: its times must be above zero. Events that are known only to an interval are
+            `Surv(left, right, type = "interval2")`, which needs the `lifelines` extra.
+        distribution: "weibull", "lognormal", or with that extra "gengamma", the generalised gamma.
         exposure, weights, frequencies, cluster, confidence: as in `logistic`.
 
     >>> cs.parametric("Surv(days, death) ~ age + sex", "lognormal").fit(cohort)
     """
-    check_choice("distribution", distribution, ("weibull", "lognormal"))
-    family = (Weibull if distribution == "weibull" else LogNormal)(confidence=confidence)
+    families = {"weibull": Weibull, "lognormal": LogNormal, "gengamma": Generalised}
+    check_choice("distribution", distribution, families)
+    family = families[distribution](confidence=confidence)
     return specify("parametric", formula, family, exposure, weights, frequencies, cluster)
+
+
+def royston_parmar(
+    formula: str,
+    df: int | None = None,
+    *,
+    knots: Sequence[float] | None = None,
+    exposure: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cluster: str | None = None,
+    confidence: float = 0.95,
+) -> Specification:
+    """Hazard ratios over a smooth baseline hazard. R's `flexsurvspline`; Stata's `stpm2`.
+
+    Fitting and predicting need the `lifelines` extra.
+
+    Args:
+        formula: as in `parametric`, or with delayed entry.
+        df: of the spline in log time, from 1 (a Weibull model) to 10. The default is 3.
+        knots: in place of `df`, the times of all its knots, the outer two included.
+        exposure, weights, frequencies, cluster, confidence: as in `logistic`.
+
+    >>> cs.royston_parmar("Surv(days, death) ~ age + sex", df=3)
+    """
+    times = () if knots is None else tuple(np.ravel(knots).tolist())
+    if knots is not None and (df is not None or len(times) < 2):
+        raise OptionError("Give df, or else knots: at least two times, such as [1, 7, 30].")
+    df = len(times) - 1 if times else 3 if df is None else df
+    family = RoystonParmar(df=df, knots=times, confidence=confidence)
+    return specify("royston_parmar", formula, family, exposure, weights, frequencies, cluster)

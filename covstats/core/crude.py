@@ -45,7 +45,8 @@ def _outcome_patterns(data: ModelData) -> Array | None:
         return None
     outcome, patterns = data.outcome, data.strata.codes
     sites = (own.data for own in data.sites.values())
-    for part in (outcome.value, outcome.time, outcome.entry, outcome.competing, *sites):
+    times = outcome.time, outcome.entry, outcome.earliest
+    for part in (outcome.value, *times, outcome.competing, *sites):
         if part is not None:
             ranks, distinct = dense_rank(part.astype(float, copy=False))
             patterns = dense_rank(patterns * len(distinct) + ranks)[0]

@@ -101,6 +101,14 @@ class Family(ABC):
         """What turns the linear predictor into predictions, given the ancillary estimates."""
         raise OptionError(f"{self.title} gives no predictions. Use .linear_predictor(data).")
 
+    def learnt(self, data: ModelFrame) -> Family:
+        """With any option that it takes from the rows, such as knots, written in."""
+        return self
+
+    def disclosures(self, data: ModelFrame) -> list[str]:
+        """Why what it `learnt` would give a patient away in a model file, with the remedy."""
+        return []
+
     def rivals(self, data: ModelData) -> Iterable[tuple[Family, ModelData]]:
         """The family and rows of each competing cause's model."""
         return ()
@@ -152,6 +160,10 @@ class Family(ABC):
     def estimate_notes(self, table: pd.DataFrame, maxima: Sequence[Maximum]) -> list[str]:
         """Notes that quote estimates: from `tidy`, or from the maximum of each imputation."""
         return []
+
+    def libraries(self, data: ModelFrame) -> tuple[str, ...]:
+        """Those that a report names for it."""
+        return ()
 
     def cautions(self, data: ModelFrame) -> list[str]:
         return []

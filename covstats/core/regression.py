@@ -307,6 +307,7 @@ def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> Sing
         raise FitError(f"None of the {data.n:,} rows has the event ({outcome.definition}).")
     if family.kind == "binary" and data.events == data.n:
         raise FitError(f"All {data.n:,} rows have the event ({outcome.definition}).")
+    family = family.learnt(data)
     (likelihood, centres), random = likelihood_of(family, data), None
     try:
         maximum = family.solve(data, likelihood)
@@ -323,7 +324,7 @@ def fit_regression(analysis: Analysis, family: Family, data: ModelFrame) -> Sing
         analysis=analysis,
         formula=data.formula,
         sample=sample,
-        history=data.cohort.record(sample) + Record(facts),
+        history=data.cohort.record(sample) + Record(facts, libraries=family.libraries(data)),
         outcome=in_sentence(outcome.label),
         cautions=tuple(family.cautions(data)),
         notes=notes,

@@ -34,11 +34,15 @@ _FORMS = ("One-way", "Two-way, absolute agreement", "Two-way, consistency")
 
 
 def icc(formula: str, data: Any) -> Summary:
-    """Intraclass correlations of numeric ratings: `cs.icc("first + second + third", data)`.
+    """The six intraclass correlations of numeric ratings, with 95% intervals. R's `psych::ICC`.
 
-    `formula` names a column for each rater, and a row is one patient. The six forms of Shrout and
-    Fleiss come with 95% intervals, as from R's `psych::ICC`. A report tells that for the absolute
-    agreement of single ratings.
+    A report tells that for the absolute agreement of single ratings.
+
+    Args:
+        formula: a column for each rater.
+        data: a row for each patient.
+
+    >>> cs.icc("age + I(round(age, -1))", cohort)
     """
     sample = _ratings(formula, described(data), "Intraclass correlations")
     x, raters = _numbers(sample), _named(sample)
@@ -79,11 +83,15 @@ def icc(formula: str, data: Any) -> Summary:
 def kappa(
     formula: str, data: Any, *, weighting: str | None = None, confidence: float = 0.95
 ) -> Summary:
-    """Agreement on categories beyond chance: `cs.kappa("first + second", data)`.
+    """Agreement on categories beyond chance: Cohen's kappa for two raters, and Fleiss's for more.
 
-    `formula` names a column for each rater, and a row is one patient. Two raters get Cohen's
-    kappa, and more get Fleiss's. For two raters of numbers or ordered categories, a `weighting` of
-    "linear" or "quadratic" gives credit for near misses. `confidence` is the interval's level.
+    Args:
+        formula, data: as in `icc`.
+        weighting: "linear" or "quadratic" gives credit for near misses, where two raters use
+            numbers or ordered categories.
+        confidence: the level of the interval.
+
+    >>> cs.kappa("I(crp > 75) + I(urea > 7)", cohort)
     """
     check_share("confidence", confidence)
     sample = _ratings(formula, described(data), "Kappa statistics")
@@ -129,10 +137,14 @@ def kappa(
 
 
 def bland_altman(formula: str, data: Any, *, confidence: float = 0.95) -> Summary:
-    """The bias and limits of agreement of two methods: `cs.bland_altman("new + old", data)`.
+    """The bias and 95% limits of agreement of two methods. `plot()` draws Bland and Altman's plot.
 
-    Differences are the first column less the second, and the limits hold 95% of them. Each has an
-    interval at the level `confidence`. `plot()` draws the differences against the means.
+    Args:
+        formula: the two columns. Differences are the first less the second.
+        data: a row for each patient.
+        confidence: the level of the intervals around the bias and each limit.
+
+    >>> cs.bland_altman("I(round(age, -1)) + age", cohort)
     """
     check_share("confidence", confidence)
     sample = _ratings(formula, described(data), "Limits of agreement")

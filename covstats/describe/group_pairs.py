@@ -17,6 +17,7 @@ from covstats.describe.variables import Observed, described, listed, observe
 from covstats.describe.wording import tests_used
 from covstats.engine import contingency, group_tests
 from covstats.engine.blocks import Array
+from covstats.engine.intervals import critical_value
 from covstats.engine.multiplicity import ADJUSTMENTS, adjusted
 from covstats.errors import DataError, FormulaError, OptionError, check_choice, check_share
 from covstats.prose import band_in_words, capitalised, in_sentence, listing, percent, phrase, spelt
@@ -40,14 +41,18 @@ def post_hoc(
     confidence: float = 0.95,
     seed: int = 1,
 ) -> Summary:
-    """Compare a variable between every pair of groups: `cs.post_hoc("bmi ~ smoking", data)`.
+    """Compare a variable between every pair of groups, allowing for the number of pairs.
 
-    For a number, `method` is "games-howell" (the default), "tukey", which assumes equal variances
-    as R's `TukeyHSD` does, or "wilcoxon". The first two give differences in means, whose intervals
-    hold together at the level `confidence`. Categories get the chi-squared or Fisher's test.
+    Args:
+        formula: the variable, and the groups. Categories get the chi-squared or Fisher's test.
+        data: the patients.
+        method: for a number, "games-howell" (the default); "tukey", which assumes equal variances
+            as R's `TukeyHSD` does; or "wilcoxon". The first two give differences in means.
+        adjust: for Wilcoxon's and categories' tests, "holm" (the default), "bonferroni" or "fdr".
+        confidence: the level at which all the intervals hold together.
+        seed: for Fisher's test of a large table.
 
-    Wilcoxon's tests and those of categories are adjusted by `adjust`: "holm" (the default),
-    "bonferroni" or "fdr". `seed` is for Fisher's test of a large table.
+    >>> cs.post_hoc("bmi ~ smoking", cohort, method="tukey")
     """
     check_share("confidence", confidence)
     cohort = described(data)
@@ -129,8 +134,6 @@ def post_hoc(
 
 
 def _means(variable: Observed, codes: Array, method: str, confidence: float) -> pd.DataFrame:
-    from scipy.stats import studentized_range
-
     if not np.isfinite(variable.data).all():
         raise DataError(f'{variable.name} has infinite values. Use method="wilcoxon".')
     frame, count = pd.DataFrame({"x": variable.data, "group": codes}), codes.max() + 1
@@ -139,11 +142,24 @@ def _means(variable: Observed, codes: Array, method: str, confidence: float) -> 
     if method == "tukey":
         found = found.assign(df=len(codes) - count, pval=found["p_tukey"])
     found.loc[~(found["se"] > 0), ["se", "df", "pval"]] = np.nan
-    quantile = functools.cache(functools.partial(studentized_range.ppf, confidence, count))
-    estimate, margin = -found["diff"], found["df"].map(quantile) * found["se"] / np.sqrt(2)
+    quantile = functools.partial(_simultaneous, confidence, count)
+    estimate, margin = -found["diff"], found["df"].map(quantile) * found["se"]
     numbers = {"estimate": estimate, "std_error": found["se"], "df": found["df"]}
     limits = {"conf_low": estimate - margin, "conf_high": estimate + margin}
     return pd.DataFrame(numbers | limits | {"p_adjusted": found["pval"]})
+
+
+@functools.lru_cache(100)
+def _simultaneous(confidence: float, groups: int, df: float) -> float:
+    """The errors that a margin spans. Between these bounds it is found sooner than by `ppf`."""
+    from scipy import optimize, stats
+
+    pairs = groups * (groups - 1) / 2
+    alone, bonferroni = (critical_value(1 - (1 - confidence) / k, df) for k in (1, pairs))
+    if not alone < bonferroni:
+        return alone
+    below = functools.partial(stats.studentized_range.cdf, k=groups, df=df)
+    return optimize.brentq(lambda t: below(t * 2**0.5) - confidence, alone, bonferroni, xtol=1e-7)
 
 
 def _tests(variable: Observed, codes: Array, seed: int) -> Iterator[dict[str, Any]]:

@@ -30,12 +30,16 @@ def sample_size_cohort(
     alpha: float = 0.05,
     continuity: bool = False,
 ) -> StudySize:
-    """The patients needed to detect a `risk_ratio`, where the unexposed have this `risk`.
+    """The patients whom a cohort study needs to detect a risk ratio. R's `power.prop.test`.
 
-        cs.sample_size_cohort(risk=0.1, risk_ratio=2, unexposed_per_exposed=3)
+    Args:
+        risk: of the outcome, in the unexposed.
+        risk_ratio: the smallest that matters.
+        unexposed_per_exposed: the ratio of the groups' sizes.
+        power, alpha: of the two-sided chi-squared test.
+        continuity: whether to add Fleiss's correction, for a corrected test or Fisher's.
 
-    The test is two-sided at the level `alpha`, and has this `power`, as in R's `power.prop.test`.
-    `continuity` adds Fleiss's correction, for a corrected chi-squared test or Fisher's.
+    >>> cs.sample_size_cohort(risk=0.1, risk_ratio=2, unexposed_per_exposed=3).n
     """
     check_share("risk", risk)
     _check_positive(risk_ratio=risk_ratio, unexposed_per_exposed=unexposed_per_exposed)
@@ -55,12 +59,15 @@ def sample_size_case_control(
     alpha: float = 0.05,
     continuity: bool = False,
 ) -> StudySize:
-    """The cases and unmatched controls needed to detect an `odds_ratio`.
+    """The cases and unmatched controls that a study needs to detect an odds ratio.
 
-        cs.sample_size_case_control(exposed=0.2, odds_ratio=2, controls_per_case=2)
+    Args:
+        exposed: the share of controls who are.
+        odds_ratio: the smallest that matters.
+        controls_per_case: the ratio of the groups' sizes.
+        power, alpha, continuity: as in `sample_size_cohort`.
 
-    `exposed` is the share of controls who are. `power`, `alpha` and `continuity` are as in
-    `sample_size_cohort`.
+    >>> cs.sample_size_case_control(exposed=0.2, odds_ratio=2, controls_per_case=2)
     """
     check_share("exposed", exposed)
     _check_positive(odds_ratio=odds_ratio, controls_per_case=controls_per_case)

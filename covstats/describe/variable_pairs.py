@@ -35,13 +35,15 @@ _NUMBERS = ["n", "estimate", "conf_low", "conf_high", "p_value"]
 def partial_correlations(
     formula: str, data: Any, adjusted_for: str, *, method: str = "spearman"
 ) -> Summary:
-    """Correlations with other variables held constant, as from R's `ppcor::pcor.test`.
+    """Correlations with other variables held constant, and 95% intervals. R's `ppcor::pcor.test`.
 
-        cs.partial_correlations("crp + urea + spo2", data, adjusted_for="age + sex")
+    Args:
+        formula: variables for every pair, or as in `"crp ~ urea + spo2"` for one against others.
+        data: the patients. Each pair uses those who have both values and all the adjustments.
+        adjusted_for: the variables to hold constant.
+        method: "spearman" or "pearson".
 
-    `formula` lists variables for every pair, or is `"crp ~ urea + spo2"` for one against the
-    others. `method` is "spearman" or "pearson". Each pair uses the patients who have both values
-    and all those in `adjusted_for`. Intervals are at 95%.
+    >>> cs.partial_correlations("crp + urea + spo2", cohort, adjusted_for="age + sex")
     """
     check_choice("method", method, ("spearman", "pearson"))
     if not isinstance(adjusted_for, str) or "~" in adjusted_for:
@@ -154,10 +156,15 @@ def _named(variables: Sequence[Observed]) -> str:
 def pair_plot(
     formula: str, data: Any, by: str | None = None, *, method: str = "spearman"
 ) -> PairPlot:
-    """A scatter plot of each pair of numbers: `cs.pair_plot("age + log(crp) + urea", data)`.
+    """A scatter plot with a lowess curve for each pair of numbers, and a histogram of each.
 
-    Each panel has a lowess curve, and each variable a histogram. `by`, or a name before `~`,
-    colours the groups. The table is of everyone's correlations, by `method` as in `correlations`.
+    Args:
+        formula: from 2 to 8 numbers.
+        data: the patients.
+        by: groups to colour, which may instead stand before `~`.
+        method: for the table, which is of everyone's `correlations`.
+
+    >>> cs.pair_plot("age + log(crp) + urea", cohort, by="death")
     """
     cohort = described(data)
     grouping = read_grouping(formula, cohort, by)

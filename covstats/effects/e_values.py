@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from covstats.core.measure import NOT_ESTIMABLE, ODDS_RATIO
+from covstats.core.measure import HAZARD_RATIO, NOT_ESTIMABLE, ODDS_RATIO
 from covstats.core.parameters import INTERVAL
 from covstats.core.regression import SingleRegression
 from covstats.core.regression_model import RegressionModel
@@ -189,7 +189,7 @@ def _conversion(model: RegressionModel, rare: bool | None) -> tuple[Callable[[Ar
     if family.scale == "log":
         return np.exp, ""
     is_odds = family.measure == ODDS_RATIO and model.kind != "category"
-    if not (is_odds or family.scale == "hazard"):
+    if not (is_odds or family.scale == "hazard" or family.measure == HAZARD_RATIO):
         raise OptionError(
             f"An E-value needs a risk ratio, and none follows from {model.title}. Fit a yes/no "
             "outcome, a Cox model or a linear one."

@@ -165,6 +165,7 @@ def _early_and_late(frame: ModelFrame) -> Array:
 def _concordance(model: SingleRegression) -> Parameters:
     data, sampling = model.rows, model.rows.sampling
     outcome, strata = data.outcome, data.strata.codes if model.design.strata else None
+    outcome.check_exact("A C-index")
     sets = RiskSets(outcome.times, outcome.value, outcome.entry, strata, sampling.mass)
     found = pairs.concordance(
         model.family.direction * model.fitted_predictor(), sets, sampling.mass

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.core.comparison_words import having
-from covstats.core.measure import RISK_RATIO, Measure, forest
+from covstats.core.measure import HAZARD_RATIO, RISK_RATIO, Measure, forest
 from covstats.core.model import times_of
 from covstats.core.model_frame import ModelFrame
 from covstats.core.parameters import INTERVAL, Numbers, Parameters
@@ -166,7 +166,8 @@ def _log_ratios(
             "in it has the event. Pool levels, or use firth=True."
         )
     is_odds = family.scale == "logit" or model.kind == "matched"
-    if time is None and (family.scale in ("log", "hazard") or (is_odds and is_rare(model, rare))):
+    is_rate = family.scale in ("log", "hazard") or family.measure == HAZARD_RATIO
+    if time is None and (is_rate or (is_odds and is_rare(model, rare))):
         return logs, family.measure
     averaging.check_predicts(one)
     model.check_time(time)

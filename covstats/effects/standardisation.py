@@ -22,6 +22,7 @@ from covstats.effects.scenarios import Exposure
 from covstats.engine.blocks import Array
 from covstats.formula import ModelData, columns_in
 from covstats.formula.causes import MAX_CAUSES
+from covstats.formula.outcome import is_interval
 from covstats.formula.syntax import Call
 from covstats.prose import band_in_words, in_sentence, listing, moment, percent
 from covstats.render import REFERENCE, Cell, Column, Estimate, PValue, Row, Style, Table
@@ -153,7 +154,7 @@ def limits(means: Parameters, quantity: str, confidence: float) -> Numbers:
 def net_of_other_causes(model: RegressionModel) -> str:
     """Words for a risk that censors what looks like a competing event, as `status == 1` may."""
     outcome = model.formula.outcome
-    if model.kind != "survival" or not isinstance(outcome, Call):
+    if model.kind != "survival" or not isinstance(outcome, Call) or is_interval(outcome):
         return ""
     status, data = outcome.args[-1], model.each[0].frame
     steps = preparation.behind(model.preparation, columns_in(status))

@@ -24,5 +24,6 @@ def discrimination(
         return (
             auc(outcome.value, score) if weights is None else roc(outcome.value, score, weights).auc
         )
+    outcome.check_exact("A C-index")
     sets = RiskSets(outcome.time, outcome.value, outcome.entry, strata, weights)
     return concordance(score, sets, weights).estimate

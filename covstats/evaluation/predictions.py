@@ -86,6 +86,9 @@ class Predictions:
     levelled: bool = False  # the scores of several models were made comparable
     _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        self.outcome.check_exact("Scoring predictions")
+
     def __len__(self) -> int:
         return len(self.score)
 

@@ -96,9 +96,9 @@ class Equation(Result):
 
 def equation(model: Model, times: Sequence[float] | float | None) -> Equation:
     linear, calibration = written_predictor(model), model.calibration
-    grid = (
-        horizons(model, times) if linear.scale == "hazard" or not model.is_timed else times_of(None)
-    )
+    grid = times_of(None)  # enough for a rule that has time in it, and so lists no constants
+    if linear.scale == "hazard" or not model.is_timed or written_rule(model, grid).meaning:
+        grid = horizons(model, times)
     written = written_rule(model, grid)
     terms: dict[str, float] = {}
     fewest: dict[str, float] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from covstats.formula.learning import learn
 from covstats.formula.syntax import TRUE, Call, Constant, Name, Node
 from covstats.formula.values import YES_NO, Values
 from covstats.formula.variable import Rows, label_of, read_variable
+from covstats.prose import in_sentence, unit_of_time
 
 Coding = Literal["event", "number", "category"]
 # What a model takes its outcome to be. "matched" is yes/no, compared only within matched sets.
 OutcomeKind = Literal["binary", "survival", "competing", "category", "count", "number", "matched"]
+_BY_ROW = ("value", "time", "entry", "competing", "earliest", "latest")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,13 @@ class Outcome:
     competing: Array | None = None  # true where another cause ended follow-up, and `value` is 0
     competing_label: str = ""
     unordered: bool = False  # its `levels` are names, not ranks
+    # Where events are known only to an interval, the ends of each. `time` is then its middle.
+    earliest: Array | None = None
+    latest: Array | None = None
+
+    def check_exact(self, purpose: str) -> None:
+        if self.earliest is not None:
+            raise FormulaError(f"{purpose} needs the time of each event, not only an interval.")
 
     @property
     def times(self) -> Array:
@@ -87,9 +96,9 @@ class Outcome:
         return replace(self, value=value, levels=tuple(levels))
 
     def take(self, rows: Rows) -> Outcome:
-        parts = self.time, self.entry, self.competing
-        time, entry, competing = (None if part is None else part[rows] for part in parts)
-        return replace(self, value=self.value[rows], time=time, entry=entry, competing=competing)
+        parts = {name: part for name, part in vars(self).items() if name in _BY_ROW}
+        taken: Any = {name: part[rows] for name, part in parts.items() if part is not None}
+        return replace(self, **taken)
 
 
 def read_outcome(node: Node, source: Source, coding: Coding = "event") -> Outcome:
@@ -100,6 +109,35 @@ def read_outcome(node: Node, source: Source, coding: Coding = "event") -> Outcom
     entry, time = read_times(spelt_out(node), source)
     status = _status(args[-1], source, coding)
     return replace(status, time=time, entry=entry, time_label=label_of(args[-2], source))
+
+
+def is_interval(node: Node | None) -> bool:
+    """Whether it is `Surv(left, right, type = "interval2")`."""
+    if not (isinstance(node, Call) and node.function == "Surv"):
+        return False
+    return dict(node.keywords).get("type") == Constant("interval2")
+
+
+def read_interval(call: Any, source: Source) -> Outcome:
+    """As in R: without a right end no event was seen, and without a left it came by the right."""
+    ends = [*call.args, *(dict(call.keywords).get(name) for name in ("time", "time2"))]
+    if len(call.children) != 3 or len(ends := [end for end in ends if end]) != 2:
+        raise FormulaError(f'Cannot use {call}. Write Surv(left, right, type = "interval2").')
+    left, right = (evaluate(learn(end, source), source).numbers() for end in ends)
+    right = np.where(np.isnan(right), np.inf, right)
+    left = np.where(np.isnan(left) & np.isfinite(right), 0, left)
+    if (bad := (left < 0) | (left > right) | np.isinf(left) | (right <= 0)).any():
+        raise DataError(
+            f"{ends[0]} must be from 0 to {ends[1]}, and {ends[1]} above 0 or missing, but that "
+            f"fails in {bad.sum():,} rows. Correct or exclude them."
+        )
+    seen, labels = np.isfinite(right), [label_of(end, source) for end in ends]
+    definition = "an onset between {} and {}".format(*map(in_sentence, labels))
+    unit, time = unit_of_time(" ".join(labels)), np.where(seen, (left + right) / 2, left)
+    clock = f"{unit.capitalize()}s" if unit else "Time"
+    return Outcome(
+        "The event", definition, 1.0 * seen, time, None, clock, earliest=left, latest=right
+    )
 
 
 def read_times(call: Call, source: Source) -> tuple[Array | None, Array]:
@@ -133,8 +171,9 @@ def spelt_out(call: Call) -> Call:
     kind = given.pop("type", Constant("right"))
     if kind not in [Constant(name) for name in ("right", "counting", "mstate")]:
         raise FormulaError(
-            f"Cannot use {call}: only right censoring and delayed entry are supported. Write "
-            "Surv(time, event) or Surv(start, stop, event)."
+            f"Cannot use {call}: only right censoring and delayed entry are supported here. Write "
+            "Surv(time, event) or Surv(start, stop, event). For events known only to an interval, "
+            'cs.parametric and cs.royston_parmar take Surv(left, right, type = "interval2").'
         )
     slots = ("time", "time2", "event")
     args = [given.pop(s) if s in given else unnamed.pop(0) for s in slots if s in given or unnamed]

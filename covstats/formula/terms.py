@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from covstats.errors import FormulaError
 from covstats.formula.expression import Source
 from covstats.formula.names import Columns
-from covstats.formula.outcome import spelt_out
+from covstats.formula.outcome import is_interval, spelt_out
 from covstats.formula.random_terms import RandomTerm, bar_in, groupings
 from covstats.formula.syntax import Call, Constant, Name, Node, columns_in, is_call, parse, walk
 from covstats.formula.time_terms import refuse_own_time
@@ -70,6 +70,8 @@ def sides(text: str) -> tuple[Node | None, Node]:
     if len(tree.args) == 1:
         return None, tree.args[0]
     left, right = tree.args
+    if is_interval(left):  # only the models that can read it do, and `spelt_out` refuses it
+        return left, right
     return spelt_out(left) if isinstance(left, Call) and left.function == "Surv" else left, right
 
 

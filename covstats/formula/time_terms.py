@@ -9,7 +9,8 @@ from covstats.errors import FormulaError
 from covstats.formula.advice import TIME_VARYING
 from covstats.formula.expression import Source, evaluate
 from covstats.formula.learning import learn
-from covstats.formula.syntax import Call, Name, Node, columns_in, is_call
+from covstats.formula.outcome import is_interval
+from covstats.formula.syntax import TRUE, Call, Name, Node, columns_in, is_call
 from covstats.formula.values import YES_NO
 
 _END_FIRST = ("(", "I", "as.numeric", "difftime", "/", "-")
@@ -17,6 +18,10 @@ _END_FIRST = ("(", "I", "as.numeric", "difftime", "/", "-")
 
 def refuse_own_time(outcome: Node | None, terms: Sequence[Sequence[Node]], source: Source) -> None:
     if not (isinstance(outcome, Call) and outcome.function == "Surv"):
+        return
+    if is_interval(outcome):
+        for end in outcome.children:
+            refuse_own_time(Call("Surv", (end, TRUE)), terms, source)
         return
     *start, stop, _ = outcome.args
     term = _first_to_know(start, stop, terms, source)

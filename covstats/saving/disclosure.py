@@ -90,6 +90,7 @@ def _in_rows(model: Model, cohort: Cohort) -> Iterator[str]:
     frames: list[ModelFrame] = []
     if isinstance(model, RegressionModel) and model.has_rows:
         frames += [own.each[0].frame for own in (model, *model.rivals)]
+        yield from model.family.disclosures(frames[0])
     if model.analysis.plan.balance or not frames:  # balancing makes copies of a patient
         read = model.without_rows().read_outcome
         frames.append(model_frame(formula, model.counted(prepared), lambda _, rows: read(rows)))

@@ -22,6 +22,7 @@ from covstats.formula import (
     learn,
     term_name,
 )
+from covstats.formula.outcome import spelt_out
 from covstats.formula.syntax import Call
 from covstats.parallel import run_jobs
 from covstats.prose import in_sentence, in_set, listing, name_and_unit, phrase, spelt
@@ -140,7 +141,7 @@ class Screen(Selector):
             return set(), "univariable tests"
         event, against = formula.outcome, "the outcome"
         if isinstance(event, Call) and event.function == "Surv":
-            event = dict(event.keywords).get("event") or event.args[-1]
+            event = spelt_out(event).args[-1]
             against = "the event, whenever it happened,"
         text = f"{event} ~ {' + '.join(tested)}"
         found = screen(text, cohort, test=self.test, adjust=self.adjust, seed=self.seed).tidy()

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 import covstats as cs
 from covstats.extras import from_extra, library
+from covstats.report.findings import findings
+from covstats.report.voice import Voice
 
 LIMITS = ["estimate", "conf_low", "conf_high"]
 BANDS = "age_band + second_band"
@@ -24,11 +26,11 @@ def r(from_r):
 def rated(traps):
     frame = traps.assign(
         second=traps["age"] + 2 + 9 * np.sin(np.arange(1, len(traps) + 1)),
-        third=traps["age"] * 0.9 + traps["bm"] / 3 + traps["t"],
+        third=traps["age"] * 0.9 + traps["t"] + 7 * np.cos(np.arange(1, len(traps) + 1)),
     )
     for name in ("age", "second", "third"):
         frame[f"{name}_band"] = np.digitize(frame[name], [50, 62, 74])
-    return frame.assign(gappy=frame["third"].where(frame["bmi"].notna()))
+    return frame.assign(gappy=frame["third"].where(frame["bm"].notna()))
 
 
 def test_differences_in_means(traps, r):
@@ -51,7 +53,7 @@ def test_pairwise_ranks_and_proportions(traps, r):
 def test_partial_correlations(method, traps, r):
     """Neither a tiny unit nor a redundant adjustment changes them."""
     for held in ("age + stage", "I(age / 1e12) + stage + I(stage == 'B')"):
-        found = cs.partial_correlations("I(bmi / 1e12) ~ t", traps, held, method=method).tidy()
+        found = cs.partial_correlations("I(bm / 1e12) ~ t", traps, held, method=method).tidy()
         assert_allclose(found[["n", *LIMITS, "p_value"]].iloc[0], r[method], atol=1e-6)
 
 
@@ -122,7 +124,7 @@ def test_pair_plot(rated, r):
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("second", "third")
     assert_allclose(axes.lines[0].get_data(), r["lowess"])
     points = cs.pair_plot("second + third", rated, by="y").plot().axes[1].collections[0]
-    colours = pd.Series(map(tuple, points.get_facecolors()), points.get_offsets()[:, 0])
+    colours = pd.Series(map(str, points.get_facecolors()), points.get_offsets()[:, 0])
     assert pd.crosstab(colours[rated["second"]].to_numpy(), rated["y"]).gt(0).sum(axis=None) == 2
     assert not library("matplotlib.pyplot").get_fignums()
 
@@ -143,7 +145,7 @@ def test_sample_sizes(r):
 
 
 CALLS = {
-    "post_hoc": lambda data: cs.post_hoc("bm ~ trt", data, method="tukey"),
+    "post_hoc": lambda data: cs.post_hoc("third ~ I(age > 60)", data, method="tukey"),
     "partial": lambda data: cs.partial_correlations("bm + t", data, "age"),
     "icc": lambda data: cs.icc("age + second", data),
     "kappa": lambda data: cs.kappa(BANDS, data),
@@ -153,11 +155,13 @@ CALLS = {
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_the_design_is_honoured_or_refused(call, rated):
+    told = int(call is CALLS["icc"])
     rated = rated.assign(id=range(len(rated)))
     once = call(rated)
     copies = cs.Cohort(pd.concat([rated, rated], ignore_index=True), id="id")
     pd.testing.assert_frame_equal(call(copies).tidy(), once.tidy())
-    assert once.record().methods[-1].text in str(cs.Report("A").add(once)).replace("\n", " ")
+    said = findings(once, Voice(cs.Style(), "cohort", (), ()))
+    assert cs.Style().number(once.tidy()["estimate"].iloc[told]) in said
     with pytest.raises(cs.DataError, match="no weights, clusters"):
         call(cs.Cohort(rated).survey(weights="w"))
     with pytest.raises(cs.DataError, match="differ within patients"):

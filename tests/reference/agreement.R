@@ -2,16 +2,16 @@
 # Run from the project's root.
 d <- read.csv("tests/data/traps.csv")
 d$second <- d$age + 2 + 9 * sin(seq_len(nrow(d)))
-d$third <- d$age * 0.9 + d$bm / 3 + d$t
-d$gappy <- ifelse(is.na(d$bmi), NA, d$third)
+d$third <- d$age * 0.9 + d$t + 7 * cos(seq_len(nrow(d)))
+d$gappy <- ifelse(is.na(d$bm), NA, d$third)
 for (v in c("age", "second", "third")) d[[paste0(v, "_band")]] <- findInterval(d[[v]], c(50, 62, 74))
 lower <- function(p) p[lower.tri(p, diag = TRUE)]
 
 games <- rstatix::games_howell_test(d, bm ~ stage, conf.level = 0.9, detailed = TRUE)
 partial <- function(method) {
-  own <- na.omit(d[c("bmi", "t", "age", "stage")])
+  own <- na.omit(d[c("bm", "t", "age", "stage")])
   held <- model.matrix(~ age + stage, own)[, -1]
-  test <- ppcor::pcor.test(own$bmi, own$t, held, method)
+  test <- ppcor::pcor.test(own$bm, own$t, held, method)
   limits <- tanh(atanh(test$estimate) + qnorm(c(0.025, 0.975)) / sqrt(test$n - 3 - test$gp))
   c(test$n, test$estimate, limits, test$p.value)
 }
