@@ -18,6 +18,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    if page.stem == "lifelines":
+        pytest.importorskip("lifelines")
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
     script.write_text("\n".join(examples(page)), encoding="utf-8")

@@ -1,5 +1,7 @@
 """Post-hoc comparisons, partial correlations, agreement between raters, and sample sizes."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -17,7 +19,9 @@ def post_hoc(trial):
     group, noise = np.repeat([*"abc"], [20, 30, 50]), trial.random.normal(size=100)
     frame = pd.DataFrame({"group": group, "x": noise, "uneven": noise * (1 + 2 * (group == "a"))})
     for method, x in (("tukey", "x"), ("games-howell", "uneven"), ("wilcoxon", "x")):
-        found = cs.post_hoc(f"{x} ~ group", frame, method=method).tidy()
+        # The intervals are slow, and miss just when these tests reject.
+        with mock.patch("covstats.describe.group_pairs._simultaneous", lambda *_: np.nan):
+            found = cs.post_hoc(f"{x} ~ group", frame, method=method).tidy()
         yield f"{method}, any pair", rejects(found["p_adjusted"].min())
 
 

@@ -137,7 +137,7 @@ def parametric(
 
     >>> cs.parametric("Surv(days, death) ~ age + sex", "lognormal").fit(cohort)
     """
-    families = {"weibull": Weibull, "lognormal": LogNormal, "gengamma": Generalised}
+    families: dict[str, Any] = {"weibull": Weibull, "lognormal": LogNormal, "gengamma": Generalised}
     check_choice("distribution", distribution, families)
     family = families[distribution](confidence=confidence)
     return specify("parametric", formula, family, exposure, weights, frequencies, cluster)

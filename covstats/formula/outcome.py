@@ -120,8 +120,9 @@ def is_interval(node: Node | None) -> bool:
 
 def read_interval(call: Any, source: Source) -> Outcome:
     """As in R: without a right end no event was seen, and without a left it came by the right."""
-    ends = [*call.args, *(dict(call.keywords).get(name) for name in ("time", "time2"))]
-    if len(call.children) != 3 or len(ends := [end for end in ends if end]) != 2:
+    named = dict(call.keywords)
+    ends = [*call.args, *(named[name] for name in ("time", "time2") if name in named)]
+    if len(ends) != 2 or len(call.children) != 3:
         raise FormulaError(f'Cannot use {call}. Write Surv(left, right, type = "interval2").')
     left, right = (evaluate(learn(end, source), source).numbers() for end in ends)
     right = np.where(np.isnan(right), np.inf, right)
