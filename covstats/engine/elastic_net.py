@@ -1,26 +1,38 @@
-"""Maximising a likelihood under the elastic-net penalty, for one penalty or for many at once."""
+"""Maximising a likelihood under the elastic-net penalty, by Newton's method, at many penalties.
+
+One pass over the rows gives the gradients at all of them. Those are exact, and alone decide where
+the search ends, so a rough curvature will do.
+"""
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass, replace
-from typing import Self
+import itertools
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas
 
-from covstats.engine import quadratic
-from covstats.engine.blocks import Array, sum_blocks
-from covstats.engine.glm_likelihood import BINOMIAL, GLM
-from covstats.engine.partial_likelihood import CoxLikelihood
-from covstats.engine.partitioned_likelihood import PartitionedGLM
+from covstats.engine import many_fits
+from covstats.engine.blocks import Array
+from covstats.engine.glm_likelihood import GLM
+from covstats.engine.many_fits import Penalisable
+from covstats.engine.quadratic import MAX_ACTIVE, Curvature, Points
 from covstats.errors import FitError
 
-MAX_ACTIVE = 3_000
 _MAX_STEPS = 100
-_MAX_PASSES = 25
+_MEMORY = 3  # earlier steps that Anderson's method draws on
 
-Penalisable = GLM | PartitionedGLM | CoxLikelihood
+
+class Unconverged(FitError):
+    penalty: float
+
+    @classmethod
+    def at(cls, penalty: float) -> Unconverged:
+        error = cls(
+            f"The fit did not converge at a penalty of {penalty:.3g}. This happens when predictors "
+            "foretell the outcome almost perfectly. Use a larger penalty."
+        )
+        error.penalty = penalty
+        return error
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,122 +42,134 @@ class Penalised:
     likelihood: Penalisable
     lasso: Array
     ridge: Array
+    scales: Array  # of the columns
     tolerance: float  # a step that promises less than this ends the search
+    by_rows: Curvature | None  # the columns themselves, where no information is to be formed
+    rough: bool = False  # the tolerance lets gradients by rows be in single precision
 
-    def cost(self, beta: Array) -> float:
-        return self.lasso @ np.abs(beta) + self.ridge @ beta**2 / 2
+    def solve(
+        self, penalties: Array, starts: Array, curvatures: list[Curvature | None]
+    ) -> tuple[Array, Points]:
+        """The maximum at each penalty, and the point from which its last small step was taken.
 
-    def among(self, columns: Array) -> Self:
-        """The problem with the other coefficients held at zero."""
-        if columns.all():
-            return self
-        likelihood = self.likelihood.among(columns)
-        return replace(
-            self, likelihood=likelihood, lasso=self.lasso[columns], ridge=self.ridge[columns]
-        )
-
-    def quadratic_maximum(
-        self, penalty: float, information: Array, gradient: Array, beta: Array
-    ) -> Array:
-        """The maximum, were the log-likelihood the quadratic that it is near `beta`."""
-        return quadratic.maximum(
-            information, gradient, beta, penalty * self.lasso, penalty * self.ridge
-        )
-
-    def solve(self, penalty: float, beta: Array) -> tuple[Array, float]:
-        """The maximum from `beta`, and its log-likelihood. Only columns that matter are used."""
-        working, beta = (beta != 0) | (self.lasso == 0), beta.copy()
-        for visit in range(len(beta) + 2):
-            sums = self.likelihood.sums(beta, False)
-            excess = np.where(working, 0, np.abs(sums.gradient) - penalty * self.lasso)
-            if visit and not (excess > 0).any():
-                break
-            excess += 0.03 * penalty * self.lasso * ~working  # near misses, to spare a second visit
-            strongest = np.argsort(-excess)[: max(100, working.sum())]
-            working[strongest[excess[strongest] > 0]] = True
-            if working.sum() > MAX_ACTIVE:
-                raise FitError(
-                    f"At a penalty of {penalty:.3g}, over {MAX_ACTIVE:,} columns enter the model, "
-                    "which is the limit. Raise alpha or the penalty."
-                )
-            if working.any():
-                beta[working] = self.among(working)._newton_raphson(penalty, beta[working])
-        return beta, sums.loglik
-
-    def _newton_raphson(self, penalty: float, beta: Array) -> Array:
-        """Newton's method with step halving. The information is kept for as long as it serves."""
-        sums, last = self.likelihood.sums(beta), np.inf
-        information = sums.information
-        for _ in range(_MAX_STEPS):
-            goal = self.quadratic_maximum(penalty, information, sums.gradient, beta)
-            if np.isnan(goal).any():
-                break
-            step = goal - beta
-            size = step @ information @ step
-            if size < self.tolerance:
-                return goal
-            floor = sums.loglik - penalty * self.cost(beta) - 1e-11 * abs(sums.loglik)
-            slow, last = size > 0.02 * last, size
-            for length in 0.5 ** np.arange(50):
-                trial = beta + length * step
-                sums = self.likelihood.sums(trial, slow or length < 1)
-                if sums.loglik - penalty * self.cost(trial) >= floor + length * size / 10:
-                    break
-            beta, information = trial, sums.information if sums.information.size else information
-        raise FitError(
-            f"The fit did not converge at a penalty of {penalty:.3g}. This happens when predictors "
-            "foretell the outcome almost perfectly. Use a larger penalty."
-        )
-
-    def correct(self, penalties: Array, betas: Array, informations: Array) -> Array:
-        """Improve a rough path and its informations in place. Return the positions that failed.
-
-        One pass over the rows gives the gradients at all penalties. Their change refines each
-        penalty's information (BFGS), so rough ones will do.
+        A curvature that is missing, or does not serve, is replaced in its list.
         """
-        todo, failed = np.arange(len(penalties)), []
-        gradients, last = self._gradients(betas), np.full(len(todo), np.inf)
-        for _ in range(_MAX_PASSES):
-            before, own = betas[todo], [informations[k] for k in todo]
-            bounds, ridges = (np.outer(penalties[todo], part) for part in (self.lasso, self.ridge))
-            betas[todo] = quadratic.maxima(own, gradients, before, bounds, ridges)
-            steps = betas[todo] - before
-            expected = quadratic.products(own, steps)
-            sizes = (steps * expected).sum(axis=1)
-            sound = sizes < 4 * last
-            failed += list(todo[~sound])
-            going = sound & (sizes >= self.tolerance)
-            todo, last, steps, expected = todo[going], sizes[going], steps[going], expected[going]
-            if not len(todo):
+        todo, betas = np.arange(len(penalties)), np.empty(starts.shape)
+        # A new curvature costs as much as many steps, unless each step is a pass of its own.
+        expected, fall = np.full(len(todo), np.inf), 4 if len(todo) > 1 else 50
+        found = at = self.points(starts.copy())
+        past = np.empty((2, len(starts), 0, starts.shape[1]))  # the latest goals, and steps to them
+        for _ in range(_MAX_STEPS):
+            own = [curvatures[k] for k in todo]
+            goals, sizes = self.step(penalties[todo], at, own, expected)
+            if not np.isfinite(sizes).all():
                 break
-            seen = gradients[going] - (gradients := self._gradients(betas[todo]))
-            curvature = np.maximum((steps * seen).sum(axis=1), 1e-3 * last)
-            left = np.stack([seen / curvature[:, None], -expected / last[:, None]], axis=1)
-            for k, a, b in zip(todo, left, np.stack([seen, expected], axis=1), strict=True):
-                blas.dgemm(1, a.T, b.T, 1, informations[k].T, trans_b=True, overwrite_c=True)
-        return np.sort(np.array([*failed, *todo], np.intp))
+            if not self.by_rows:
+                latest = np.stack([goals, (goals - at.betas) * self.scales])
+                past = np.concatenate([latest[:, :, None], past[:, :, :_MEMORY]], axis=2)
+                for row, k in enumerate(todo.tolist()):
+                    if curvatures[k] is not own[row]:
+                        curvatures[k], past[:, row] = own[row], latest[:, row, None]
+                goals = _anderson(*past)
+            if (done := sizes < self.tolerance).any():
+                betas[todo[done]] = goals[done]
+                found.put(todo[done], at.take(done))
+                if done.all():
+                    return betas, found
+                todo, at, past = todo[~done], at.take(~done), past[:, ~done]
+                goals, sizes = goals[~done], sizes[~done]
+            at, shortened = self._towards(at, goals, sizes)
+            expected = np.where(shortened, 0, sizes / fall)
+        raise Unconverged.at(penalties[todo[sizes.argmax()]])
 
-    def _gradients(self, betas: Array) -> Array:
-        """The gradient at each row of `betas`, which is two matrix products."""
-        model = self.likelihood
-        if isinstance(model, CoxLikelihood):
-            return model.gradients(betas)
-        return model.parts.total(functools.partial(_glm_gradients, betas))
+    def step(
+        self,
+        penalties: Array,
+        at: Points,
+        curvatures: list[Curvature | None],
+        expected: Array | float = np.inf,
+    ) -> tuple[Array, Array]:
+        """Newton's goals, and the sizes of the steps. One above `expected` renews its curvature."""
+        if self.by_rows:
+            return self.maxima(self.by_rows, at, at.betas, penalties)
+        goals, sizes, first = np.empty(at.betas.shape), np.full(len(penalties), np.nan), 0
+        for curvature, sharing in itertools.groupby(curvatures):
+            own = slice(first, first := first + len(list(sharing)))
+            if curvature:
+                near = at.take(own)
+                goals[own], sizes[own] = self.maxima(curvature, near, near.betas, penalties[own])
+                if not isinstance(curvature.columns, slice):
+                    wanted = np.abs(near.gradients) > np.outer(penalties[own], self.lasso)
+                    lacking = np.delete(wanted | (near.betas != 0), curvature.columns, axis=1)
+                    sizes[own][lacking.any(axis=1)] = np.nan
+        for k in np.flatnonzero(~(sizes < np.maximum(expected, self.tolerance))).tolist():
+            own = slice(k, k + 1)
+            near = at.take(own)
+            curvatures[k] = curvature = self.curvature(penalties[k], near)
+            goals[own], sizes[own] = self.maxima(curvature, near, near.betas, penalties[own])
+        return goals, sizes
+
+    def maxima(
+        self, curvature: Curvature, at: Points, starts: Array, penalties: Array
+    ) -> tuple[Array, Array]:
+        return curvature.maxima(at, starts, penalties, self.lasso, self.ridge, self.tolerance)
+
+    def curvature(self, penalty: float, at: Points) -> Curvature:
+        """The curvature at one point, among the columns in the model or nearest to entering it."""
+        if self.by_rows:
+            return self.by_rows
+        (beta,), (gradient,), _ = at
+        working = (beta != 0) | (penalty * self.lasso == 0)
+        pull = np.abs(gradient) / np.where(working, np.inf, self.lasso)
+        room, near = MAX_ACTIVE - working.sum(), np.count_nonzero(pull > 0.8 * penalty)
+        if room < (pull > penalty).any():
+            raise FitError(
+                f"At a penalty of {penalty:.3g}, over {MAX_ACTIVE:,} columns enter the model, "
+                "which is the limit. Raise alpha or the penalty."
+            )
+        working[np.argsort(-pull)[: min(room, near + 10, max(100, working.sum()))]] = True
+        with np.errstate(all="ignore"):  # an overflow ends the search as a failure to converge
+            information = self.likelihood.among(working).sums(beta[working]).information
+        return Curvature.of(information, np.flatnonzero(working), beta[working] != 0)
+
+    def points(self, betas: Array) -> Points:
+        """The gradient at each row of `betas`."""
+        model, by_rows = self.likelihood, self.by_rows
+        if not by_rows:
+            return Points(betas, many_fits.gradients(model, betas), np.empty((len(betas), 0)))
+        assert isinstance(model, GLM)
+        variances = np.empty((len(betas), len(model.y)), np.float32)
+        residuals = many_fits.glm_residuals(model, slice(None), betas, variances)
+        if self.rough:
+            gradients = residuals.astype(np.float32) @ by_rows.matrix.T * by_rows.units
+        else:
+            gradients = residuals @ model.matrix
+        return Points(betas, gradients, variances)
+
+    def _towards(self, at: Points, goals: Array, sizes: Array) -> tuple[Points, Array]:
+        """The goals, but for halving steps over which the slope falls far more than foreseen."""
+        steps, reached, shortened = goals - at.betas, self.points(goals), np.zeros(len(sizes), bool)
+        allowed = np.einsum("kj,kj->k", at.gradients, steps) - 1.6 * sizes
+        for length in 0.5 ** np.arange(1, 50):
+            if not (over := ~(np.einsum("kj,kj->k", reached.gradients, steps) >= allowed)).any():
+                break
+            reached.put(over, self.points(at.betas[over] + length * steps[over]))
+            shortened |= over
+        return reached, shortened
 
 
-def _glm_gradients(betas: Array, model: GLM) -> Array:
-    def block(rows: slice) -> tuple[Array]:
-        x = model.matrix[rows]
-        mean = x.linear_predictors(betas)
-        if model.offset is not None:
-            mean += model.offset[rows]
-        if model.family == BINOMIAL:  # in place, and several times faster than expit
-            with np.errstate(over="ignore"):
-                np.exp(np.negative(mean, out=mean), out=mean)
-            np.reciprocal(np.add(mean, 1, out=mean), out=mean)
-        residuals = np.subtract(model.y[rows], mean, out=mean)
-        if model.weights is not None:
-            residuals *= model.weights[rows]
-        return (residuals @ x,)
+def _anderson(goals: Array, steps: Array) -> Array:
+    """Make up for a rough curvature: blend the goals as their steps would best cancel.
 
-    return sum_blocks(block, len(model.y))[0]
+    Each penalty's latest comes first. Earlier ones count only if they have its signs.
+    """
+    goal, signs = goals[:, 0], np.sign(goals[:, 0])
+    if goals.shape[1] == 1:
+        return goal
+    alike = (np.sign(goals[:, 1:]) == signs[:, None]).all(axis=2, keepdims=True)
+    changes = (steps[:, 1:] - steps[:, :1]) * alike
+    products = changes @ changes.mT
+    products += np.eye(products.shape[1]) * (1e-8 * products + 1e-300)
+    shares = np.linalg.solve(products, changes @ steps[:, 0, :, None])
+    blend = goal - (shares.mT @ (goals[:, 1:] - goal[:, None]))[:, 0]
+    return np.where((np.sign(blend) == signs).all(axis=1, keepdims=True), blend, goal)

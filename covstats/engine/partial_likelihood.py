@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -30,8 +30,6 @@ from covstats.partitions import Partitions
 
 Scorer = Callable[[Array, Array], Array]  # from a column and its means at each step, its scores
 Residuals = Callable[[Any], ScoreResiduals]  # from a part of a likelihood
-
-_TOGETHER = 16  # sets of coefficients that share a pass; each holds a value for every row
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +70,6 @@ class CoxLikelihood(Likelihood):
 
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         return self._sums(beta, curvature, [np.ones(1)])[0]
-
-    def gradients(self, betas: Array) -> Array:
-        """The gradient at each row of `betas`."""
-        return np.array([self.sums(beta, False).gradient for beta in betas])
 
     def _loglik(self, observed: Array | float, totals: Array) -> float:
         return float(observed - self.sets.step_weight @ np.log(totals))
@@ -212,37 +206,10 @@ class PartialLikelihood(CoxLikelihood):
 
     def risks(self, beta: Array) -> tuple[Array, Array, float]:
         """The linear predictor less its maximum, each row's weighted risk, and that maximum."""
-        return self._risks(linear_predictor(self.x, beta, self.offset))
-
-    def _risks(self, eta: Array) -> tuple[Array, Array, float]:
+        eta = linear_predictor(self.x, beta, self.offset)
         shift = float(eta.max())
         eta -= shift
         return eta, np.exp(eta) if self.weights is None else np.exp(eta) * self.weights, shift
-
-    def logliks(self, betas: Array) -> Array:
-        """The log-likelihood at each row of `betas`."""
-        sets = self.sets
-
-        def loglik(eta: Array) -> float:
-            eta, risk, _ = self._risks(eta)
-            return self._loglik(
-                sets.events @ eta, sets.to_steps(sets.suited_to(risk).at_risk(risk))
-            )
-
-        return np.array([loglik(eta) for etas in self._predictors(betas) for eta in etas])
-
-    def gradients(self, betas: Array) -> Array:
-        found = []
-        for etas in self._predictors(betas):
-            for eta in etas:
-                eta[:] = self.sets.events - Compensator(self.sets, self._risks(eta)[1]).expected(1)
-            found.append(etas @ self.x)
-        return np.concatenate(found)
-
-    def _predictors(self, betas: Array) -> Iterator[Array]:
-        for first in range(0, len(betas), _TOGETHER):
-            etas = self.matrix.linear_predictors(betas[first : first + _TOGETHER])
-            yield etas if self.offset is None else etas + self.offset
 
     def risk_sums(self, beta: Array, moments: bool) -> tuple[RiskSums, Callable[..., Any]]:
         eta, risk, shift = self.risks(beta)

@@ -48,7 +48,7 @@ def test_path_and_cross_validation_equal_glmnet(case, wide, from_r):
     expected = from_r("lasso")["validated"][case]
     fit = cs.lasso(FITS[case][0], seed=0).fit(wide)  # the folds that R was given
     errors = fit.cross_validation().tidy()
-    assert abs(len(errors) - expected["steps"]) <= 2
+    assert len(errors) == expected["steps"]
     for column in ("penalty", "error", "std_error"):
         found = errors[column][: expected["steps"] : 8]
         assert_allclose(found, expected[column][: len(found)], rtol=1e-4)
@@ -84,6 +84,17 @@ def test_predictions(traps, from_r):
     assert mean == pytest.approx(traps["age"].mean())
 
 
+def assert_optimal(x, y, path, alpha=1):
+    """Each column's slope is what its penalty allows, at every penalty."""
+    penalties = path["penalty"].unique()[:, None]
+    betas = path["estimate"].to_numpy().reshape(len(penalties), -1)
+    intercepts, betas = betas[:, :1], betas[:, 1:]
+    pull = (y - special.expit(intercepts + betas @ x.T)) @ (x - x.mean(0)) / x.std(0) / len(x)
+    pull -= penalties * (1 - alpha) * betas * x.std(0)
+    assert (np.abs(pull) < alpha * penalties + 1e-6).all()
+    assert_allclose(pull * np.sign(betas), alpha * penalties * (betas != 0), atol=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_every_fit_on_an_awkward_path_meets_the_optimality_conditions(seed):
     random = np.random.default_rng(seed)
@@ -93,11 +104,48 @@ def test_every_fit_on_an_awkward_path_meets_the_optimality_conditions(seed):
     x[:, 3] = x[:, 4] + x[:, 5]
     y = random.random(n) < special.expit(9 * x[:, 0] + x[:, 4] - x[:, 6] - 4)
     frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
-    for penalty, rows in cs.lasso("y ~ .").path(frame).tidy().groupby("penalty"):
-        intercept, *beta = rows["estimate"]
-        pull = (y - special.expit(intercept + x @ beta)) @ (x - x.mean(0)) / x.std(0) / n
-        assert (np.abs(pull) < penalty + 1e-6).all()
-        assert_allclose(pull * np.sign(beta), penalty * np.abs(np.sign(beta)), atol=1e-6)
+    assert_optimal(x, y, cs.lasso("y ~ .").path(frame).tidy())
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(60, 300), (70, 70), (100, 40)])
+@pytest.mark.parametrize("alpha", [1, 0.3])
+def test_so_does_every_fit_to_many_correlated_or_yes_no_columns(rows, columns, alpha):
+    random = np.random.default_rng(rows)
+    x = random.normal(size=(rows, columns)) + 4 * random.normal(size=(rows, 1))
+    x[:, :20] = x[:, :20] > np.linspace(-3, 3, 20) + random.normal(0, 4, (rows, 20))
+    x[:, 20], x[:, 21] = x[:, 22] + 1e-3 * x[:, 20], 1e12 * x[:, 21]
+    y = random.random(rows) < special.expit(x[:, 22] - x[:, 23] + 2 * x[:, 0])
+    path = cs.lasso("y ~ .", alpha=alpha).path(pd.DataFrame(x).add_prefix("x").assign(y=y)).tidy()
+    assert_optimal(x, y, path, alpha)
+    fall = path["penalty"].unique()[1] / path["penalty"].max()
+    assert fall**99 == pytest.approx(1e-2 if rows < columns else 1e-4)
+
+
+def test_ridge_regression_on_thousands_of_columns_solves_its_normal_equations():
+    random = np.random.default_rng(1)
+    x, y = random.normal(size=(20, 3_100)), random.normal(size=20)
+    x, y = (x - x.mean(0)) / x.std(0), (y - y.mean()) / y.std()
+    fit = cs.lasso("y ~ .", alpha=0, penalty=50).fit(pd.DataFrame(x).add_prefix("x").assign(y=y))
+    expected = x.T @ np.linalg.solve(x @ x.T + 20 * 50 * np.eye(20), y)
+    assert_allclose(fit.tidy()["estimate"][1:], expected, atol=1e-8)
+
+
+def test_a_fold_learns_nothing_of_a_level_that_only_its_held_out_patient_has():
+    random = np.random.default_rng(2)
+    frame = pd.DataFrame({"x": random.normal(size=400), "rare": np.arange(400) == 0})
+    frame["y"] = frame["x"] + random.normal(size=400) + 100 * frame["rare"]
+    errors = cs.lasso("y ~ x + rare").fit(frame).cross_validation().tidy()["error"]
+    assert errors.min() > 95**2 / 400
+
+
+def test_a_fold_that_can_order_its_deaths_perfectly_keeps_its_last_fit():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(120, 75))).add_prefix("x")
+    frame = frame.assign(t=random.exponential(np.exp(-frame["x0"])), e=1)
+    fit = cs.lasso("Surv(t, e) ~ .", folds=3).fit(frame)
+    errors = fit.cross_validation().tidy()["error"]
+    assert errors.min() < errors.iloc[-1] < np.inf
+    assert "x0" in fit.selected
 
 
 @pytest.mark.parametrize("outcome", ["y + 1", "cause", "stage"])

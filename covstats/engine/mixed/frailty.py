@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from covstats.engine.blocks import Array
+from covstats.engine.many_fits import cox_logliks
 from covstats.engine.matrix import DesignMatrix, check_cells
 from covstats.engine.maximum import Maximum, RandomEffects
 from covstats.engine.mixed.criterion import (
@@ -114,7 +115,7 @@ class PenalisedCox(MixedLikelihood):
 
     def _loglik(self, beta: Array, effects: Array, sd: float) -> float:
         penalty = effects @ effects / (2 * sd**2) if effects.any() else 0
-        return self._holding(effects).logliks(beta[None])[0] - penalty
+        return cox_logliks(beta[None], [self._holding(effects)]).item() - penalty
 
     def _linearised(self) -> NormalEquations:
         """About the present estimates. Its coefficients are steps, and its effects are whole."""
