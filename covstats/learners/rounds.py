@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 import numpy as np
+from scipy import sparse
 
 from covstats.cohort.resampling import Resample
 from covstats.engine.blocks import Array
@@ -12,6 +13,7 @@ from covstats.engine.partial_likelihood import PartialLikelihood
 from covstats.evaluation.inner_score import discrimination
 from covstats.formula import Outcome
 from covstats.learners.learner import Learner
+from covstats.learners.sparse_trees import leave_held_out_rows_unbinned
 from covstats.learners.training import Fold, Rows, Trained, fit, ready
 from covstats.parallel import run_jobs
 
@@ -67,10 +69,12 @@ def _stopped_by_xgboost(trained: Trained, fold: Fold) -> tuple[Array, int]:
     estimator.set_params(n_estimators=MOST_ROUNDS, early_stopping_rounds=PATIENCE)
     if estimator.objective == "binary:logitraw":  # whose loss would take log-odds for risks
         estimator.set_params(objective="binary:logistic")
+    if sparse.issparse(held_out := trained.inputs(testing.x)):
+        leave_held_out_rows_unbinned(estimator)
     fit(
         trained,
         fold.training,
-        eval_set=[(trained.inputs(testing.x), testing.target)],
+        eval_set=[(held_out, testing.target)],
         sample_weight_eval_set=[_weights(fold)],
         verbose=False,
     )

@@ -46,6 +46,19 @@ def without_zeros(x: Array, yes_no: Array) -> Any:
     return sparse.csc_array((values, np.concatenate(rows), starts), x.shape).tocsr()
 
 
+def leave_held_out_rows_unbinned(estimator: Any) -> None:
+    """Binned sparse rows take longer to predict, after every round, than the round itself."""
+    import xgboost
+
+    def create(ref: Any, **rows: Any) -> Any:
+        if ref is None:  # the training rows
+            return xgboost.QuantileDMatrix(**rows, nthread=jobs, max_bin=bins)
+        return xgboost.DMatrix(**rows, nthread=jobs)
+
+    jobs, bins = estimator.n_jobs, estimator.max_bin
+    estimator._create_dmatrix = create  # there is no public option; without this, it is only slow
+
+
 def restate(estimator: Any, yes_no: Array) -> None:
     """Make the fitted trees send zeros where they sent missing values: to the left, by value."""
     booster = estimator.get_booster()
