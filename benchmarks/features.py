@@ -42,12 +42,12 @@ def awkward(n):
     )
 
 
-def wide(least, most):
-    """2,000 columns on a fortieth of the rows, or None where that is too few or too many."""
+def wide(least):
+    """2,000 columns on a fortieth of the rows, or None where that is too few."""
 
     def prepare(frame):
         rng, death = np.random.default_rng(2), frame["death"][: max(len(frame) // 40, 600)]
-        if not least <= len(death) <= most:
+        if len(death) < least:
             return None
         x = rng.normal(size=(len(death), 2_000))
         x[:, :10] += 0.3 * death.to_numpy()[:, None]
@@ -141,7 +141,7 @@ FEATURES = {
     "Logistic, weights and clusters": table(cs.logistic(DEATH, weights="weight", cluster="ward")),
     "Logistic, profile intervals": table(cs.logistic(DEATH, intervals="profile")),
     "Logistic, Firth, 12 columns": table(cs.logistic(f"death ~ {FEW}", firth=True)),
-    "Logistic, 2,000 columns, rows / 40": (wide(10_000, np.inf), lambda d: cs.logistic("death ~ .").fit(d).table()),
+    "Logistic, 2,000 columns, rows / 40": (wide(10_000), lambda d: cs.logistic("death ~ .").fit(d).table()),
     "Logistic, crude and adjusted": of(ODDS, lambda fit, d: fit.table(crude=True)),
     "Logistic, term tests": of(ODDS, lambda fit, d: fit.term_tests()),
     "Logistic, standardised risks": of(ODDS, lambda fit, d: fit.standardise("sex")),
@@ -198,7 +198,7 @@ FEATURES = {
     "Forest imputation": table(cs.logistic(GAPS).impute("forest")),
     "Stepwise by AIC": table(ODDS.select("aic")),
     "Stepwise by AUC, 8 terms": table(cs.logistic(f"death ~ {FEW}").select("auc")),
-    "LASSO, 10-fold, 2,000 columns, rows / 40": (wide(0, 2_000), cs.lasso("death ~ .").fit),
+    "LASSO, 10-fold, 2,000 columns, rows / 40": (wide(0), cs.lasso("death ~ .").fit),
     "LASSO for Cox, 10-fold": table(cs.lasso(SURVIVAL)),
     "XGBoost": (same, TREES.fit),
     "SHAP plot of XGBoost": of(TREES, lambda fit, d: png(fit.explain(d))),

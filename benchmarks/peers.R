@@ -1,6 +1,7 @@
 # R's side of run.py: Rscript peers.R JOB DATA.csv prints the best time and the answer as JSON.
 args <- commandArgs(trailingOnly = TRUE)
 d <- as.data.frame(data.table::fread(args[2], na.strings = ""))
+if (startsWith(args[1], "lasso_")) args[1] <- "lasso_wide"  # these differ only in their data
 predictors <- grep("^(band|sex|region|flag|lab)", names(d), value = TRUE)
 labs <- paste0("lab", 0:3)
 model <- function(outcome) reformulate(predictors, outcome)
@@ -11,6 +12,7 @@ curve <- function() pROC::roc(d$death, d$risk, levels = 0:1, direction = "<")
 packages <- c(states = "survival", mixed_linear = "lme4", frailty = "survival",
               hazards = "survival", cox = "survival", curves = "survival", concordance = "survival",
               auc = "pROC", bootstrap = "pROC", path = "glmnet", lasso = "glmnet", optimism = "rms",
+              lasso_wide = "glmnet",
               imputation = "missForest", fine_gray = "cmprsk", competing_scores = "riskRegression",
               negative_binomial = "MASS", gee = "geepack",
               matching = "MatchIt", survey = "survey", stepwise = "stats", logistic = "stats")
@@ -46,6 +48,10 @@ jobs <- list(
   stepwise = \() {
     fit <- step(do.call(glm, list(model("death"), binomial, quote(d))), direction = "both", trace = 0)
     c(length(coef(fit)), deviance(fit))
+  },
+  lasso_wide = \() {
+    fit <- cv.glmnet(as.matrix(d[names(d) != "death"]), d$death, family = "binomial")
+    c(min(fit$cvm), sum(abs(fit$glmnet.fit$beta[, 11])))
   },
   optimism = \() {
     fit <- lrm(model("death"), d, x = TRUE, y = TRUE)

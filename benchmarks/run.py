@@ -74,7 +74,7 @@ def compare(name, job, rows):
         f"{ours['seconds']:.3g} s",
         f"{ours['bytes'] / 1e6:,.0f} MB",
         ", ".join(times) or "needs R",
-        f"{fastest / ours['seconds']:.2f}x" + (f" ({job.target})" if rows > SMALL else ""),
+        f"{fastest / ours['seconds']:.2f}x" + (f" ({job.target})" if rows != SMALL else ""),
         f"{max(gaps, default=np.nan):.0e}",
     ]
     return f"| {' | '.join(cells)} |", rows == SMALL or all(gap <= job.tolerance for gap in gaps)
