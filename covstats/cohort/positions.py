@@ -16,7 +16,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import DataError
 from covstats.result import Exclusion
 
-MOST_DEALT = 100_000_000  # rows, which take about 70 bytes each while they are dealt
+MOST_DEALT = 100_000_000  # rows, which take about 60 bytes each while they are dealt
 
 
 def per_row(cohort: BaseCohort, columns: Collection[str], read: Callable[[Any], Array]) -> Array:

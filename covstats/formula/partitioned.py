@@ -46,7 +46,7 @@ from covstats.formula.variable import (
 )
 from covstats.partitions import NEEDS_ALL_ROWS, Partitions, add, refuse
 
-_FEWEST_DRAWN, _MOST_CELLS_DRAWN = 50_000, 12_000_000
+_FEWEST_DRAWN, _MOST_CELLS_DRAWN = 100_000, 12_000_000
 
 
 class Reading(NamedTuple):
