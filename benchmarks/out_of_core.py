@@ -40,18 +40,24 @@ ANALYSES = {
     "logistic": ODDS.fit,
     "cox": HAZARD.fit,
     "ids": lambda data: cs.logistic(SMALL).fit(data.identify("patient")),
+    "text-ids": lambda data: HAZARD.fit(data.identify("record")),
     "weights": cs.logistic(SMALL, weights="weight").fit,
+    "frequencies": cs.logistic(SMALL, frequencies="copies").fit,
     "clusters": cs.cox(f"Surv(days, death) ~ {FEWER}", cluster="site").fit,
     "survey": lambda data: cs.logistic(SMALL).fit(
         data.survey(weights="weight", strata="stratum", psu="site")
     ),
     "random-intercept": cs.logistic(f"{SMALL} + (1 | site)").fit,
     "many-levels": cs.logistic(f"{SMALL} + site").fit,
+    "2000-levels": cs.logistic(f"{SMALL} + practice").fit,
     "proportional-hazards": lambda data: HAZARD.fit(data).proportional_hazards(),
     "standardised-risk": lambda data: ODDS.fit(data).standardise("sex"),
     "standardised-survival": lambda data: HAZARD.fit(data).standardise("sex", time=30),
     "propensity": lambda data: cs.logistic("death ~ flag43").fit(
         cs.propensity(f"flag43 ~ {FEWER}").fit(data).weighted("ATE")
+    ),
+    "covariate-balance": lambda data: cs.covariate_balance(
+        cs.propensity(f"flag43 ~ {FEWER}").fit(data).weighted("ATT")
     ),
     "cross-validation": functools.partial(cs.logistic(SMALL).validate, folds=5),
 }
@@ -66,12 +72,17 @@ def write(folder: Path, rows: int) -> None:
     random, size = np.random.default_rng(0), min(FILE_ROWS, -(-rows // 4))
     shares = random.dirichlet(np.full(SITES, 4)) * np.exp([[0], [0.3]] * random.normal(size=SITES))
     names = [f"H{k:03}" for k in range(SITES)]
+    practices = [f"{name}-{k}" for name in names for k in range(4)]
     for number, start in enumerate(range(0, rows, size)):
         part = population.iloc[random.integers(len(population), size=min(size, rows - start))]
         if_alive, if_dead = (random.choice(SITES, len(part), p=p / p.sum()) for p in shares)
         site = np.where(part["death"], if_dead, if_alive)
+        patient = random.integers(rows // 2, size=len(part))
         part.assign(
-            patient=random.integers(rows // 2, size=len(part)),
+            patient=patient,
+            record=np.char.add("R", patient.astype(str)),
+            copies=patient % 3 + 1,
+            practice=pd.Categorical.from_codes(4 * site + patient % 4, practices),
             site=pd.Categorical.from_codes(site, names),
             stratum=site % 50,
             weight=random.lognormal(size=len(part)),
