@@ -200,7 +200,9 @@ mixed <- function(case, d) {
   case$formula <- lme4::nobars(case$formula)
   m <- design(case, d)
   rows <- m$rows
-  rows$.y <- m$y; rows$.x <- m$x; rows$.offset <- m$offset
+  # glmer's errors come from differences of a fixed step, which need orthogonal columns.
+  basis <- if (case$event == "level") diag(ncol(m$x)) else solve(qr.R(qr(m$x))) * sqrt(nrow(m$x))
+  rows$.y <- m$y; rows$.x <- m$x %*% basis; rows$.offset <- m$offset
   formula <- reformulate(c("0", ".x", "offset(.offset)", paste0("(", sapply(bars, deparse), ")")), ".y")
   tight <- list(optimizer = "bobyqa", optCtrl = list(rhoend = 1e-10, maxfun = 2e3))
   if (case$event == "level") {
@@ -214,7 +216,7 @@ mixed <- function(case, d) {
     constant <- if (case$event == "count") sum(dpois(m$y, m$y, log = TRUE)) else 0  # which quadrature omits
   }
   found <- as.data.frame(lme4::VarCorr(fit))
-  c(coefficients(m$kept, lme4::fixef(fit), errors(vcov(fit))),
+  c(coefficients(m$kept, c(basis %*% lme4::fixef(fit)), errors(basis %*% vcov(fit) %*% t(basis))),
     list(variances = sort(found$vcov[is.na(found$var2)]), loglik = logLik(fit)[1] + constant))
 }
 

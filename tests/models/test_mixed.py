@@ -12,6 +12,7 @@ from scipy import integrate, special, stats
 
 import covstats as cs
 from covstats.engine.mixed import frailty, integrated
+from covstats.engine.newton import NoConvergence
 
 TESTS = Path(__file__).parents[1]
 R = json.loads((TESTS / "reference" / "mixed.json").read_text())
@@ -71,6 +72,19 @@ def test_with_few_sites_a_variances_interval_is_that_of_reml():
     found = cs.poisson("count ~ 1 + (1 | site)").fit(frame).variances().tidy()
     ratios = logs.var(ddof=1) / found.loc[0, ["conf_low", "conf_high"]].astype(float)
     assert_allclose(4 * (ratios - 1 - np.log(ratios)), stats.chi2.ppf(0.95, 1), 1e-2)
+
+
+def test_an_adjustment_with_no_maximum_leaves_the_plain_profile(monkeypatch):
+    def limits():
+        return cs.logistic("y ~ x + (1 | site)").fit(frame).variances().tidy()
+
+    random, site = np.random.default_rng(0), np.arange(120) % 12
+    y = random.normal(size=120) + random.normal(size=12)[site] > 0
+    frame = pd.DataFrame({"site": site, "x": random.normal(size=120), "y": y})
+    monkeypatch.setattr(integrated._Adjusted, "search", mock.Mock(side_effect=NoConvergence))
+    found = limits()
+    monkeypatch.setattr(integrated, "MANY", 1)
+    pd.testing.assert_frame_equal(found, limits())
 
 
 def test_negative_binomial_quadrature_maximises_the_exact_likelihood():

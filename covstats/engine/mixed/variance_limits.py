@@ -10,6 +10,7 @@ from scipy import special
 
 from covstats.engine.blocks import Array
 from covstats.engine.mixed.criterion import MixedLikelihood, inverse_root, jacobian
+from covstats.engine.newton import NoConvergence
 
 _ASIDE = 0.1  # a start off the maximum, where a variance of zero has no slope
 
@@ -18,8 +19,11 @@ def variance_limits(
     criterion: MixedLikelihood, functions: Sequence[Callable[[Array], float]], confidence: float
 ) -> Array:
     """Two for each function of the criterion's `components`. None may be negative."""
-    criterion = criterion.for_limits()
-    at, sums = criterion.search()
+    try:
+        adjusted = criterion.for_limits()
+        (at, sums), criterion = adjusted.search(), adjusted
+    except NoConvergence:  # with very few events, the adjustment outgrows the likelihood's fall
+        at, sums = criterion.search()
     root = inverse_root(sums.information)
     # Where a variance is near zero its curvature says little, so steps are bounded.
     root /= np.maximum(np.abs(root[-len(criterion.theta(at)) :]).max(axis=0), 1)
