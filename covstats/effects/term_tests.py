@@ -21,14 +21,7 @@ from covstats.result import Method, Summary
 
 def term_tests(model: RegressionModel) -> Summary:
     terms = model.design.terms
-    own, relatives = np.zeros((2, len(terms), len(model.parameters)), bool)
-    for k, term in enumerate(terms):
-        own[k, model.positions(term.name)] = True
-    variables = [set(term.variables) for term in terms]
-    for k, inner in enumerate(variables):
-        relatives[k] = own[[inner < outer for outer in variables]].any(axis=0)
-    free = ~model.parameters.aliased
-    kind, tests = _tests(model, own & free, relatives & free)
+    kind, tests = tests_of_terms(model)
     text = f"Each term was tested, given all terms that do not contain it, by {kind} tests."
     title = f"{kind[0].upper()}{kind[1:]} tests for {model.outcome}"
     table = table_of_tests(
@@ -41,6 +34,19 @@ def term_tests(model: RegressionModel) -> Summary:
     )
     numbers = tidy_tests([term.name for term in terms], tests)
     return Summary(numbers, table, model.telling(Method("inference", text)))
+
+
+def tests_of_terms(model: RegressionModel) -> tuple[str, list[Significance]]:
+    """The kind of test, and that of each term."""
+    terms = model.design.terms
+    own, relatives = np.zeros((2, len(terms), len(model.parameters)), bool)
+    for k, term in enumerate(terms):
+        own[k, model.positions(term.name)] = True
+    variables = [set(term.variables) for term in terms]
+    for k, inner in enumerate(variables):
+        relatives[k] = own[[inner < outer for outer in variables]].any(axis=0)
+    free = ~model.parameters.aliased
+    return _tests(model, own & free, relatives & free)
 
 
 def aic(model: RegressionModel, purpose: str = "AIC") -> float:

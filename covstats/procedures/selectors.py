@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from covstats.cohort import Cohort
 from covstats.cohort.resampling import Resample, folds
@@ -18,18 +19,19 @@ from covstats.core.analysis import Analysis
 from covstats.core.family import Family
 from covstats.core.model_frame import ModelFrame
 from covstats.core.regression import Regression, SingleRegression, check_width, fit_regression
-from covstats.effects.term_tests import aic
+from covstats.effects.term_tests import aic, tests_of_terms
 from covstats.engine.blocks import linear_predictor
+from covstats.engine.multiplicity import ADJUSTMENTS, adjusted
 from covstats.engine.newton import maximise
 from covstats.engine.profile_likelihood import Profile
-from covstats.errors import FitError, OptionError, check_choice, check_count, suggestion
+from covstats.errors import DataError, FitError, OptionError, check_choice, check_count, suggestion
 from covstats.evaluation.inner_score import discrimination, outcome_in
 from covstats.families.cox import Cox
 from covstats.families.glm import Logistic
 from covstats.families.lasso.penalised import Lasso
 from covstats.families.lasso.problem import LassoOptions
 from covstats.families.machine_learning import Learning
-from covstats.formula import Design, Formula, ModelData, is_call, term_name
+from covstats.formula import Design, Formula, ModelData, Node, is_call, term_name
 from covstats.formula.design import DesignTerm
 from covstats.learners.catalogue import find_learner
 from covstats.parallel import progress, run_jobs
@@ -48,7 +50,7 @@ def selector(
     analysis: Analysis, method: str, keep: Sequence[str], options: Mapping[str, Any]
 ) -> Selector:
     kinds: dict[str, Any] = {
-        "screen": Screen,
+        "screen": CoxScreen if analysis.kind == "survival" and "test" not in options else Screen,
         "aic": ByAIC,
         "auc": ByAUC,
         "lasso": ByLasso,
@@ -71,6 +73,34 @@ def selector(
             family = analysis.family
         options = {**options, "family": family}
     return kinds[method](keep=(keep,) if isinstance(keep, str) else tuple(keep), **options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoxScreen(Screen):
+    """Whether the event came at all depends on the length of follow-up, so the time counts too."""
+
+    def ranking(
+        self, formula: Formula, cohort: Cohort, tested: Sequence[Node]
+    ) -> tuple[pd.DataFrame, str]:
+        check_choice("adjust", self.adjust, [*ADJUSTMENTS, "none"])
+        family, failures = Cox(), []
+        analysis = Regression(str(formula), family)
+
+        def alone(node: Node) -> tuple[float, float, float]:
+            try:
+                data = family.rows(replace(formula, terms=((node,),), random=()), cohort)
+                (test,) = tests_of_terms(fit_regression(analysis, family, data))[1]
+            except (DataError, FitError) as error:  # as for a variable that is wholly missing
+                failures.append(error)
+                return np.nan, np.nan, np.nan
+            return test.p_value, -test.statistic, 1 - data.n / data.total
+
+        p, statistic, missing = np.array([*map(alone, progress(tested, "Screening"))]).T
+        if len(failures) == len(tested):
+            raise failures[0]
+        found = {"p_adjusted": adjusted(p, self.adjust), "missing_share": missing}
+        ranked = pd.DataFrame({"variable": [*map(str, tested)], **found})
+        return ranked.iloc[np.lexsort((statistic, p))], "univariable Cox regressions"
 
 
 @dataclass(frozen=True, kw_only=True)

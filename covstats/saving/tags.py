@@ -151,6 +151,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "impute": (Impute, "method refit seed indicators"),
     "transform": (Transform, "methods"),
     "select by screen": (Screen, "top p missing adjust test seed"),
+    "select by cox screen": (selectors.CoxScreen, "top p missing adjust test seed"),
     "select by aic": (selectors.ByAIC, ""),
     "select by auc": (selectors.ByAUC, "gain folds seed"),
     "select by lasso": (selectors.ByLasso, "penalty alpha folds seed"),

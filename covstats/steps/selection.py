@@ -8,8 +8,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from covstats.cohort import Cohort
+from covstats.engine.multiplicity import ADJUSTMENTS
 from covstats.errors import DataError, OptionError, check_count, check_share, suggestion
 from covstats.formula import (
     Formula,
@@ -132,34 +134,42 @@ class Screen(Selector):
                 check_share(option, getattr(self, option))
 
     def choose(self, formula: Formula, cohort: Cohort, kept: set[str]) -> tuple[set[str], str]:
-        from covstats.describe import screen
-        from covstats.engine.multiplicity import ADJUSTMENTS
-
         strata = [str(node) for node in formula.variables if is_call(node, "strata")]
-        tested = {str(inner_of(v)): str(v) for v in formula.variables if str(v) not in strata}
+        tested = [node for node in formula.variables if str(node) not in strata]
         if not tested:
             return set(), "univariable tests"
-        event, against = formula.outcome, "the outcome"
-        if isinstance(event, Call) and event.function == "Surv":
-            event = spelt_out(event).args[-1]
-            against = "the event, whenever it happened,"
-        text = f"{event} ~ {' + '.join(tested)}"
-        found = screen(text, cohort, test=self.test, adjust=self.adjust, seed=self.seed).tidy()
+        found, tests = self.ranking(formula, cohort, tested)
         if self.p:
             found = found[found["p_adjusted"] < self.p]
         if self.missing:
             found = found[found["missing_share"] < self.missing]
         found = found.dropna(subset="p_adjusted")
-        best = [tested[name] for name in found["variable"] if tested[name] not in kept][: self.top]
+        best = [name for name in found["variable"] if name not in kept][: self.top]
         rules = [f"the {self.top:,} smallest P values"] if self.top else []
         if self.p:
             how = ADJUSTMENTS.get(self.adjust)
             rules.append(f"P < {self.p:g} {f'adjusted by {how}' if how else 'unadjusted'}")
         if self.missing:
             rules.append(f"under {100 * self.missing:g}% missing")
-        tests = "weighted univariable tests" if cohort.study.weights else "univariable tests"
-        how = f"{tests} against {against} on observed values ({', '.join(rules) or 'no limit'})"
+        tests = f"weighted {tests}" if cohort.study.weights else tests
+        how = f"{tests} on observed values ({', '.join(rules) or 'no limit'})"
         return set(terms_of(formula, {*best, *kept, *strata})), how
+
+    def ranking(
+        self, formula: Formula, cohort: Cohort, tested: Sequence[Node]
+    ) -> tuple[pd.DataFrame, str]:
+        """`variable, p_adjusted, missing_share`, the strongest first; and the tests in words."""
+        from covstats.describe import screen
+
+        names = {str(inner_of(node)): str(node) for node in tested}
+        event, against = formula.outcome, "the outcome"
+        if isinstance(event, Call) and event.function == "Surv":
+            event = spelt_out(event).args[-1]
+            against = "the event, whenever it happened,"
+        text = f"{event} ~ {' + '.join(names)}"
+        found = screen(text, cohort, test=self.test, adjust=self.adjust, seed=self.seed).tidy()
+        found["variable"] = found["variable"].map(names)
+        return found, f"univariable tests against {against}"
 
 
 def kept_terms(formula: Formula, keep: Sequence[str]) -> set[str]:

@@ -103,3 +103,15 @@ def test_the_screen_takes_an_effect_by_stratum(signal):
     data = signal.assign(t=np.arange(1, len(signal) + 1))
     fit = cs.cox("Surv(t, y) ~ a:strata(group) + p:strata(group)").select("screen").fit(data)
     assert fit.selected == ("a:strata(group)",)
+
+
+def test_a_screen_for_survival_follows_the_hazard_and_not_the_length_of_follow_up(tmp_path):
+    random = np.random.default_rng(0)
+    risk, stay = random.normal(size=(2, 300))
+    onset, end = random.exponential(np.exp(-risk / 2)), np.exp(2 * stay)
+    data = pd.DataFrame({"t": np.minimum(onset, end), "e": onset < end, "risk": risk, "stay": stay})
+    spec = cs.cox("Surv(t, e) ~ risk + stay + same")
+    fit = spec.select("screen").fit(data := data.assign(same=1))
+    assert fit.selected == ("risk",)
+    assert cs.load(fit.save(tmp_path / "fit")).specification.fit(data).selected == ("risk",)
+    assert "stay" in spec.select("screen", test="rank-sum").fit(data).selected

@@ -122,6 +122,7 @@ KINDS = {
     "counts": lambda data: cs.logistic("cbind(death, 2 - death) ~ age", exposure="age").fit(data),
     "weighted": cs.cox(SURVIVAL, weights="1 + diabetes").fit,
     "exact_cox": cs.cox(f"{SURVIVAL} + strata(treated)").fit,
+    "screened_cox": cs.cox(SURVIVAL).select("screen", top=2, p=None).fit,
     "replayed": replayed,
     "corrected": corrected,
     "box_cox": cs.logistic("death ~ age + crp").impute().transform("box-cox", "centre").fit,
