@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,6 +49,12 @@ class ModelColumns:
         """Its columns of counts, each with the field of a line that fills it."""
         headers = {"counts": self.counts_header, "time": self.time_header}
         return [(Column(header, heading), field) for field, header in headers.items() if header]
+
+
+def stacked(models: Iterable[Sequence[ModelColumns]]) -> list[ModelColumns]:
+    """For each equation, several models' lines beneath one another."""
+    each = zip(*models, strict=True)
+    return [replace(own[0], lines=[line for block in own for line in block.lines]) for own in each]
 
 
 def lay_out(title: str, blocks: Sequence[ModelColumns], notes: Sequence[str]) -> Table:

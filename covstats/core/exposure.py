@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covstats.core.coefficient_table import Line, ModelColumns, lay_out
+from covstats.core.coefficient_table import Line, ModelColumns, lay_out, stacked
 from covstats.core.model_frame import tally
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError, OptionError, suggestion
 from covstats.formula import Design, DesignTerm, ModelData, Variable, columns_in, is_call, parse
-from covstats.prose import in_sentence, listing, unit_of_time
+from covstats.prose import capitalised, in_sentence, listing, unit_of_time
 from covstats.render import REFERENCE, Cell, Count, Events, Number, Table
 from covstats.render.withholding import complemented
 
@@ -135,18 +135,22 @@ class Focus:
         return found
 
     def table(self, crude: bool) -> Table:
-        model, (alone, together) = self.model, self.model.headings
+        model = self.model
         title = f"{model.family.measure.name}s for {model.outcome}, by {self.label}"
         notes = model.footnotes(self)
-        if not (crude and len(model.design.terms) > 1):
+        if not (crude and (model.design.terms[1:] or model.is_weighted)):
             return lay_out(title, self.blocks(), notes)
         columns = {frozenset(columns_in(variable.expression)) for variable in self.variables}
-        foci = [Focus(model, (name,)) for name in self.names] if len(columns) > 1 else [self]
-        each = zip(*(focus.crude.blocks(alone, counted=False) for focus in foci), strict=True)
-        blocks = [replace(own[0], lines=[x for block in own for x in block.lines]) for own in each]
+        groups = [(name,) for name in self.names] if len(columns) > 1 else [self.names]
+        (others, own), blocks = model.less_adjusted, []
+        for heading, other in others.items():
+            foci = (self if (other, g) == (model, self.names) else Focus(other, g) for g in groups)
+            blocks += stacked(focus.crude.blocks(heading, counted=False) for focus in foci)
         same = "patients and strata" if self.design.strata else "patients"
-        notes.insert(1, f"{alone} estimates are from the same {same}.")
-        return lay_out(title, blocks + self.blocks(together), notes)
+        notes.insert(
+            1, f"{capitalised(listing(others).lower())} estimates are from the same {same}."
+        )
+        return lay_out(title, blocks + self.blocks(own), notes)
 
     def _lines(self, line: Line) -> Iterator[Line]:
         """A yes/no variable gets a line for each group."""

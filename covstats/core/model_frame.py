@@ -13,7 +13,12 @@ import pandas as pd
 from covstats.cohort import Cohort
 from covstats.cohort.episodes import refuse_copied
 from covstats.cohort.study import in_words, key_column, weights_in
-from covstats.core.partitioned_frame import in_units, partitioned_frame, without_clusters
+from covstats.core.partitioned_frame import (
+    in_units,
+    partitioned_frame,
+    without_clusters,
+    without_weights,
+)
 from covstats.engine.blocks import Array
 from covstats.engine.ranks import dense_rank, first_of_each
 from covstats.errors import DataError
@@ -149,6 +154,14 @@ def clustered(data: Frame, codes: Array | None, name: str = "") -> Frame:
         return _named(without_clusters(data), name)  # type: ignore[return-value]
     sampling = replace(data.sampling, clusters=None if codes is None else dense_rank(codes)[0])
     return _named(replace(data, sampling=sampling), name)
+
+
+def unweighted(data: ModelFrame) -> ModelFrame:
+    """The same rows and clusters, each row counting once."""
+    data = replace(data, weighting=replace(data.weighting, weights="", scheme=""))
+    if isinstance(data, ModelData):
+        return replace(data, sampling=replace(data.sampling, weights=None, whole=None))
+    return without_weights(data)
 
 
 def _named(data: Frame, name: str) -> Frame:

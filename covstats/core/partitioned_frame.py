@@ -163,6 +163,13 @@ def _bucket(codes: Callable[[Any], Array], homes: Array, part: Any) -> Array:
     return homes[np.where(own < 0, np.arange(len(own)) % len(homes), own)]
 
 
+def without_weights(data: PartitionedData) -> PartitionedData:
+    sampling = replace(data.sampling, is_weighted=False, has_scheme=False)
+    cohort = data.cohort.with_study(weights=None, scheme=None)
+    data = replace(data, cohort=cohort, mass=None, units=None, sampling=sampling)
+    return in_units(data) if sampling.cluster_count else data
+
+
 def _with_mass(
     data: PartitionedData, node: Node, kind: str, read: Callable[[Any], Array]
 ) -> PartitionedData:

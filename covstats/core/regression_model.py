@@ -12,13 +12,20 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import Cohort
-from covstats.core.coefficient_table import Counts, ModelColumns, lay_out, lines_of, reading_guide
+from covstats.core.coefficient_table import (
+    Counts,
+    ModelColumns,
+    lay_out,
+    lines_of,
+    reading_guide,
+    stacked,
+)
 from covstats.core.exposure import Focus, Only
 from covstats.core.family import Family
 from covstats.core.marginal import Marginal
 from covstats.core.measure import forest
 from covstats.core.model import PREDICTS, Model
-from covstats.core.model_frame import ModelFrame, tally
+from covstats.core.model_frame import ModelFrame, tally, unweighted
 from covstats.core.parameters import INTERVAL, Numbers, Parameters
 from covstats.core.predictor import Response
 from covstats.core.support import Support
@@ -26,7 +33,7 @@ from covstats.core.variations import in_a_note
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, OptionError, examples
 from covstats.formula import Design, DesignRows, ModelData, Outcome
-from covstats.prose import Passage, Text, in_sentence, listing, percent, phrase
+from covstats.prose import Passage, Text, capitalised, in_sentence, listing, percent, phrase
 from covstats.render import Cell, Column, Count, Estimate, Events, Row, Table
 from covstats.result import Exhibit, Finding
 
@@ -223,14 +230,28 @@ class RegressionModel(Model):
         title, notes = f"{self.family.measure.name}s for {self.outcome}", self.footnotes()
         if not crude:
             return lay_out(title, self.blocks(), notes)
-        alone, together = self.headings
-        each = zip(*(model.blocks(alone, False, self.support) for model in self.crude), strict=True)
-        blocks = [replace(own[0], lines=[x for block in own for x in block.lines]) for own in each]
+        (others, own), blocks = self.less_adjusted, []
+        for heading, model in others.items():
+            blocks += stacked(one.blocks(heading, False, self.support) for one in model.crude)
         same = "rows and strata" if self.design.strata else "rows"
-        notes.insert(
-            1, f"{alone}: each variable alone, on the same {same}. {together}: all together."
-        )
-        return lay_out(title, blocks + self.blocks(together), notes)
+        said = [f"{capitalised(listing(others).lower())}: each variable alone, on the same {same}."]
+        said += [f"{own}: all together."] if self.design.terms[1:] else []
+        notes.insert(1, " ".join(said))
+        return lay_out(title, blocks + self.blocks(own), notes)
+
+    @functools.cached_property
+    def less_adjusted(self) -> tuple[dict[str, RegressionModel], str]:
+        """By heading, the models whose terms are shown alone beside it; and its own heading."""
+        alone, together = self.headings
+        if not self.is_weighted:
+            return {alone: self}, together
+        crude = {"Crude (unweighted)": self.refitted(lambda one: unweighted(one.frame))}
+        return (crude | {alone: self}, together) if self.design.terms[1:] else (crude, alone)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether weights adjust its estimates. A survey's only stand for its population."""
+        return self.headings[0] == "Weighted" and not self.each[0].surveyed
 
     @property
     def headings(self) -> tuple[str, str]:
@@ -256,7 +277,7 @@ class RegressionModel(Model):
         adjusted = len(self.design.terms) > 1
         shows: tuple[Finding, ...] = ("adjusted_estimates",) if adjusted else ("crude_estimates",)
         shows += ("events", "crude_estimates") if self.has_rows else ()
-        table = self.table(adjusted and self.has_rows)
+        table = self.table(self.has_rows and (adjusted or self.is_weighted))
         exhibits = [Exhibit(table, shows)]
         if self.design.terms:
             exhibits.append(Exhibit(forest(table, [self.family.measure]), shows, repeats=True))

@@ -32,7 +32,8 @@ def test_the_table_has_both_groups_crude_and_adjusted(cohort, options):
 
     table = fit(ADJUSTED, exposure="diabetes").table()
     assert [row.cells[0] for row in table.rows] == ["Diabetes", "No", "Yes"]
-    assert ratios(table, "Yes") == pytest.approx([ratio(fit("diabetes")), ratio(fit(ADJUSTED))])
+    expected = [ratio(fit("diabetes")), ratio(fit(ADJUSTED))]
+    assert ratios(table, "Yes")[-2:] == pytest.approx(expected)
     groups = cohort.frame.groupby("diabetes", observed=True)
     for label, (_, rows) in zip(("No", "Yes"), groups, strict=True):
         counts, time, *_ = cells(table, label)

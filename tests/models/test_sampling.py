@@ -232,9 +232,18 @@ def test_selection_follows_the_weights(method):
     assert cs.logistic("y ~ x", weights="w").select(method).fit(rows).selected == ("x",)
 
 
-def test_a_weighted_estimate_is_not_called_crude(traps):
-    table = repr(cs.logistic("y ~ age + trt", weights="w").fit(traps).table(crude=True))
-    assert "Weighted and adjusted" in table and "Crude" not in table
+@pytest.mark.parametrize("options", [{}, {"exposure": "trt"}, {"cluster": "site"}])
+@pytest.mark.parametrize(("call", "outcome"), [(cs.logistic, "y"), (cs.cox, "Surv(t, e)")])
+def test_the_crude_estimate_beside_weighted_ones_has_no_weights(traps, call, outcome, options):
+    def table(terms, crude, **more):
+        found = call(f"{outcome} ~ {terms}", **options, **more).fit(traps).table(crude)
+        headings = [column.group for column in found.columns if column.header == "P value"]
+        return headings, found.texts()[-1]
+
+    headings, row = table("age + trt", True, weights="w")
+    assert headings == ["Crude (unweighted)", "Weighted", "Weighted and adjusted"]
+    assert row[-6:-4] == table("trt", False)[1][-2:]
+    assert table("trt", True, weights="w") == (headings[:2], row[:-2])
 
 
 def test_repeated_measurements_are_told_as_rows_from_patients(traps):

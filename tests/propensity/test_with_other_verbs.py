@@ -16,7 +16,8 @@ def test_estimates_that_the_score_adjusts_are_not_called_crude(scores):
         fit = model.fit(cohort)
         text = f"{fit.table(crude=True)} {cs.Report('Study').add(fit).results()}"
         assert f"{word} and adjusted" in text
-        assert "crude" not in text.lower()
+        assert "crude" not in text.lower().replace("crude (unweighted)", "")
+        assert ("Crude (unweighted)" in text) == (word == "Weighted")
 
 
 def test_a_subgroup_is_balanced_against_itself(scores, patients):
