@@ -106,15 +106,17 @@ def kappa(
     else:
         name = "Fleiss's kappa"
         estimate, variance, agreement = _fleiss(codes, len(scores))
-    error = np.sqrt(variance) if variance > 1e-15 else np.nan
-    limits = estimate + np.array([-1, 1]) * critical_value(confidence, sample.n - 1) * error
-    low, high = limits.clip(-1, 1)
+    error = np.sqrt(variance) if variance > 1e-15 and abs(estimate) < 1 else np.nan
+    low = high = np.nan
+    if error > 0:  # on Fisher's scale, since kappa is skewed as it nears 1
+        margin = critical_value(confidence, sample.n - 1) * error / (1 - estimate**2)
+        low, high = np.tanh(np.arctanh(estimate) + np.array([-margin, margin]))
     found = {"n": sample.n, "agreement": agreement, "estimate": estimate, "std_error": error}
     numbers = pd.DataFrame([found | {"conf_low": low, "conf_high": high}])
 
     raters, level = _named(sample), percent(confidence)
     title = f"Agreement of {raters}"
-    text = f"{title} was measured by {name}, with a large-sample {level} interval."
+    text = f"{title} was measured by {name}, with a {level} interval by Fisher's transformation."
     notes = _notes(sample, text)
     if np.isnan(error):
         notes.append("There is no interval where raters always agree, or one never varies.")

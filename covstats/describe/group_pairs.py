@@ -134,8 +134,6 @@ def post_hoc(
 
 
 def _means(variable: Observed, codes: Array, method: str, confidence: float) -> pd.DataFrame:
-    if not np.isfinite(variable.data).all():
-        raise DataError(f'{variable.name} has infinite values. Use method="wilcoxon".')
     frame, count = pd.DataFrame({"x": variable.data, "group": codes}), codes.max() + 1
     call = "pairwise_tukey" if method == "tukey" else "pairwise_gameshowell"
     found = from_pingouin(call, frame, dv="x", between="group")

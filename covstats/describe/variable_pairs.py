@@ -119,8 +119,7 @@ def _columns(variable: Observed) -> list[Array]:
     values = variable.values
     if not variable.numeric:
         values = values.without_empty_levels()
-    if np.isinf(x := np.where(values.missing, np.nan, values.data)).any():
-        raise DataError(f"{variable.name} has infinite values. Exclude those rows.")
+    x = np.where(values.missing, np.nan, values.data)
     if values.ordered or len(values.levels) <= 2:
         return [x]
     return [(x == code).astype(float) for code in range(1, len(values.levels))]

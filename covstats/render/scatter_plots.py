@@ -25,7 +25,6 @@ def scatter_matrix(
 ) -> Figure:
     """The lower triangle, with histograms on its diagonal. `x` is rows by variables."""
     count, side = len(labels), min(6.5, 0.6 + 1.7 * len(labels))
-    x = np.where(np.isfinite(x), x, np.nan)
     drawn, thinning = _some(len(x), "the curves follow those, and the histograms show all")
     key = "Curves are lowess smoothers. Histograms show each group's own distribution."
     figure = new_figure("Scatter plots of each pair", side, side, [key, *thinning, *notes])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import covstats as cs
 from covstats.extras import from_extra, library
@@ -78,6 +79,10 @@ def test_cohens_kappa(weighting, rated, r):
     for data in (rated, words):
         found = cs.kappa(BANDS, data, weighting=weighting).tidy().iloc[0]
         assert_allclose([found["estimate"], found["std_error"] ** 2], r[weighting or "kappa"])
+    low, high = np.arctanh(found[["conf_low", "conf_high"]].astype(float))
+    assert (low + high) / 2 == pytest.approx(np.arctanh(found["estimate"]))
+    error = (high - low) / 2 * (1 - found["estimate"] ** 2) / stats.t.ppf(0.975, len(rated) - 1)
+    assert error == pytest.approx(found["std_error"])
 
 
 def test_raters_share_a_coding_whatever_each_of_them_used():
