@@ -96,10 +96,10 @@ class Whole(Partitions[Item]):
         return Whole([_made(self.steps, self.sources[0])])
 
 
-def refuse(what: str = NEEDS_ALL_ROWS) -> NoReturn:
+def refuse(what: str = NEEDS_ALL_ROWS, then: str = "and then call collect() on it") -> NoReturn:
     raise OptionError(
         f"{what} does not run on a partitioned cohort. Narrow the cohort with include() and "
-        "keep() until it fits in memory, and then call collect() on it."
+        f"keep() until it fits in memory, {then}."
     )
 
 

@@ -269,8 +269,10 @@ class BaseCohort:
         """For an analysis that can follow no study design by partition."""
         if not self.partitioned:
             return
+        if self.study.balanced:
+            refuse(f"With estimated weights, {analysis}", "and fit the score after collect()")
         if self.study.scheme:
-            refuse(f"With a survey's design or estimated weights, {analysis}")
+            refuse(f"With a survey's design, {analysis}")
         for option in self.study.sampling:
             refuse(f"With {option}=, {analysis}")
         if self.has_repeats:

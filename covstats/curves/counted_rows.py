@@ -21,7 +21,7 @@ def counted_rows(data: PartitionedData) -> ModelData:
     if design.has_repeats:
         refuse("With several rows for a patient, a curve")
     if design.has_scheme and not design.is_survey:
-        refuse("With estimated weights, a curve")
+        data.cohort.refuse_design("a curve")
     if design.cluster_count and not design.shares_clusters:
         refuse(f"With {design.cluster_count:,} clusters or sampling units, a curve")
 

@@ -63,7 +63,8 @@ def in_groups(formula: Formula, cohort: Cohort) -> Cohort:
     known = (node for node in outermost if set(columns_in(node)) <= set(cohort.columns))
 
     def preference(grouped: Cohort) -> tuple[bool, int]:
-        grouped.refuse_design("the evaluation of a model with random effects")
+        if grouped.partitioned:
+            refuse("The evaluation of a model with random effects")
         count = len(np.unique(grouped.units()))
         return count < _ENOUGH_GROUPS, count
 
