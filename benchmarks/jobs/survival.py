@@ -6,8 +6,6 @@ from cohorts import NUMBERS, competing
 import covstats as cs
 from jobs.job import COLUMNS, SURVIVAL, Job, estimates
 
-KNOTS = [1, 5, 12, 28]
-
 
 def dummies(frame):
     return pd.get_dummies(frame[COLUMNS], drop_first=True)
@@ -34,19 +32,6 @@ def lifelines_curves(frame):
     fits = [KaplanMeierFitter().fit(group["days"], group["death"]) for _, group in groups]
     test = multivariate_logrank_test(frame["days"], frame["region"], frame["death"])
     return [*(fit.predict(14) for fit in fits), test.test_statistic]
-
-
-def spline(frame):
-    fit = cs.royston_parmar(f"Surv(days, death) ~ {' + '.join(NUMBERS)}", knots=KNOTS).fit(frame)
-    fit.table()
-    return fit.tidy().set_index("term")["estimate"][NUMBERS]
-
-
-def lifelines_spline(frame):
-    from lifelines import CoxPHFitter
-
-    model = CoxPHFitter(baseline_estimation_method="spline", knots=KNOTS)
-    return model.fit(frame[[*NUMBERS, "days", "death"]], "days", "death").params_["beta_"][NUMBERS]
 
 
 def fine_gray(frame):
@@ -81,9 +66,6 @@ JOBS = {
     "states": Job(
         "State probabilities with errors, continuous times", 20_000, "10x",
         state_probabilities, r_peer="R survfit", data=stays,
-    ),
-    "spline": Job(
-        "Royston-Parmar", 40_000, "3x", spline, {"lifelines": lifelines_spline}, tolerance=1e-3,
     ),
     "fine_gray": Job("Fine-Gray", 5_000, "5x", fine_gray, r_peer="R cmprsk", data=competing),
 }  # fmt: skip
