@@ -90,6 +90,9 @@ ANALYSES = {
     "logistic": cs.logistic(f"death ~ {SHAPE}").fit,
     "poisson": cs.poisson("death ~ scale(age) + factor(grade) + offset(log(days))").fit,
     "cox": cs.cox("Surv(entry, days, death) ~ age + crp + site + strata(sex)").fit,
+    "patients": lambda data: cs.logistic("death ~ sex").fit(
+        data.derive(k="round(age)").identify("k")
+    ),
     "lasso": cs.lasso("death ~ age + site + sex + treated + crp", penalty=0.02).fit,
     "curves": cs.kaplan_meier("Surv(days, death) ~ site + strata(sex)").fit,
     "table": lambda data: cs.table_one("age + crp + site + treated", data, "sex", mean="age"),

@@ -1,16 +1,18 @@
 """Study designs on a partitioned cohort give the results that they give in memory."""
 
+import functools
 import gc
 import itertools
 
 import dask
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
 import covstats as cs
+from covstats import partitions
 from covstats.cohort import folder, lazy, regrouping
+from covstats.cohort.cohort import PartitionedCohort
 from covstats.core import partitioned_frame
 from covstats.engine import leverage
 from covstats.engine.mixed import quadrature
@@ -20,10 +22,19 @@ EDGES = [0, 0, 170, 171, 171, 600]  # two partitions are empty, and one holds a 
 RISK, HAZARD = "death ~ age + sex + crp", "Surv(entry, days, death) ~ age + sex + crp"
 
 
-@pytest.fixture(autouse=True)
-def small_buckets(monkeypatch, tmp_path):
-    monkeypatch.setattr(regrouping, "BUCKET_ROWS", 250)
-    with dask.config.set({"scheduler": "synchronous", "temporary-directory": str(tmp_path)}):
+def in_turn(self, summarise, merge=partitions.add):
+    """A pass without Dask's scheduler, which would take most of the time."""
+    answers = (partitions._attempt((*self.steps, summarise), own) for own in self.sources)
+    if isinstance(answer := partitions._merged(merge, *answers), cs.CovstatsError):
+        raise answer
+    return answer
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_buckets():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(regrouping, "BUCKET_ROWS", 300)
+        patch.setattr(partitions.Partitions, "total", in_turn)
         yield
 
 
@@ -59,8 +70,16 @@ def frame():
 
 
 def in_parts(frame):
-    parts = [dask.delayed(frame.iloc[a:b]) for a, b in itertools.pairwise(EDGES)]
-    return cs.Cohort(dd.from_delayed(parts, meta=frame.iloc[:0]))
+    @functools.cache
+    def parts(columns):
+        return [cs.Cohort(frame[[*columns]].iloc[a:b]) for a, b in itertools.pairwise(EDGES)]
+
+    def load(wanted):
+        return partitions.Partitions(parts(tuple(sorted(wanted))))
+
+    return PartitionedCohort(
+        lazy.LazyRows(load, tuple(frame.columns), lambda: len(frame), object())
+    )
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +107,7 @@ def by_patient(cohort):
     return cohort.identify("patient")
 
 
+@functools.cache
 def surveyed(cohort):
     design = {"weights": "w", "strata": "region", "psu": "unit", "fpc": "units"}
     return cohort.survey(**design).include("age > 50").derive(unit="0").rename(region="area")
@@ -107,7 +127,9 @@ DESIGNS = {
     "patients and sites": fit(cs.poisson(RISK, cluster="site"), by_patient),
     "one row each": fit(cs.logistic(RISK), lambda cohort: cohort.identify("row")),
     "survey": fit(cs.logistic(RISK), surveyed),
-    "survey in Cox": fit(cs.cox(HAZARD), surveyed),
+    "survey in Cox": fit(
+        cs.cox(HAZARD), lambda c: c.survey(weights="w", strata="region", psu="unit")
+    ),
     "survey of rows": fit(cs.linear(RISK), lambda c: c.survey(strata="region", fpc="units")),
     "survey of patients": fit(cs.logistic(RISK), lambda c: by_patient(c).survey(weights="w")),
     "collected survey": fit(cs.logistic(RISK), lambda cohort: surveyed(cohort).collect()),
@@ -122,10 +144,12 @@ def counted(cohort):
 
 @pytest.mark.parametrize("name", DESIGNS)
 def test_a_design_gives_the_results_that_it_does_in_memory(both, name):
-    agree(DESIGNS[name], both)
+    fits = agree(DESIGNS[name], both)
+    if name in ("sites in Cox", "frequencies in Cox"):
+        same(*(own.proportional_hazards().tidy() for own in fits))
 
 
-@pytest.mark.parametrize("name", ["sites in Cox", "survey"])
+@pytest.mark.parametrize("name", ["sites in Cox", "survey in Cox"])
 def test_many_clusters_are_brought_together(both, name, monkeypatch):
     monkeypatch.setattr(partitioned_frame, "MOST_LISTED", 3)
     monkeypatch.setattr("covstats.cohort.survey.MOST_STRATA", 5)
@@ -164,11 +188,6 @@ def test_curves_follow_the_design(both, options, prepare):
         same(ask(whole).tidy(), ask(parted).tidy())
 
 
-@pytest.mark.parametrize("name", ["sites in Cox", "frequencies in Cox"])
-def test_proportional_hazards_follow_the_design(both, name):
-    same(*(DESIGNS[name](cohort).proportional_hazards().tidy() for cohort in both))
-
-
 @pytest.mark.parametrize(
     "spec",
     [
@@ -188,8 +207,7 @@ def test_a_random_intercept_for_sites_that_span_partitions(both, spec, monkeypat
 
 @pytest.fixture(scope="module")
 def scores(both):
-    with dask.config.set(scheduler="synchronous"):
-        return [cs.propensity("treated ~ age + sex + crp").fit(cohort) for cohort in both]
+    return [cs.propensity("treated ~ age + sex + crp").fit(cohort) for cohort in both]
 
 
 @pytest.mark.parametrize(
@@ -246,7 +264,8 @@ def test_text_ids_of_a_folder_and_their_temporary_files(frame, both, tmp_path, m
     (registry := tmp_path / "registry").mkdir()
     for k in range(3):
         frame.iloc[k::3].to_parquet(registry / f"{k}.parquet", index=False)
-    found = cs.logistic(RISK).fit(cs.read(registry, id="patient"))
+    with dask.config.set({"temporary-directory": str(tmp_path)}):
+        found = cs.logistic(RISK).fit(cs.read(registry, id="patient"))
     same(found.tidy(), cs.logistic(RISK).fit(by_patient(both[0])).tidy())
     assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.glob("covstats-*"))
     assert [*tmp_path.glob("covstats-*/*")]

@@ -147,15 +147,15 @@ def _meanings(
         table, found = piece.read(schema, texts), {}
         for name in texts:
             with contextlib.suppress(pa.ArrowInvalid):  # bytes that are not text
-                found[name] = _encoded(table[name])[0][: MOST_TEXTS + 1]
+                found[name] = _encoded(table[name])[0]
         return found
 
     def union(first: Mapping[str, list[str]], second: Mapping[str, list[str]]) -> dict[str, Any]:
-        return {
-            name: own if len(own) > MOST_TEXTS else merged_levels(own, second[name])
-            for name, own in first.items()
-            if name in second
-        }
+        return {name: joined(own, second[name]) for name, own in first.items() if name in second}
+
+    def joined(first: list[str], second: list[str]) -> list[str]:
+        both = list(dict.fromkeys(first + second))
+        return both[: MOST_TEXTS + 1] if len(both) > MOST_TEXTS else merged_levels(first, second)
 
     meanings, faults = dict[str, Any](), {name: NOT_TEXT.format(name) for name in texts}
     for name, levels in Partitions(pieces).total(distinct, union).items():
@@ -172,11 +172,12 @@ def _meanings(
 
 
 def _encoded(column: pa.ChunkedArray) -> tuple[list[str], Any]:
-    """The distinct texts, and each row's place among them; -1 where it is missing."""
+    """The distinct texts, to one past the limit, and each row's place there; -1 if missing."""
     if not pa.types.is_dictionary(column.type):
         column = column.cast(pa.large_string()).dictionary_encode()
     whole = column.unify_dictionaries().combine_chunks()
-    texts = list(map(level_name, whole.dictionary.to_pylist()))
+    texts = whole.dictionary[: MOST_TEXTS + 1].to_pylist()
+    texts = texts if is_text_type(whole.dictionary.type) else list(map(level_name, texts))
     return texts, np.asarray(pc.fill_null(whole.indices.cast(pa.int32()), -1))
 
 

@@ -241,9 +241,13 @@ def _read(folder: _Folder, files: dict[str, str], bucket: int) -> pd.DataFrame:
 
 
 def _to_pandas(table: pa.Table) -> pd.DataFrame:
-    def column(values: pa.ChunkedArray) -> pd.Series:
+    def column(values: pa.ChunkedArray) -> Any:
         if pa.types.is_null(values.type):
-            return values.cast(pa.float64()).to_pandas()
+            return np.full(len(values), np.nan)
+        if pa.types.is_floating(values.type) or (
+            pa.types.is_integer(values.type) and not values.null_count
+        ):
+            return values.to_numpy()
         return values.to_pandas(types_mapper=_NULLABLE.get if values.null_count else None)
 
     return pd.DataFrame({name: column(table[name]) for name in table.column_names}, copy=False)
