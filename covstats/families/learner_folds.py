@@ -96,6 +96,7 @@ def _ready(plan: Plan, formula: Formula, cohort: Cohort, fold: Resample, keep_ga
     data, rows = learner_rows(formula, training, keep_gaps)
     testing = fold.testing(cohort)
     outcome = outcome_in(formula, testing)
-    known = ~outcome.missing
+    known, weights = ~outcome.missing, testing.weights()
     held = replay(data.design, replay_steps(learnt, testing.take(known)))
-    return Fold(rows, Rows(held.matrix(), outcome.take(known).take(held.rows)))
+    weights = None if weights is None else weights[known][held.rows]
+    return Fold(rows, Rows(held.matrix(), outcome.take(known).take(held.rows), weights))

@@ -5,10 +5,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from sksurv.ensemble import GradientBoostingSurvivalAnalysis
+from sksurv.ensemble import (
+    ComponentwiseGradientBoostingSurvivalAnalysis,
+    GradientBoostingSurvivalAnalysis,
+)
 from sksurv.ensemble.survival_loss import CoxPH
 
 from covstats.engine.blocks import Array
+
+# They accept weights, but leave them out of the risk sets and the baseline hazard.
+BOOSTERS = (GradientBoostingSurvivalAnalysis, ComponentwiseGradientBoostingSurvivalAnalysis)
 
 
 class _SortedCox(CoxPH):
@@ -20,7 +26,7 @@ class _SortedCox(CoxPH):
         return float((np.log(at_risk[slot[event]]) - score[event]).sum())
 
     def gradient(self, y_true: Array, raw_prediction: Array, **unused: Any) -> Array:
-        """The martingale residuals. Weights go to the trees, not here."""
+        """The martingale residuals."""
         event, score = y_true["event"], raw_prediction.ravel()
         slot, at_risk = _risk_sets(y_true["time"], score)
         return event - np.exp(score) * np.cumsum(np.bincount(slot, event) / at_risk)[slot]

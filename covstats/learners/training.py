@@ -31,7 +31,6 @@ FEWEST_EVENTS = 0.01  # keeps a leaf without events off the end of the log scale
 _BLOCK = 16_384
 _SPARSE_BELOW = 0.25  # the share of cells that are not zero
 
-
 # What an estimator predicts, where that is neither a risk nor a score like a log hazard ratio.
 Output = Literal["as is", "log-odds", "time", "events"]
 
@@ -191,10 +190,8 @@ def ready(learner: Learner, rows: Rows, seed: int) -> Trained:
 
 
 def fit(trained: Trained, rows: Rows, **options: Any) -> Trained:
-    from sklearn.utils.validation import has_fit_parameter
-
     estimator, x, y = trained.learner.estimator, trained.inputs(rows.x), rows.target
-    if rows.weights is not None and has_fit_parameter(estimator, "sample_weight"):
+    if rows.weights is not None and _takes_weights(trained.learner):
         options["sample_weight"] = rows.weights
     elif rows.weights is not None:
         copies = _copies(rows.weights)
@@ -209,6 +206,17 @@ def fit(trained: Trained, rows: Rows, **options: Any) -> Trained:
     ):
         estimator.fit(x, y, **options)
     return replace(trained, output=_output(trained.learner))
+
+
+def _takes_weights(learner: Learner) -> bool:
+    from sklearn.utils.validation import has_fit_parameter
+
+    if learner.is_survival:
+        from covstats.learners.cox_loss import BOOSTERS
+
+        if isinstance(learner.estimator, BOOSTERS):
+            return False
+    return has_fit_parameter(learner.estimator, "sample_weight")
 
 
 def _faster(learner: Learner) -> AbstractContextManager[None]:

@@ -63,4 +63,4 @@ def _try(learner: Learner, seed: int, fold: Fold) -> tuple[float, int]:
         score, rounds = stop_early(learner, fold, seed)
     else:
         score, rounds = train(learner, fold.training, seed).score(fold.testing.x), 0
-    return discrimination(fold.testing.outcome, score), rounds
+    return discrimination(fold.testing.outcome, score, weights=fold.testing.weights), rounds

@@ -170,3 +170,12 @@ def test_every_learner_on_stony_brook(stony_brook, name, tmp_path):
     np.testing.assert_allclose(loaded.predict(test, time), risk, rtol=1e-12)
     assert risk.between(0, 1).all()
     assert auc(test.values("death").logicals(), risk.to_numpy()) > 0.75
+
+
+def test_survival_boosting_predicts_for_a_surveys_population():
+    everyone = cs.datasets.inpatients(800).frame
+    sampled = everyone[(everyone.death == 1) | (everyone.index % 4 == 0)].eval("w = 4 - 3 * death")
+    survey, formula = cs.Cohort(sampled).survey(weights="w"), "Surv(days, death) ~ age"
+    specs = cs.cox(formula), cs.model(formula, "survival_boosting", n_estimators=5)
+    cox, boosted = (spec.fit(survey).predict(everyone, time=20).mean() for spec in specs)
+    assert boosted == pytest.approx(cox, abs=0.02)

@@ -89,3 +89,11 @@ def test_adaboost_is_the_same_on_a_sparse_matrix():
     spec = cs.model("death ~ age + rash + cancer + dementia + stroke + asthma", "adaboost")
     dense = cs.model(spec.formula, replace(spec.analysis.learner, sparse=False))
     assert spec.fit(cohort).predict(cohort).equals(dense.fit(cohort).predict(cohort))
+
+
+def test_trials_are_scored_with_a_surveys_weights():
+    """Most rows say that `a` protects, but they stand for next to nobody."""
+    a, heavy = np.random.default_rng(0).normal(size=300), np.arange(300) < 100
+    rows = pd.DataFrame({"a": a, "y": (a > 0) == heavy, "w": np.where(heavy, 1000, 1)})
+    fit = cs.model("y ~ a", "logistic").tune(1, folds=2).fit(cs.Cohort(rows).survey(weights="w"))
+    assert fit.tuning.score > 0.95
