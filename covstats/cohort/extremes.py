@@ -57,11 +57,17 @@ def _listed(node: Node) -> Iterator[float]:
 
 
 def _ends(x: Node, cohort: BaseCohort) -> Array:
-    """The least values of the lowest patients, and the greatest of the highest."""
-    values = pd.Series(evaluate(x, cohort).numbers())
+    values = evaluate(x, cohort).numbers()
     if (copies := cohort.frequencies()) is not None:
-        values = values.repeat(copies.clip(0, GROUP).astype(int))
-    elif (patients := cohort.repeating_patients) is not None:
-        own = values.dropna().groupby(pd.Series(patients))
-        return np.array([own.min().nsmallest(GROUP), own.max().nlargest(GROUP)])
-    return np.array([values.dropna().nsmallest(GROUP), values.dropna().nlargest(GROUP)])
+        return outermost(values.repeat(copies.clip(0, GROUP).astype(int)), None, GROUP)
+    return outermost(values, cohort.repeating_patients, GROUP)
+
+
+def outermost(values: Array, patients: Array | None, count: int) -> Array:
+    """The least values of the lowest patients, above the greatest of the highest, inwards."""
+    known = ~np.isnan(values)
+    lows = highs = values[known]
+    if patients is not None:
+        own = pd.Series(lows).groupby(patients[known])
+        lows, highs = own.min().to_numpy(), own.max().to_numpy()
+    return np.array([np.sort(lows)[:count], np.sort(highs)[::-1][:count]])

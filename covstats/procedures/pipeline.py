@@ -38,6 +38,7 @@ class HeldOut(NamedTuple):
     score: Array
     event: Array
     weights: Array | None
+    patients: Array | None  # if any has several rows
     source: str  # in words
 
 
@@ -81,7 +82,8 @@ def held_out(
     used = f"{done} of {folds} folds" if done < folds else f"{folds} folds"
     source, weights = f"out-of-fold predictions for the training data ({used})", cohort.weights()
     mass = None if weights is None else np.nan_to_num(weights[rows])
-    return HeldOut(score[rows], event[rows], mass, source)
+    whose = None if (patients := cohort.repeating_patients) is None else patients[rows]
+    return HeldOut(score[rows], event[rows], mass, whose, source)
 
 
 def _fit_with_steps(analysis: Analysis, formula: Formula, cohort: Cohort) -> Model:
@@ -135,7 +137,7 @@ def _scaled_and_cut(model: Model, analysis: Analysis, formula: Formula, cohort: 
         split = calibrate or Calibrate()
         held = held_out(score, formula, cohort, split.folds, split.seed)
     if calibrate:
-        calibration = calibrate.learn(held.score, held.event, held.weights)
+        calibration = calibrate.learn(held.score, held.event, held.weights, held.patients)
         model = replace(model, calibration=calibration, notes=(*model.notes, _CALIBRATED))
         aim = "brought back to the cohort's prevalence" if plan.balance else "calibrated"
         text = f"Predicted risks were {aim} by {calibrate.method} regression on {held.source}."

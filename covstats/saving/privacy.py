@@ -104,16 +104,12 @@ class Censor:
     def _learner(self, model: LearnerModel) -> LearnerModel:
         rows, times = self.learners_rows.get(model.trained), None if self.keep_rows else self.times
         shared, danger = learner_privacy.shared(model, rows, times)
-        if danger:
-            self._check_consent(danger)
-        return shared
-
-    def _check_consent(self, reason: str) -> None:
-        if not self.keep_rows:
+        if danger and not self.keep_rows:
             raise FileError(
-                f"{reason}, so its file would be patient data. To save it all the same, write "
+                f"{danger}, so its file would be patient data. To save it all the same, write "
                 "fit.save(path, keep_rows=True)."
             )
+        return shared
 
     def _used_columns(self) -> set[str]:
         """Those of the predictors, the outcome and the study design."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from covstats.cohort.extremes import outermost
 from covstats.engine.blocks import Array
 from covstats.engine.coarsening import FEWEST, to_digits
 from covstats.engine.glm_likelihood import GLM
@@ -25,14 +26,15 @@ class Calibrate:
         check_count("folds", self.folds, 2)
         check_seed(self.seed)
 
-    def learn(self, score: Array, event: Array, weights: Array | None) -> Calibration:
+    def learn(
+        self, score: Array, event: Array, weights: Array | None, patients: Array | None = None
+    ) -> Calibration:
         if self.method == "logistic":
             return LogisticCalibration.learn(score, event, weights)
         from sklearn.isotonic import IsotonicRegression
 
         # An end step of one patient would tell their outcome, and a knot would be their score.
-        ranked = np.sort(score)
-        score = score.clip(ranked[:FEWEST][-1], ranked[-FEWEST:][0])
+        score = score.clip(*outermost(score, patients, FEWEST)[:, -1])
         curve = IsotonicRegression().fit(score, event, sample_weight=weights)
         knots = [
             to_digits(s, 3) if s < 0.5 else 1 - to_digits(1 - s, 3) for s in curve.X_thresholds_

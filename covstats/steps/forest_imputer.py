@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from covstats.cohort.extremes import outermost
 from covstats.cohort.identifiers import GROUP
 from covstats.engine.blocks import BLOCK_ROWS, Array
 from covstats.engine.trees import Trees
@@ -174,11 +174,7 @@ class _Training:
 
 def _drawn_in(values: Array, patients: Array | None) -> Array:
     """No value is beyond that of the third patient from either end."""
-    lows = highs = pd.Series(values)
-    if patients is not None:
-        lows, highs = lows.groupby(patients).min(), highs.groupby(patients).max()
-    low, high = lows.nsmallest(GROUP).max(), highs.nlargest(GROUP).min()
-    return values.clip(min(low, high), max(low, high))
+    return values.clip(*np.sort(outermost(values, patients, GROUP)[:, -1]))
 
 
 def _rounded(means: Array, y: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from covstats.cohort import Cohort
 from covstats.cohort.derived import ABOUT_GAPS, derived_again, derived_among
 from covstats.cohort.identifiers import GROUP
+from covstats.describe.per_patient import Patients
 from covstats.engine.blocks import Array, share_out
 from covstats.errors import DataError, FormulaError, OptionError, check_choice, check_seed, examples
 from covstats.formula import Formula, Name, Node, columns_in, is_call
@@ -91,7 +92,7 @@ class Impute(Step):
         columns = tuple(_without_rare_choices(column, cohort) for column in columns)
         typical = tuple(_typical(column, column.observed(cohort)) for column in columns)
         forest = filled = None
-        if self.method == "forest" and len(columns) > 1:
+        if self._grows_forests(columns):
             from covstats.steps.forest_imputer import ForestImputer
 
             categorical = np.array([column.categorical for column in columns])
@@ -107,31 +108,33 @@ class Impute(Step):
         )
         return imputer, imputer.write(cohort, filled)
 
+    def _grows_forests(self, columns: Sequence[PredictorColumn]) -> bool:
+        """A lone predictor has no others to be predicted from."""
+        return self.method == "forest" and len(columns) > 1
+
     def _sentence(self, columns: tuple[PredictorColumn, ...], cohort: Cohort) -> str:
         gaps = [(column, int(column.missing(cohort).sum())) for column in columns]
         count, where = sum(n for _, n in gaps), in_set(cohort.name) or " in the training data"
-        how, same = (
-            f"imputed by {_METHODS[self.method]}, without the outcome",
-            "forests",
-        )
-        if self.method == "median":
+        how, same = f"imputed by {_METHODS['forest']}, without the outcome", "forests"
+        if not self._grows_forests(columns):
             how, same = "replaced by each predictor's median", "medians"
             if any(column.categorical and (n or not count) for column, n in gaps):
-                how, same = f"replaced by {_METHODS[self.method]}", "values"
+                how, same = f"replaced by {_METHODS['median']}", "values"
         elsewhere = f"The same {same} were used to impute missing values in {ELSEWHERE}"
         if self.refit:
             elsewhere = f"Each other cohort of {REFIT_FROM} or more was imputed from its own rows"
         if not count:
             return f"Any missing predictor values{where} were to be {how}. {elsewhere}."
         incomplete = int(np.any([column.missing(cohort) for column in columns], axis=0).sum())
+        predictors = several(len(columns), "predictor")
         share = Passage(
             f" ({count / len(cohort) / len(columns):.1%} of all predictor values)", 0, ""
         )
         return phrase(
-            "{}, {} lacked at least one of the {}. Missing values{} were {}. {}.",
+            "{}, {} lacked {}. Missing values{} were {}. {}.",
             capitalised(where.strip()),
             counted(incomplete, "patient" if cohort.repeating_patients is None else "record"),
-            several(len(columns), "predictor"),
+            f"at least one of the {predictors}" if columns[1:] else "the predictor",
             share,
             how,
             elsewhere,
@@ -206,7 +209,7 @@ def after_multiple(
         return ()
     levels = np.array([len(c.levels or c.choices) if c.categorical else 0 for c in columns])
     each = share_out(lambda one: matrix_of(columns, one), completed, len(cohort))
-    filler = JointNormal.learn(each, levels)
+    filler = JointNormal.learn(each, levels, completed[0].repeating_patients)
     return (replace(imputer, method=_FOR_NEW_PATIENTS, note="", filler=filler),)
 
 
@@ -230,8 +233,9 @@ def _without_rare_choices(column: PredictorColumn, cohort: Cohort) -> PredictorC
     """A count's rare values are single patients', and are not imputed."""
     if column.categorical or not column.choices:
         return column
-    seen = column.observed(cohort)
-    return replace(column, choices=tuple(c for c in column.choices if (seen == c).sum() >= GROUP))
+    values, patients = column.read(cohort), Patients.of(cohort.repeating_patients, len(cohort))
+    common = (choice for choice in column.choices if patients.among(values == choice) >= GROUP)
+    return replace(column, choices=tuple(common))
 
 
 def _typical(column: PredictorColumn, seen: Array) -> float:

@@ -47,7 +47,7 @@ class Filled(NamedTuple):
 
     @property
     def levels(self) -> Sequence[str]:
-        """None for a number."""
+        """A number has none."""
         column = self.column
         if column.kind == "logical":
             return [level_name(bool(choice)) for choice in column.choices]
@@ -104,17 +104,8 @@ def _numbers(found: Sequence[Filled]) -> pd.DataFrame:
 def _rows(filled: Filled, total: int) -> list[Row]:
     head: list[Cell] = [filled.column.label, Count(len(filled.sides[1]), total)]
     if not filled.levels:
-        return [
-            Row(
-                [
-                    *head,
-                    *(
-                        Estimate(q[2], q[1], q[3], fewest=n)
-                        for q, n in zip(filled.summaries, filled.patients, strict=True)
-                    ),
-                ]
-            )
-        ]
+        sides = zip(filled.summaries, filled.patients, strict=True)
+        return [Row([*head, *(Estimate(q[2], q[1], q[3], fewest=n) for q, n in sides)])]
     sizes = [len(side) for side in filled.sides]
     levels = zip(filled.levels, filled.summaries.T, strict=True)
     return [Row(head), *(Row([name, "", *map(Count, counts, sizes)], 1) for name, counts in levels)]

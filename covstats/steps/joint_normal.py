@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from covstats.cohort.extremes import outermost
 from covstats.engine.blocks import Array, share_out
 from covstats.engine.coarsening import FEWEST
 
@@ -25,23 +26,27 @@ class JointNormal:
     covariance: Array
 
     @classmethod
-    def learn(cls, completed: Sequence[Array], levels: Array) -> JointNormal:
+    def learn(
+        cls, completed: Sequence[Array], levels: Array, patients: Array | None
+    ) -> JointNormal:
         """From several imputations of the same rows."""
-        ordered = np.sort(_whole_rows(completed[0]), axis=0)
-        # Means of the most extreme, so that no one patient's value is kept or dominates.
-        limits = np.array([ordered[:FEWEST].mean(axis=0), ordered[-FEWEST:].mean(axis=0)])
+        whole = ~np.isnan(completed[0]).any(axis=1)
+        first, whose = completed[0][whole], None if patients is None else patients[whole]
+        # Means of the most extreme patients, so that no one's value is kept or dominates.
+        limits = np.column_stack([outermost(x, whose, FEWEST).mean(axis=1) for x in first.T])
         limits.sort(axis=0)  # in a constant column, rounding could cross them
-        ordered = ordered.clip(*limits)
-        logs = np.log(np.where(ordered > 0, ordered, 1))
-        logged = (limits[0] > 0) & (_skewness(logs) < _skewness(ordered))
+        first = first.clip(*limits)
+        logs = np.log(np.where(first > 0, first, 1))
+        logged = (limits[0] > 0) & (_skewness(logs) < _skewness(first))
         scales = cls(levels, limits, logged, np.empty(0), np.empty(0))
 
         def moments(values: Array) -> tuple[Array, Array]:
-            x = scales._features(_whole_rows(values))
+            gaps = np.isnan(values).any(axis=1)
+            x = scales._features(values[~gaps] if gaps.any() else values)
             x -= (mean := x.mean(axis=0))
             return mean, x.T @ x / len(x)
 
-        own, within = map(np.array, zip(*share_out(moments, completed, len(ordered)), strict=True))
+        own, within = map(np.array, zip(*share_out(moments, completed, len(first)), strict=True))
         between = own - (means := own.mean(axis=0))
         covariance = within.mean(axis=0) + between.T @ between / len(own)
         return replace(scales, means=means, covariance=covariance)
@@ -56,9 +61,8 @@ class JointNormal:
             if count:
                 guess = np.column_stack([1 - own.sum(axis=1), own]).argmax(axis=1)
             else:
-                guess = (np.exp(own[:, 0]) if self.logged[j] else own[:, 0]).clip(
-                    *self.limits[:, j]
-                )
+                guess = np.exp(own[:, 0]) if self.logged[j] else own[:, 0]
+                guess = guess.clip(*self.limits[:, j])
             values[rows, j] = np.where(np.isnan(values[rows, j]), guess, values[rows, j])
         return values
 
@@ -102,13 +106,7 @@ class JointNormal:
         return np.repeat(np.arange(len(self.levels)), np.where(self.levels, self.levels - 1, 1))
 
 
-def _whole_rows(values: Array) -> Array:
-    gaps = np.isnan(values).any(axis=1)
-    return values[~gaps] if gaps.any() else values
-
-
 def _skewness(values: Array) -> Array:
     centred = values - values.mean(axis=0)
-    return np.abs((centred**2 * centred).mean(axis=0)) / np.maximum(
-        centred.std(axis=0) ** 3, 1e-300
-    )
+    third = (centred**2 * centred).mean(axis=0)  # NumPy's cubes are slow
+    return np.abs(third) / np.maximum(centred.std(axis=0) ** 3, 1e-300)

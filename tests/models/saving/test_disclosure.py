@@ -278,3 +278,17 @@ def test_a_file_of_version_1_is_judged_by_its_levels(version1):
     assert model.discloses is None and not disclosures(model)
     fit = cs.lasso("death ~ name + x", penalty=0.05).fit(VISITS)
     assert "single out" in disclosures(fit.model.without_rows())[0]
+
+
+def test_a_patients_many_rows_are_not_several_patients(path):
+    rows = ROWS[:60].loc[np.arange(360) // 6].reset_index(drop=True)
+    rows["gappy"] = np.resize(ROWS["gappy"], 360)
+    rows["visits"] = np.where(rows["far"] > 500, 4321, rows["ward"]) * (rows.index % 6 > 0)
+    rows = cs.Cohort(rows, id="name")
+    pooled = cs.logistic("death ~ far + gappy").impute_multiple(2).fit(rows)
+    assert not np.isclose([*numbers_in(pooled.save(path))], OUTLIER).any()
+    assert 4321 not in numbers_in(cs.logistic("death ~ visits").impute().fit(rows).save(path))
+    isotonic = cs.logistic("death ~ z").calibrate("isotonic").analysis.plan.calibrate
+    patients = np.arange(360) // 6
+    curve = isotonic.learn(patients / 60, patients == 59, None, patients)
+    assert curve.risks.max() == pytest.approx(1 / 5)
