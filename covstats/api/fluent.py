@@ -10,7 +10,7 @@ import pandas as pd
 
 from covstats.api.bedside_verbs import BedsideVerbs
 from covstats.api.step_verbs import StepVerbs
-from covstats.cohort import as_cohort
+from covstats.cohort import Cohort, as_cohort
 from covstats.core.analysis import Analysis
 from covstats.errors import OptionError, warn
 from covstats.evaluation.aims import Times, aims
@@ -158,6 +158,11 @@ class Fit(BedsideVerbs):
     def tuned(self) -> Specification:
         """The specification with the parameters that tuning found, to refit without a search."""
         return Specification(self.model.settled())
+
+    @property
+    def training(self) -> Cohort:
+        """The rows that it was fitted to, before any imputation or transformation."""
+        return self.model.training
 
     @property
     def estimator(self) -> Any:

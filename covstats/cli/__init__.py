@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 2
         except KeyboardInterrupt:
             return 130
+        except BrokenPipeError:  # as in `covstats predict ... | head`
+            return 141
     return 0
 
 

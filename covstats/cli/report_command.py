@@ -84,7 +84,7 @@ def _results(fit: Fit, cohort: cs.Cohort, by: str | None) -> Iterator[Result]:
         )
     ]
     if described:
-        yield cs.table_one(" + ".join(map(str, described)), cohort, by=by or str(event))
+        yield cs.table_one(" + ".join(map(str, described)), fit.training, by=by or str(event))
     yield fit
     if not fit.is_survival:
         yield fit.evaluate(cohort)

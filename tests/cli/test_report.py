@@ -82,3 +82,7 @@ def test_the_model_is_saved_exact_at_the_named_times(file, traps):
     assert list(cs.load(model).predict(traps, time)) == pytest.approx(list(expected), rel=1e-9)
     for options in (["--times", "3"], ["--save", str(file)], ["--save", str(model) + ".md"]):
         assert main(["report", str(file), formula, "-o", f"{model}.md", *options]) == 2
+
+
+def test_an_outcome_of_counts_is_described_by_its_patients(file, traps):
+    assert f"n = {int(traps['y'].sum())}" in report(file, "cbind(y, 2 - y) ~ age")
