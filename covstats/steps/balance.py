@@ -59,7 +59,7 @@ class Balance:
     def __post_init__(self) -> None:
         check_choice("method", self.method, _METHODS)
         check_seed(self.seed)
-        if not (isinstance(self.ratio, int | float) and 1 <= self.ratio < math.inf):
+        if not (isinstance(self.ratio, int | float | np.integer) and 1 <= self.ratio < math.inf):
             raise OptionError(
                 f"ratio must be 1 or more, as in ratio=4 for four of the commoner outcome to each "
                 f"one of the rarer, not {self.ratio!r}."
@@ -87,14 +87,10 @@ class Balance:
     ) -> Cohort:
         """The rows to train on. Incomplete ones stay, so that the model counts them as lost."""
         rare, common, _ = classes
-        excess = max(len(common) / (self.ratio * len(rare)), 1)
         if self.method == "weights":
-            weight = np.ones(len(cohort))
-            weight[rare] = excess
-            weight *= (len(rare) + len(common)) / (excess * len(rare) + len(common))
-            if (own := cohort.weights()) is not None:
-                weight *= own
-            return cohort.with_columns({_WEIGHT: weight}).with_study(weights=_WEIGHT)
+            weights = self._class_weights(cohort, classes)
+            return cohort.with_columns({_WEIGHT: weights}).with_study(weights=_WEIGHT)
+        excess = max(len(common) / (self.ratio * len(rare)), 1)
         cohort, random = with_fixed_levels(cohort, formula), np.random.default_rng([self.seed, bag])
         if self.method == "smote":
             count = round((excess - 1) * len(rare))
@@ -102,3 +98,13 @@ class Balance:
         stays = np.ones(len(cohort), bool)
         stays[random.permutation(common)[round(len(common) / excess) :]] = False
         return cohort.take(stays)
+
+    def _class_weights(self, cohort: Cohort, classes: Classes) -> Array:
+        """Times any sampling weights, by which the outcome with more rows may be the rarer."""
+        own = cohort.weights()
+        weights = np.ones(len(cohort)) if own is None else own.astype(float)
+        rare, common = sorted((classes.rare, classes.common), key=lambda rows: weights[rows].sum())
+        few, many = weights[rare].sum(), weights[common].sum()
+        excess = max(many / (self.ratio * few), 1)
+        weights[rare] *= excess
+        return weights * ((few + many) / (excess * few + many))

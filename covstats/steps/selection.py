@@ -161,15 +161,17 @@ class Screen(Selector):
         """`variable, p_adjusted, missing_share`, the strongest first; and the tests in words."""
         from covstats.describe import screen
 
-        names = {str(inner_of(node)): str(node) for node in tested}
+        names: dict[str, list[str]] = {}  # rcs(age, 3) and age share one test
+        for node in tested:
+            names.setdefault(str(inner_of(node)), []).append(str(node))
         event, against = formula.outcome, "the outcome"
         if isinstance(event, Call) and event.function == "Surv":
             event = spelt_out(event).args[-1]
             against = "the event, whenever it happened,"
         text = f"{event} ~ {' + '.join(names)}"
         found = screen(text, cohort, test=self.test, adjust=self.adjust, seed=self.seed).tidy()
-        found["variable"] = found["variable"].map(names)
-        return found, f"univariable tests against {against}"
+        found["variable"] = [names[inner] for inner in found["variable"]]
+        return found.explode("variable"), f"univariable tests against {against}"
 
 
 def kept_terms(formula: Formula, keep: Sequence[str]) -> set[str]:

@@ -48,7 +48,7 @@ class Threshold:
             check_share("score", score)
             return cls("score", score)
         if cost is not None:
-            if not (isinstance(cost, int | float) and 0 < cost < math.inf):
+            if not (isinstance(cost, int | float | np.integer) and 0 < cost < math.inf):
                 raise OptionError(f"cost must be a number above 0, not {cost!r}.")
             return cls("cost", cost)
         if isinstance(rule, float | int):

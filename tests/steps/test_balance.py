@@ -125,3 +125,10 @@ def test_a_threshold_in_the_models_own_output():
 def test_bad_options_are_refused(mistake):
     with pytest.raises(cs.OptionError):
         mistake(cs.logistic(FORMULA))
+
+
+def test_class_weights_balance_the_weighted_outcomes():
+    cases = TRAIN[TRAIN.y | (TRAIN.index % 20 == 0)].eval("w = 20 - 19 * y")  # most rows are events
+    spec = cs.logistic("y ~ a", weights="w").balance("weights", ratio=np.int64(1))
+    assert (spec.fit(cases).score(cases)[cases.y].mean()) > 0.5
+    assert spec.fit(cases).training.frame.a.equals(cases.a)

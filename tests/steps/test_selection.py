@@ -115,3 +115,8 @@ def test_a_screen_for_survival_follows_the_hazard_and_not_the_length_of_follow_u
     assert fit.selected == ("risk",)
     assert cs.load(fit.save(tmp_path / "fit")).specification.fit(data).selected == ("risk",)
     assert "stay" in spec.select("screen", test="rank-sum").fit(data).selected
+
+
+def test_the_screen_keeps_every_form_of_a_column(signal):
+    fit = cs.logistic("y ~ rcs(a, 3) + b + a:b").select("screen").fit(signal)
+    assert len(fit.selected) == 3
