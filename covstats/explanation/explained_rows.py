@@ -101,10 +101,8 @@ class OwnVariables:
     @functools.cached_property
     def derived(self) -> dict[str, Node]:
         """One that was imputed on its own no longer follows."""
-        found, steps = (
-            derived_among(self.model.preparation, self.model.formula.columns),
-            self.model.learnt,
-        )
+        found = derived_among(self.model.preparation, self.model.formula.columns)
+        steps = self.model.learnt
         return {k: node for k, node in found.items() if not any(s.imputes(k) for s in steps)}
 
     def behind(self, columns: Iterable[str]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from covstats.errors import check_count
 from covstats.prose import Passage, Text
 from covstats.render import Cell, Column, Number, Row, Table
 from covstats.render.cells import significant
@@ -60,7 +61,7 @@ class Importance(Result):
         """
         from covstats.render.importance_plots import bar_plot
 
-        shown = self.numbers[:top].dropna()
+        shown = self._leading(top).dropna()
         return bar_plot(
             [self._label(row) for row in shown.itertuples()],
             shown["estimate"].to_numpy(),
@@ -77,6 +78,9 @@ class Importance(Result):
     def exhibits(self) -> list[Exhibit]:
         return [Exhibit(self.table(), ("importance",)), Exhibit(self.plot(), ("importance",))]
 
+    def _leading(self, top: int | None) -> pd.DataFrame:
+        return _first(top, self.numbers)
+
     @property
     def _title(self) -> str:
         return f"Importance of the predictors of {self.outcome}"
@@ -87,7 +91,7 @@ class Importance(Result):
         return Text(row.label, Passage(f": {row.contrast}", self.fewest[row.variable], ""))
 
     def _cells(self, top: int | None) -> list[list[Cell]]:
-        shown = self.numbers[:top]
+        shown = self._leading(top)
         decimals = 2 if self.origin == 1 else significant(shown["estimate"].abs().max()).decimals
         return [
             [
@@ -121,7 +125,7 @@ class Importances(Result):
         ]
         return pd.concat(parts, ignore_index=True)
 
-    def table(self, top: int = 10) -> Table:
+    def table(self, top: int | None = 10) -> Table:
         """The leading predictors by each measure.
 
         Args:
@@ -130,7 +134,7 @@ class Importances(Result):
         >>> rankings.table(top=3)
         """
         columns = [Column("Rank")]
-        longest = min(top, max(len(one.numbers) for one in self.rankings.values()))
+        longest = max(len(_first(top, one.numbers)) for one in self.rankings.values())
         cells: list[list[Cell]] = [[str(rank + 1)] for rank in range(longest)]
         for name, one in self.rankings.items():
             columns += [Column("Variable", name), Column(one.measure, name)]
@@ -152,18 +156,17 @@ class Importances(Result):
 
         each = [one.numbers.set_index("variable") for one in self.rankings.values()]
         scaled = pd.concat([numbers["importance"] for numbers in each], axis=1)
-        order = scaled.sum(axis=1).sort_values(ascending=False, kind="stable").index
+        order = scaled.sum(axis=1).sort_values(ascending=False, kind="stable")
+        shown = _first(top, order).index
         labels = {k: label for numbers in each[::-1] for k, label in numbers["label"].items()}
         notes = ["Each model's leading variable has an importance of 100.", *self._notes]
         if scaled.isna().any(axis=None):
             notes.append("A dash marks a variable that a model lacks.")
         return bubble_plot(
-            [labels[variable] for variable in order[:top]],
+            [labels[variable] for variable in shown],
             list(self.rankings),
-            scaled.loc[order[:top]].to_numpy() / 100,
-            pd.DataFrame([*map(_behind_scaled, self.rankings.values())])
-            .T.loc[order[:top]]
-            .to_numpy(),
+            scaled.loc[shown].to_numpy() / 100,
+            pd.DataFrame([*map(_behind_scaled, self.rankings.values())]).T.loc[shown].to_numpy(),
             caption="Importance of the predictors across models",
             notes=[*notes, *_cut_short(top, len(order))],
         )
@@ -207,6 +210,12 @@ def _behind_scaled(one: Importance) -> dict[str, float]:
     """A scaled importance is a share of the leading variable's, which it would give away."""
     leading = [one.fewest[name] for name in one.numbers["variable"][:1]]
     return {name: min([own, *leading]) for name, own in one.fewest.items()}
+
+
+def _first(top: int | None, ranking: Any) -> Any:
+    if top is not None:
+        check_count("top", top, 1, 10**6)
+    return ranking.iloc[:top]
 
 
 def _cut_short(top: int | None, count: int) -> list[str]:

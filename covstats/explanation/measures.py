@@ -50,15 +50,10 @@ def importance(
         model.check_time(time)
         if method in ("ratio", "gain", "auc"):
             raise OptionError(f"method={method!r} is the same at every time. Leave time= out.")
-    if method is None:
-        linear = one_line(model)
-        method = (
-            "ratio"
-            if linear and linear.ratio
-            else "permutation"
-            if tree_explainer.gain(model) is None
-            else "gain"
-        )
+    if method is None and (linear := one_line(model)) and linear.ratio:
+        method = "ratio"
+    elif method is None:
+        method = "permutation" if tree_explainer.gain(model) is None else "gain"
     check_choice("method", method, ("ratio", "gain", "permutation", "auc", "shap"))
     if method == "gain":
         return by_gain(model, data)

@@ -47,7 +47,7 @@ class Explanation(Importance):
     features: dict[str, Values]  # each variable's own values; missing where they were imputed
     groups: dict[str, Array]  # the rows of each subgroup
     patients: list[int]  # in each subgroup
-    weights: Array | None  # of the rows, in a cohort that has a design
+    weights: Array | None  # of the rows, if they have any
 
     def tidy(self) -> pd.DataFrame:
         """The mean absolute SHAP value of each variable; by `group`, if there are subgroups.
@@ -68,7 +68,7 @@ class Explanation(Importance):
     def table(self, top: int | None = MOST_SHOWN) -> Table:
         if not self.groups:
             return super().table(top)
-        shown, parts = self.values[self.numbers["variable"][:top]], self.groups.values()
+        shown, parts = self.values[self._leading(top)["variable"]], self.groups.values()
         sizes = [mean_sizes(shown, self.weights, rows) for rows in (slice(None), *parts)]
         means = pd.DataFrame(np.transpose(sizes), shown.columns)
         decimals = significant(means.max(axis=None)).decimals
@@ -99,7 +99,7 @@ class Explanation(Importance):
         """
         from covstats.render.shap_plots import summary_plot
 
-        names = list(self.numbers["variable"][:top])
+        names = list(self._leading(top)["variable"])
         return summary_plot(
             [self._legend(name) for name in names],
             self.values[names].to_numpy(),
@@ -204,6 +204,6 @@ def _shade(feature: Values) -> Array:
 
 def _shown(feature: Values, row: int) -> str:
     if feature.missing[row]:
-        return "imputed"
+        return "missing"
     value = feature.data[row]
     return feature.levels[value] if feature.levels else f"{float(f'{value:.4g}'):,.12g}"

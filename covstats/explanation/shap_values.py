@@ -40,7 +40,12 @@ from covstats.result import Method, Record
 EXACT_ROWS, SAMPLED_ROWS = 2_000, 300
 MAX_GROUPS = 12
 _BACKGROUND, _JOINT_BACKGROUND, _SAMPLED_BACKGROUND = 5_000, 100, 32
-_SCALES = {"logit": "log-odds", "hazard": "log relative hazard", "identity": "outcome units"}
+_SCALES = {
+    "logit": "log-odds",
+    "hazard": "log relative hazard",
+    "identity": "outcome units",
+    "log": "the log mean",
+}
 
 
 class Shares(NamedTuple):
@@ -87,10 +92,8 @@ def explain(
         shares = _sampled(model, rows, data, time, seed)
         how = f"by sampling orders of the variables from {_SAMPLED_BACKGROUND} background rows"
     if model.calibration and shares.scale in ("log-odds", _risk_scale(model, time)):
-        shares, how = (
-            _calibrated(shares, model),
-            how + ", and rescaled to the calibrated prediction",
-        )
+        shares = _calibrated(shares, model)
+        how += ", and rescaled to the calibrated prediction"
 
     labels = labels_of(model, data, shares.values)
     index, outcome = rows.prepared.index, model.outcome
@@ -102,7 +105,7 @@ def explain(
         shares.scale,
     )
     groups = _groups(rows.given, by)
-    odds, weights = shares.scale == "log-odds", rows.weights if data.study.scheme else None
+    odds, weights = shares.scale == "log-odds", rows.weights if data.study.weights else None
     return Explanation(
         numbers=ranked(labels, mean_sizes(shares.values, weights)),
         fewest=fewest_behind(model, shares.values, rows),
@@ -138,8 +141,7 @@ def _of_linear(
         base += own
         for name, column in zip(names, found.T, strict=True):
             values[name] += column
-    scale = _SCALES.get(linear.scale, "the linear predictor")
-    return Shares(base, pd.DataFrame(values), "the log mean" if linear.scale == "log" else scale)
+    return Shares(base, pd.DataFrame(values), _SCALES.get(linear.scale, "the linear predictor"))
 
 
 def _pieces(linear: LinearPredictor) -> Iterator[LinearPredictor]:
@@ -163,10 +165,8 @@ def _sampled(
         predict, names = variables.reading(predict, model.inputs), variables.behind(model.inputs)
         base, values = shapley(predict, variables.to_mix(rows), background, names, seed)
         return Shares(base, pd.DataFrame(values, columns=names), _risk_scale(model, time))
-    base, total = (
-        0.0,
-        pd.DataFrame(0.0, range(len(rows.given)), variables.behind(model.formula.columns)),
-    )
+    base = 0.0
+    total = pd.DataFrame(0.0, range(len(rows.given)), variables.behind(model.formula.columns))
     for voter, weight in model.votes:
         member = replace(
             voter.after(model.learnt), cohort=model.cohort, preparation=model.preparation
@@ -216,11 +216,9 @@ def _background(model: Model, data: Cohort, most: int, seed: int, predict: Predi
         )
     found = ExplainedRows.of(model, source, _BACKGROUND, seed, predict)
     rows = OwnVariables(model).to_mix(found)
-    if source.study.scheme:  # so that they stand for the population, each is taken by its weight
-        order, count = (
-            np.argsort(predict(found.prepared), kind="stable"),
-            min(most, (found.weights > 0).sum()),
-        )
+    if source.study.weights:  # so that they stand for the population, each is taken by its weight
+        order = np.argsort(predict(found.prepared), kind="stable")
+        count = min(most, (found.weights > 0).sum())
         passed = np.cumsum(found.weights[order])
         return rows.take(order[passed.searchsorted((np.arange(count) + 0.5) * passed[-1] / count)])
     if len(rows) <= most:

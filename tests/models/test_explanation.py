@@ -211,3 +211,11 @@ def test_a_nomogram_follows_bands_and_squares_that_were_derived(traps):
     written = cs.logistic("y ~ age + I(age^2) + I(age >= 60) + I(age >= 70) + trt").fit(traps)
     for ask in (lambda fit: fit.nomogram(), lambda fit: fit.importance()):
         pd.testing.assert_frame_equal(ask(named).tidy(), ask(written).tidy(), atol=1e-6)
+
+
+def test_shap_follows_weights_however_they_are_given(traps):
+    weighted = cs.logistic(FORMULA, weights="w").fit(traps).explain()
+    surveyed = cs.logistic(FORMULA).fit(cs.Cohort(traps).survey(weights="w")).explain()
+    assert_allclose(weighted.tidy().estimate, surveyed.tidy().estimate, 1e-6)
+    with pytest.raises(cs.OptionError, match="top must be"):
+        weighted.plot(top=0)
