@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,21 @@ import pandas as pd
 from covstats.cohort import Cohort
 from covstats.cohort.episodes import refuse_copied, superseded, telling_of
 from covstats.cohort.patients import first_rows
+from covstats.core.model_frame import model_frame
 from covstats.engine.blocks import Array
 from covstats.engine.ranks import TIED_TIMES, dense_rank, rank_times
 from covstats.engine.state_occupancy import Stays
 from covstats.errors import DataError, FormulaError, OptionError, examples, suggestion
-from covstats.formula import Formula, Node, Outcome, columns_in, label_of, read_outcome
+from covstats.formula import (
+    Formula,
+    ModelData,
+    Name,
+    Node,
+    Outcome,
+    columns_in,
+    label_of,
+    read_outcome,
+)
 from covstats.formula.causes import read_causes
 from covstats.formula.outcome import spelt_out
 from covstats.formula.syntax import TRUE, Call
@@ -103,8 +113,12 @@ class Paths:
                     "Leave it out."
                 )
 
-    @property
-    def outcome(self) -> Outcome:
+    def grouped(self, formula: Formula) -> ModelData:
+        """The patients whose path and group are known."""
+        formula, outcome = replace(formula, outcome=Name("(state)")), self._outcome()
+        return model_frame(formula, self.patients, lambda *_: outcome, categorical=True).in_memory()
+
+    def _outcome(self) -> Outcome:
         """By patient: whether they ever moved, and the end of their follow-up."""
         stays, size = self.stays, len(self.patients)
         end, moved = np.full(size, np.nan), np.bincount(stays.patient, stays.moved, size) > 0

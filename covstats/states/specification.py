@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from covstats.api.step_verbs import as_names
 from covstats.cohort import as_cohort
 from covstats.cohort.study import study_of
-from covstats.core.model_frame import model_frame
 from covstats.curves.curve_groups import CurveGroups
 from covstats.curves.group_curves import Band, CurveSpecification
 from covstats.errors import DataError, FormulaError, OptionError
-from covstats.formula import Name, columns_in, is_call, parse_formula, sides
+from covstats.formula import columns_in, is_call, parse_formula, sides
 from covstats.formula.causes import Censored, censored_levels
 from covstats.partitions import refuse
 from covstats.states.paths import from_episodes, from_times
@@ -115,9 +114,7 @@ class MultiState(CurveSpecification):
         if not paths.stays.moved.any():
             raise DataError("Nobody moves between states.")
         paths.refuse_future(formula)
-        formula = replace(formula, outcome=Name("(state)"))
-        rows = model_frame(formula, paths.patients, lambda *_: paths.outcome, categorical=True)
-        data = rows.in_memory()
+        data = paths.grouped(formula)
         if (count := len(data.groups(data.design.variables).levels)) > MAX_COMPARED:
             raise DataError(
                 f"The formula gives {count:,} groups, over the limit of {MAX_COMPARED}. Band "

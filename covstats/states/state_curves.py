@@ -19,6 +19,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.kaplan_meier import survival_band
 from covstats.errors import OptionError
 from covstats.families.cox import Ties
+from covstats.formula import ModelData, parse_formula
 from covstats.prose import duration, percent
 from covstats.render import Column, Estimate, Style, Table
 from covstats.render.withholding import complemented
@@ -165,7 +166,8 @@ class StateCurves(Result):
         >>> states.cox("age + sex")
         """
         options = ties, self.specification.confidence, imputations
-        return transition_models.fit(self.paths, predictors, *options, self._record())
+        everyone = self.paths.grouped(parse_formula("~ 1", self.paths.patients))
+        return transition_models.fit(self.paths, predictors, *options, self._record(everyone))
 
     def record(self) -> Record:
         spec, data = self.specification, self.groups.data
@@ -181,7 +183,7 @@ class StateCurves(Result):
         ]
         if correction := correction_note(self.groups.leverage):
             facts.append(Method("inference", correction))
-        return self._record() + Record(tuple(facts))
+        return self._record(data) + Record(tuple(facts))
 
     def exhibits(self) -> list[Exhibit]:
         return [
@@ -189,10 +191,9 @@ class StateCurves(Result):
             Exhibit(self.plot(), ("absolute_risk",)),
         ]
 
-    def _record(self) -> Record:
-        """The patients and their states, which any analysis of these paths shares."""
-        sample = sample_of("Multi-state analysis", self.groups.data, has_events=False)
-        return self.groups.data.cohort.record(sample) + Record((self.paths.fact,))
+    def _record(self, data: ModelData) -> Record:
+        sample = sample_of("Multi-state analysis", data, has_events=False)
+        return data.cohort.record(sample) + Record((self.paths.fact,))
 
     def _notes(self) -> list[str]:
         return [f"Aalen-Johansen estimates. Time: {self.paths.clock}.", *self.groups.notes()]

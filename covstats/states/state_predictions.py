@@ -56,10 +56,8 @@ def predict(
             )
     is_opening = not (since or start)  # then the moves of time 0 are still to come
     steps = stays.times[np.unique(stays.exit[stays.moved])]
-    steps, instant = (
-        steps[((steps > since) | is_opening) & (steps <= times.max())],
-        first_instant(stays.times),
-    )
+    steps = steps[((steps > since) | is_opening) & (steps <= times.max())]
+    instant = first_instant(stays.times)
     edges = np.append(0 if is_opening else max(since, instant), steps.clip(instant))
     curves = _curves(models, paths, cohort, edges, np.eye(size)[start])
     found = curves[steps.searchsorted(times, "right")].swapaxes(0, 1)

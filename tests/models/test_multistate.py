@@ -244,3 +244,9 @@ def test_transitions_take_a_random_intercept_but_then_predict_no_states(frame):
     assert_allclose(models.tidy()["estimate"], own.tidy()["estimate"], rtol=1e-5)
     with pytest.raises(cs.CovstatsError, match="random effects go together"):
         models.predict(frame[:1], [7])
+
+
+def test_the_flow_of_cox_models_keeps_those_without_a_group(frame):
+    rows = frame.assign(group=np.resize(["a", "b", None], len(frame)), x=np.arange(len(frame)) % 7)
+    grouped, plain = (stay(formula).fit(rows).cox("x") for formula in ("~ group", "~ 1"))
+    assert grouped.record().samples == plain.record().samples
