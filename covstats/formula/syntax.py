@@ -109,7 +109,7 @@ Node = Name | Constant | Call
 TRUE, FALSE = Constant(True), Constant(False)
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(32_768)  # more than a formula can have terms
 def _written_name(name: str) -> str:
     reserved = name in _CONSTANTS | _CONSTANTS_OF_NUMBERS | _PYTHON_SPELLINGS
     return name if re.fullmatch(_NAME, name) and not reserved else _quote(name, "`")

@@ -317,4 +317,6 @@ def _numeric(values: Values) -> Values:
 def is_binary(data: Array) -> bool:
     if data.dtype.kind in "iu":
         return bool(len(data) and np.bitwise_or.reduce(data) in (0, 1))
+    if len(data) and 0 < abs(data.item(0)) != 1:  # most measurements show it at once
+        return False
     return bool(((data == 0) | (data == 1) | np.isnan(data)).all())

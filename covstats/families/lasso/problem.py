@@ -183,9 +183,9 @@ class LassoProblem:
         model += " on standardised predictors"
         if self.kind == "survival":
             model += f" and {spec.ties.title()}'s method for tied times"
-        labels = {term.name: in_sentence(term.label) for term in data.design.terms}
         if kept := kept_terms(self.data.formula, self.spec.keep):
-            model += f"; {listing(labels[n] for n in labels if n in kept)} entered unpenalised"
+            labels = (in_sentence(term.label) for term in data.design.terms if term.name in kept)
+            model += f"; {listing(labels)} entered unpenalised"
         facts = (
             *facts_of(in_sentence(self.title), data, self.family.has_events),
             Predictors.offered(data.design),
