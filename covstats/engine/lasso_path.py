@@ -19,7 +19,9 @@ from covstats.engine.quadratic import MAX_ACTIVE, Curvature, Points
 from covstats.parallel import on_threads, progress
 
 _SHORTEST, _STEPS = 5, 100
-_STRIDES = 16, 4, 2, 1  # a fold is fitted at every 16th penalty, then at every 4th, and so on
+# A fold is fitted at every 16th penalty, then at every 4th, and so on. With many rows, each round
+# costs passes over them, so there are fewer.
+_STRIDES, _TALL_STRIDES = (16, 4, 2, 1), (8, 1)
 _DRIFT = 0.25  # the typical change in a linear predictor over which a quadratic serves
 _SUREST = np.log(1e-5)  # as in glmnet, no held-out patient counts as a greater surprise than this
 
@@ -171,7 +173,8 @@ class ElasticNet:
         # With many rows, a fold's path runs parallel to the whole's, and bends where that does.
         guides = (near.betas, self._mass / whole._mass * near.gradients) if self._tall else ()
         betas, known = near.betas.copy(), None
-        rounds = np.argmax([places % stride == 0 for stride in _STRIDES], axis=0)
+        strides = _TALL_STRIDES if self._tall else _STRIDES
+        rounds = np.argmax([places % stride == 0 for stride in strides], axis=0)
         rounds[-1] = 0
         for now in np.unique(rounds):
             todo, solved = places[rounds == now], places[rounds < now]
