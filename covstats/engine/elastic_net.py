@@ -6,6 +6,7 @@ the search ends, so a rough curvature will do.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from dataclasses import dataclass
 
@@ -112,7 +113,8 @@ class Penalised:
     def maxima(
         self, curvature: Curvature, at: Points, starts: Array, penalties: Array
     ) -> tuple[Array, Array]:
-        return curvature.maxima(at, starts, penalties, self.lasso, self.ridge, self.tolerance)
+        enough = self._precision, self.tolerance
+        return curvature.maxima(at, starts, penalties, self.lasso, self.ridge, *enough)
 
     def curvature(self, penalty: float, at: Points) -> Curvature:
         """The curvature at one point, among the columns in the model or nearest to entering it."""
@@ -145,6 +147,12 @@ class Penalised:
         else:
             gradients = residuals @ model.matrix
         return Points(betas, gradients, variances)
+
+    @functools.cached_property
+    def _precision(self) -> float:
+        """The dearer a pass over the rows is beside a sweep, the more closely a step is found."""
+        rows, columns = self.likelihood.shape
+        return min(columns / rows, 0.1) / 10
 
     def _towards(self, at: Points, goals: Array, sizes: Array) -> tuple[Points, Array]:
         """The goals, but for halving steps over which the slope falls far more than foreseen."""

@@ -324,7 +324,8 @@ def _moments(model: GLM | PartialLikelihood) -> tuple[Array, ...]:
     x, weights = model.matrix, weights_of(model)
 
     def block(rows: slice) -> tuple[Array, Array]:
-        return weights[rows] @ x[rows], weights[rows] @ x[rows].squared()
+        own = x[rows]
+        return weights[rows] @ own, weights[rows] @ own.squared()
 
     return sum_blocks(block, len(x))
 
@@ -338,7 +339,8 @@ def _between(before: Array, after: Array, places: Array, values: Array) -> Array
 def redundant(x: Matrix, order: Array, copies: bool) -> Array:
     """The constant columns and, with `copies`, those that restate an earlier one in `order`."""
     probes = np.random.default_rng(0).standard_normal((3, len(x)))
-    prints = (probes - probes.mean(axis=1, keepdims=True)) @ x
+    probes -= probes.mean(axis=1, keepdims=True)
+    (prints,) = sum_blocks(lambda rows: (probes[:, rows] @ x[rows],), len(x))
     lengths = np.linalg.norm(prints, axis=0)
     found = lengths == 0  # exactly so, as the columns are centred on values of their own
     if copies:

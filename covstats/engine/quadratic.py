@@ -71,17 +71,18 @@ class Curvature:
         penalties: Array,
         lasso: Array,
         ridge: Array,
+        precision: float,
         tolerance: float,
     ) -> tuple[Array, Array]:
         """The maximum of the quadratic about each point, and the step's size: d'Hd, or NaN.
 
-        The search ends when what is left to gain is small beside what it gained, or `tolerance`.
+        The search ends when what is left is `precision` of its gain, or well below `tolerance`.
         """
         own = self.columns
         anchors, gradients = (np.ascontiguousarray(part[:, own]) for part in at[:2])
         found, lasso, ridge = starts[:, own].copy(), lasso[own], ridge[own]
         quadratics = self.matrix, self.units, at.variances, anchors, gradients
-        enough = self.ease / 100, self.ease * tolerance / (10 if at.variances.size else 1000)
+        enough = self.ease * precision, self.ease * tolerance / (10 if at.variances.size else 1000)
         sizes, crawled = descend(*quadratics, found, penalties, lasso, ridge, *enough)
         for k in crawled.nonzero()[0]:
             among = np.flatnonzero((found[k] != 0) | (anchors[k] != 0) | (not at.variances.size))
