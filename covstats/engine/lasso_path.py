@@ -129,8 +129,9 @@ class ElasticNet:
         model, rows = self.likelihood, self.likelihood.shape[0]
         trained = model.changed(lambda part: part.reweighted(weights_of(part) * training(part)))
         # A small part of how far a fold moves the fit: closer would not change the error. With
-        # few rows, each that is held out matters more.
-        tolerance = 2e-6 * min(len(self.start), 100) * min(1, rows / 400) ** 2 / rows
+        # few rows each matters more, and the more so if the curvature is not the fold's own.
+        few = min(rows / (1_500 if self._tall else 400), 1)
+        tolerance = 2e-6 * min(len(self.start), 100) * few**2 / rows
         try:
             betas = replace(self, likelihood=trained, tolerance=tolerance, whole=self)._beside(path)
         except Unconverged as error:
