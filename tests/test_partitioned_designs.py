@@ -200,6 +200,8 @@ def test_a_random_intercept_for_sites_that_span_partitions(both, spec, monkeypat
     monkeypatch.setattr(quadrature, "BLOCK_ROWS", 100)
     whole, parted = agree(spec.fit, both)
     assert parted.variance == pytest.approx(whole.variance, rel=1e-8)
+    same(whole.sites().tidy(), parted.sites().tidy())
+    same(whole.funnel().tidy(), parted.funnel().tidy())
     if spec.analysis.kind == "number":  # whose limits take no further passes
         loaded = cs.load(parted.save(tmp_path / "model.covstats"))
         same(whole.variances().tidy(), loaded.variances().tidy())

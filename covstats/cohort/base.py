@@ -36,7 +36,7 @@ from covstats.formula import Node, Values, evaluate, learn
 from covstats.formula.syntax import Name
 from covstats.formula.values import from_pandas
 from covstats.formula.variable import Rows
-from covstats.partitions import Partitions, Whole, refuse
+from covstats.partitions import Partitions, Whole
 from covstats.result import Exclusion, Fact, Method, Record, Sample
 
 C = TypeVar("C", bound="BaseCohort")
@@ -241,11 +241,6 @@ class BaseCohort:
         """With these parts of its study design replaced. None removes one."""
         return self.evolve(study=replace(self.study, **changes))
 
-    def total_frequency(self) -> int:
-        return int(
-            self.counted_parts(()).total(lambda part: np.asarray(part.frequencies()).sum()) or 0
-        )
-
     def repeated(self) -> Self:
         """With its frequencies written out: one row for each patient."""
         return counting.written_out(self)
@@ -257,26 +252,8 @@ class BaseCohort:
         """
         return counting.observed_rows(self, columns, among)
 
-    def changes_within_patients(self, columns: Collection[str], among: Rows = slice(None)) -> bool:
-        """Whether a patient has several of those `observations`."""
-        patients = self.repeating_patients
-        return (
-            patients is not None
-            and pd.Index(patients[self.observations(columns, among)]).has_duplicates
-        )
-
     def refuse_design(self, analysis: str) -> None:
-        """For an analysis that can follow no study design by partition."""
-        if not self.partitioned:
-            return
-        if self.study.balanced:
-            refuse(f"With estimated weights, {analysis}", "and fit the score after collect()")
-        if self.study.scheme:
-            refuse(f"With a survey's design, {analysis}")
-        for option in self.study.sampling:
-            refuse(f"With {option}=, {analysis}")
-        if self.has_repeats:
-            refuse(f"With several rows for a patient, {analysis}")
+        """For an analysis that can follow no study design by partition. In memory it can."""
 
     # The preparation
 

@@ -194,6 +194,16 @@ class LazyCohort(BaseCohort):
         if self.study.scheme:
             refuse("With a survey's design or estimated weights, this analysis")
 
+    def refuse_design(self, analysis: str) -> None:
+        if self.study.balanced:
+            refuse(f"With estimated weights, {analysis}", "and fit the score after collect()")
+        if self.study.scheme:
+            refuse(f"With a survey's design, {analysis}")
+        for option in self.study.sampling:
+            refuse(f"With {option}=, {analysis}")
+        if self.has_repeats:
+            refuse(f"With several rows for a patient, {analysis}")
+
     def patient_parts(self, columns: Collection[str]) -> Partitions[Any]:
         if not self.has_repeats:
             return self.parts(columns)

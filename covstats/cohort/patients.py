@@ -58,7 +58,11 @@ def check_grouping(cohort: BaseCohort, name: str, codes: Array, rows: Rows = sli
         copies = copies[rows][known]
     elif patients is not None:
         groups = pd.unique(groups * len(cohort) + patients[rows][known]) // len(cohort)
-    sizes = np.bincount(groups, copies)
+    check_group_sizes(cohort, name, np.bincount(groups, copies))
+
+
+def check_group_sizes(cohort: BaseCohort, name: str, sizes: Array) -> None:
+    """The same, from the patients in each group."""
     alone = (sizes == 1).sum()
     is_id = name.strip("`") == cohort.id
     if is_id or (alone >= _FEWEST_ALONE and alone > _MOST_ALONE * sizes.sum()):

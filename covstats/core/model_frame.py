@@ -219,7 +219,10 @@ def totals(codes: Array, counts: Array | None, size: int) -> Array:
 def sample_of(title: str, data: ModelFrame, has_events: bool = True) -> Sample:
     """The patients used. With frequencies the flow starts afresh, from their total."""
     cohort, counts = data.cohort, data.counts
-    everyone = cohort.total_frequency() if cohort.study.frequencies else cohort.sample().n
+    everyone = cohort.sample().n
+    if cohort.study.frequencies:
+        each: Any = cohort.counted_parts(())
+        everyone = int(each.total(lambda part: part.frequencies().sum()))
     lost = Exclusion("Missing values", everyone - int(counts.size))
     if cohort.has_repeats and not cohort.study.resampled:
         lost = replace(lost, patients=cohort.headcount - counts.patients)

@@ -29,6 +29,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.firth import Firth
 from covstats.engine.matrix import DesignMatrix
 from covstats.engine.maximum import Maximum
+from covstats.engine.mixed.scattered import summed_equations
 from covstats.engine.newton import Likelihood, NoConvergence
 from covstats.engine.profile_likelihood import profile_limits
 from covstats.errors import DataError, FitError, OptionError, examples, suggestion
@@ -237,8 +238,14 @@ class SingleRegression(RegressionModel):
         found: Any = likelihood_of(self.family, self.frame, self.centres)[0].at(self.maximum)
         if self.maximum.random is None:
             return found
-        effects = structure_of(self.rows).added(self.maximum.random.effects)
-        return replace(found, offset=effects if found.offset is None else found.offset + effects)
+        effects = self.maximum.random.effects
+        added = None if self.frame.cohort.partitioned else structure_of(self.rows).added(effects)
+
+        def held(part: Any) -> Any:
+            own = effects[part.sampling.clusters] if added is None else added
+            return replace(part, offset=own if part.offset is None else part.offset + own)
+
+        return found.changed(held)
 
     def fitted_predictor(self) -> Array:
         """In the fitted rows, the linear predictor of the centred columns and random effects."""
@@ -252,8 +259,17 @@ class SingleRegression(RegressionModel):
     def absorbed(self, likelihood: Any) -> Array:
         """How far each random effect gives way as each coefficient rises."""
         variances = self.components / (self.components[-1] if self.kind == "number" else 1)
-        weights = likelihood.row_information(self.maximum.beta)
-        return structure_of(self.rows).absorbed(likelihood.matrix, weights, variances)
+        structure, beta = structure_of(self.frame), self.maximum.beta
+        if self.frame.cohort.partitioned:
+            parts = likelihood.parts.map(
+                lambda own: (own.sampling.clusters, own.matrix, own.row_information(beta), own.y)
+            )
+            sums = summed_equations(structure, parts)
+            return structure.absorbed(sums.grams, sums.products[:, :-1], variances)
+        x, weights = likelihood.matrix, likelihood.row_information(beta)
+        return structure.absorbed(
+            structure.grams(weights), structure.products(x, weights), variances
+        )
 
     def responsive(self) -> Any:
         """The likelihood whose scores allow for random effects that give way to a row."""

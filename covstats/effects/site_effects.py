@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from covstats.cohort.identifiers import look_like_patients
-from covstats.cohort.patients import check_grouping
+from covstats.cohort.patients import check_group_sizes
 from covstats.core.measure import forest
 from covstats.core.model_frame import tally
 from covstats.core.parameters import INTERVAL, Parameters
@@ -22,7 +22,7 @@ from covstats.core.variations import Variation, variations
 from covstats.effects.variances import check_random
 from covstats.engine.blocks import Array
 from covstats.errors import OptionError, examples
-from covstats.formula import columns_in
+from covstats.formula import ModelData, columns_in
 from covstats.formula.values import Values
 from covstats.prose import in_sentence
 from covstats.render import Cell, Column, Number, Row, Style, Table
@@ -48,7 +48,7 @@ class _Chosen:
     @classmethod
     def of(cls, model: RegressionModel, group: str | None, term: str | None) -> _Chosen:
         check_random(model)
-        data, spans, first = model.each[0].rows, {}, 0
+        data, spans, first = model.each[0].frame, {}, 0
         for one in variations(model.design, model.family):
             if one.term and one.besides is None:
                 spans[one] = slice(first, first := first + len(data.sites[one.group].levels))
@@ -63,15 +63,21 @@ class _Chosen:
             raise OptionError(
                 f"The effects of {group} are patients' own, and no table lists patients."
             )
-        if cohort.id is None and look_like_patients(np.bincount(groups.data, data.mass)):
+        size, kind = len(groups.levels), model.kind
+
+        def counted(part: ModelData) -> tuple[Array, Array]:
+            codes = part.sites[group].data
+            return tally(part, codes, size), patients_behind(part, codes, size, kind)
+
+        tallies, (behind, *_) = zip(
+            *(one.frame.parts_with([]).total(counted) for one in model.each), strict=True
+        )
+        if cohort.id is None and look_like_patients(behind[0]):
             raise OptionError(
                 f"The groups of {group} are so small that their effects may be patients' own, and "
                 "no table lists patients. If they are not, declare the cohort's id."
             )
-        check_grouping(cohort, groups.name, groups.data, data.rows)
-        size = len(groups.levels)
-        behind = patients_behind(data, groups.data, size, model.kind)
-        tallies = [tally(one.rows, groups.data, size) for one in model.each]
+        check_group_sizes(cohort, groups.name, behind[0])
         counts = model.count_cells(tallies, behind[0].tolist())
         return cls(matching[0], groups, spans[matching[0]], counts, behind.min(axis=0))
 
@@ -197,15 +203,24 @@ def _poisson_z(count: Array, mean: Array) -> Array:
 
 def _totals(model: SingleRegression, chosen: _Chosen) -> Array:
     """By group: the outcomes, those expected without its effect, their variance, and the rows."""
-    data, likelihood, beta = model.rows, model.likelihood(), model.maximum.beta
-    codes, mass = chosen.groups.data, data.mass
-    own, observed = chosen.values(model)[codes], mass * data.outcome.value
-    if model.is_timed:
-        expected = variance = likelihood.row_information(beta) * np.exp(-own)
-    else:
-        link, eta = model.response.conditional.link, model.fitted_predictor() - own
-        information = model.family.density(eta, link.mean(eta), beta[model.design.width :])[2]
-        expected, variance = mass * link.mean(eta), mass * link.slope(eta) ** 2
-        variance /= information.clip(1e-300)
-        variance *= model.components[-1] if model.kind == "number" else 1
-    return np.array([np.bincount(codes, x) for x in (observed, expected, variance, mass)])
+    name, effects, beta = chosen.effect.group, chosen.values(model), model.maximum.beta
+    family, linear, width = model.family, model.linear, model.design.width
+    link = None if model.is_timed else model.response.conditional.link
+    dispersion = model.components[-1] if model.kind == "number" else 1
+    # In partitions there is no other random effect.
+    fitted = None if model.frame.cohort.partitioned or not link else model.fitted_predictor()
+    events = None if link else model.likelihood().row_information(beta)
+
+    def totals(data: ModelData) -> Array:
+        codes, mass = data.sites[name].data, data.mass
+        if not link:
+            expected = variance = events * np.exp(-effects[codes])
+        else:
+            eta = linear.at(data)[:, 0] if fitted is None else fitted - effects[codes]
+            information = family.density(eta, link.mean(eta), beta[width:])[2].clip(1e-300)
+            expected, variance = mass * link.mean(eta), mass * link.slope(eta) ** 2
+            variance *= dispersion / information
+        each = mass * data.outcome.value, expected, variance, mass
+        return np.array([np.bincount(codes, x, len(effects)) for x in each])
+
+    return model.frame.parts.total(totals)

@@ -122,14 +122,14 @@ class Structure:
         """The same for effects on the user's own columns."""
         return self.spread(self.times(np.linalg.inv(self.basis), effects))
 
-    def absorbed(self, x: DesignMatrix, weights: Array, components: Array) -> Array:
-        """The effects that each column would be given as an outcome, under these variances."""
+    def absorbed(self, grams: Array, products: Array, components: Array) -> Array:
+        """From Z'WZ and Z'WX: the effects that each column would be given as an outcome."""
         lower, inverse = self.factor(components[: len(self.free[0])]), np.linalg.inv(self.basis)
         covariance = inverse @ (lower + np.tril(lower, -1).T) @ inverse.T
         variances, axes = self.principal_axes(covariance)
         factor = axes * np.sqrt(variances)
-        precision = Precision(self, self.grams(weights), factor)
-        shrunk = precision.solve(self.times(factor.T, self.products(x, weights)))
+        precision = Precision(self, grams, factor)
+        shrunk = precision.solve(self.times(factor.T, products))
         return self.times(self.basis @ factor, shrunk)
 
     def totals(self, values: Array) -> Array:
