@@ -284,6 +284,7 @@ def test_text_ids_of_a_folder_and_their_temporary_files(frame, both, tmp_path, m
         (lambda c: cs.evaluate("death ~ age", surveyed(c)), "survey's design"),
         (lambda c: cs.lasso(RISK, weights="w").fit(c), "weights="),
         (lambda c: cs.kaplan_meier("Surv(days, death) ~ 1").fit(by_patient(c)), "several rows"),
+        (lambda c: cs.logistic(RISK).fit(by_patient(c).include("age < 0")), "None of the 0 rows"),
         (lambda c: by_patient(c).drop("patient"), "id that repeats"),
         (lambda c: by_patient(c).survey(psu="ward"), "rows in several sampling units"),
         (lambda c: cs.logistic(RISK).fit(c.identify("site")), "site is missing in"),

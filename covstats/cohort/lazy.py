@@ -173,7 +173,7 @@ class LazyCohort(BaseCohort):
 
     @property
     def headcount(self) -> int:
-        if self.id is None or self.id in self.faults:
+        if self.id is None or self.id in self.faults or not len(self):
             return len(self)
         return self.patient_groups.groups + self.patient_groups.ungrouped
 

@@ -30,6 +30,8 @@ def design_of(cohort: Any) -> BaseCohort:
     if not (cohort.partitioned and (cohort.id or cohort.study.cluster)):
         return cohort
     check_size(cohort)
+    if cohort.study.balanced:  # estimated weights join no rows, and cannot be collected
+        cohort = cohort.with_study(weights=None, scheme=None)
     return cohort.keep().collect()
 
 

@@ -333,15 +333,16 @@ class _GroupMoments(NamedTuple):
     deviations: Any = 0  # and of the weighted distances from those means
 
     @classmethod
-    def of(cls, variable: Observed, stage: Scored) -> _GroupMoments:
+    def of(cls, variable: Observed, stage: Scored, groups: Array) -> _GroupMoments:
+        """`groups` has an indicator of the controls, above one of the treated."""
         named = variable.take(np.arange(0))
         if variable.numeric:
             known = ~variable.values.missing
             x, weights = np.where(known, variable.data, 0), stage.weights * known
-            total = stage.by_group(weights)
-            means = stage.by_group(weights * x) / total.clip(1e-300)
-            deviations = stage.by_group(weights * (x - means[1 * stage.treated]) ** 2)
-            sums = stage.by_group(known), total, stage.by_group(weights**2), means, deviations
+            total = groups @ weights
+            means = groups @ (weights * x) / total.clip(1e-300)
+            deviations = groups @ (weights * (x - means @ groups) ** 2)
+            sums = groups @ known, total, groups @ weights**2, means, deviations
             return cls(named, *(own[:, None] for own in sums))
         size = len(variable.levels) + 1  # the first is for missing values
         cells = stage.treated * size + (variable.data.astype(np.intp) + 1)
@@ -368,7 +369,9 @@ class _GroupMoments(NamedTuple):
 
 
 def _sums(stage: tuple[Scored, Sequence[Observed]]) -> list[_GroupMoments]:
-    return [_GroupMoments.of(variable, stage[0]) for variable in stage[1]]
+    own, variables = stage
+    groups = np.array([~own.treated, own.treated], float)
+    return [_GroupMoments.of(variable, own, groups) for variable in variables]
 
 
 def _merged(first: Sequence[_GroupMoments], second: Sequence[_GroupMoments]) -> list[_GroupMoments]:

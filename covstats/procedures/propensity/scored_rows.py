@@ -15,7 +15,7 @@ from covstats.formula.rows import complete_rows, lacking
 from covstats.partitions import Partitions
 
 LOGIT, TREATED = "(logit)", "(treated)"
-_BINS = np.linspace(0, 1, 41)
+_BANDS = 40
 
 
 class Scored(NamedTuple):
@@ -54,10 +54,10 @@ class Phase(NamedTuple):
     @classmethod
     def of(cls, parts: Partitions[Scored]) -> Phase:
         def sums(own: Scored) -> tuple[Array, ...]:
-            score, arms = own.probability, (~own.treated, own.treated)
+            cells = (own.probability * _BANDS).astype(np.intp).clip(max=_BANDS - 1)
+            cells += _BANDS * own.treated
             counts, mass = (
-                np.array([np.histogram(score[arm], _BINS, weights=w[arm])[0] for arm in arms])
-                for w in (np.ones(len(score)), own.weights)
+                np.bincount(cells, w, 2 * _BANDS).reshape(2, -1) for w in (None, own.weights)
             )
             return own.by_group(own.weights > 0), own.by_group(own.weights**2), counts, mass
 
