@@ -119,7 +119,8 @@ class Metric:
         by_folds, by_final = influences(METRICS["auc"] if at_threshold else self)
         strayed, variance = ((by_folds - by_final) ** 2).sum(), by_folds @ by_folds
         share = (own.folds - 1) * strayed / variance if strayed >= 0 and variance > 0 else 1
-        if at_threshold:
+        # A cluster's absence also shifts the model against it, so clusters keep the whole share.
+        if at_threshold and own.by_final.clusters is None:
             classes = influences(self)[0]
             share *= np.fmin(
                 ratio(abs(classes @ by_folds), np.sqrt(classes @ classes * variance)), 1
