@@ -215,6 +215,8 @@ def draw(seed: int) -> Case:
 
 
 def ask_r(cases: list[Case], rescaled: bool = False) -> list[Answer]:
+    if not cases:
+        return []
     with tempfile.TemporaryDirectory() as folder:
         asked, answered = Path(folder, "cases"), Path(folder, "answers")
         asked.write_text("".join(case.for_r(rescaled) + "\n" for case in cases))
