@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.cohort import counting, study
+from covstats.cohort.copying import short_numbers
 from covstats.cohort.files.options import Options
 from covstats.cohort.history import Criterion, Verb, facts_of
 from covstats.cohort.identifiers import without_ids
@@ -40,6 +41,8 @@ from covstats.partitions import Partitions, Whole
 from covstats.result import Exclusion, Fact, Method, Record, Sample
 
 C = TypeVar("C", bound="BaseCohort")
+
+_MANY_COLUMNS = 25  # once so many have been read, the rest are likely to be wanted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,9 +135,17 @@ class BaseCohort:
         if name not in self._values:
             if name in self.faults or name not in self._rows.columns:
                 self.column(name)  # raises
-            self._values[name] = from_pandas(self._frame[name], str(Name(name)))
+            numbers = self._numbers.get(name) if len(self._values) >= _MANY_COLUMNS else None
+            if numbers is None:
+                self._values[name] = from_pandas(self._frame[name], str(Name(name)))
+            else:
+                self._values[name] = Values("number", numbers, str(Name(name)))
             self._values[name].data.flags.writeable = False
         return self._values[name]
+
+    @functools.cached_property
+    def _numbers(self) -> dict[str, Array]:
+        return short_numbers(self._frame)
 
     @functools.cached_property
     def _values(self) -> dict[str, Values]:

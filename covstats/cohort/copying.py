@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from covstats.engine.matrix import BYTES
+from covstats.engine.matrix import BYTES, Array
 from covstats.formula.variable import is_binary
 
 # From pandas 3 a shallow copy is independent of the original.
@@ -19,6 +19,15 @@ def own_copy(frame: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
     integers = frame.columns[frame.dtypes == np.int64]
     flags = [name for name in integers if is_binary(frame[name].to_numpy())]
     return frame.astype(dict.fromkeys(flags, BYTES)), True
+
+
+def short_numbers(frame: pd.DataFrame) -> dict[str, Array]:
+    """A short frame's columns of numbers all at once, since pandas is slow to hand out each."""
+    found: dict[str, Array] = {}
+    for kind in map(np.dtype, (np.float64, np.int64)) if len(frame) <= _MANY_ROWS else ():
+        own = frame.iloc[:, [k for k, dtype in enumerate(frame.dtypes.tolist()) if dtype == kind]]
+        found |= zip(own.columns.tolist(), np.ascontiguousarray(own.to_numpy().T), strict=True)
+    return found
 
 
 def users_copy(frame: pd.DataFrame, narrowed: bool) -> pd.DataFrame:

@@ -139,7 +139,7 @@ def check_interactions(formula: Formula, source: Source) -> None:
 
 
 def _worth_coding(term: DesignTerm, rows: int) -> bool:
-    large = term.cells >= _CODED_CELLS and rows * term.width >= _CODED_SIZE
+    large = rows * term.width >= _CODED_SIZE and term.cells >= _CODED_CELLS
     return large and term.width <= _MOST_CODED
 
 

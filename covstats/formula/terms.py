@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +39,7 @@ class Formula:
     frailty: Node | None = None
     random: tuple[RandomTerm, ...] = ()
 
-    @property
+    @functools.cached_property
     def variables(self) -> tuple[Node, ...]:
         """The predictors, each once."""
         return tuple(dict.fromkeys(variable for term in self.terms for variable in term))
@@ -239,9 +240,13 @@ class _Expansion:
         return terms, intercept
 
     def terms(self, node: Node) -> list[frozenset[Node]]:
+        if node == _DOT:
+            for name in self.dot:
+                self.order.setdefault(name, len(self.order))
+            return [frozenset([name]) for name in self.dot]
         description, _ = self._describe(node)
         if not is_call(node, *_ALGEBRA):
-            return [frozenset([variable]) for variable in (self.dot if node == _DOT else [node])]
+            return [frozenset([node])]
         import patsy
 
         try:
@@ -254,9 +259,8 @@ class _Expansion:
     def _describe(self, node: Node) -> tuple[str, int]:
         """The node in patsy's syntax, and the most terms that it can expand to."""
         if node == _DOT:
-            return _sum([self._describe(name)[0] for name in self.dot if name != _DOT]), len(
-                self.dot
-            )
+            described = [self._describe(name)[0] for name in self.dot if name != _DOT]
+            return _sum(described), len(self.dot)
         if not (isinstance(node, Call) and node.function in _ALGEBRA):
             _check_variable(node)
             return f"v{self.order.setdefault(node, len(self.order))}", 1

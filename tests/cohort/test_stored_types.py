@@ -200,3 +200,15 @@ def test_a_deep_copy_holds_flags_as_bytes_and_gives_them_out_as_they_came(monkey
     pd.testing.assert_series_equal(cohort.column("flag"), before["flag"])
     derived = cohort.define(dose=lambda flag: flag * 500).derive(a="dose(flag)", b="flag * 500")
     assert derived.frame[["a", "b"]].sum().tolist() == [1000, 1000]
+
+
+def test_many_columns_that_are_read_at_once_keep_their_own_values():
+    rng = np.random.default_rng(0)
+    kinds = ["float64", "int64", "Int64", "bool", "category", "str"] * 10
+    frame = pd.DataFrame(rng.integers(9, size=(5, 60))).add_prefix("x")
+    frame = frame.astype(dict(zip(frame.columns, kinds, strict=True)))
+    cohort = cs.Cohort(frame)
+    for name in frame:
+        together, alone = cohort.values(name), cs.Cohort(frame).values(name)
+        assert (together.kind, together.levels) == (alone.kind, alone.levels)
+        assert together.data.tolist() == alone.data.tolist()
