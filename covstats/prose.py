@@ -84,6 +84,8 @@ def unit_in_brackets(label: str) -> str:
 
 def in_sentence(label: str) -> str:
     """A label as it reads mid-sentence: "Age, years" gives "age (years)", and "CRP" stays."""
+    if found := _TRANSFORMED.fullmatch(label):
+        return f"{name_and_unit(label)[0]} ({found['unit']})"
     label = unit_in_brackets(label)
     first = label.partition(" ")[0]
     return label[0].lower() + label[1:] if len(first) > 2 and _is_ordinary(first) else label
@@ -127,6 +129,10 @@ def percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
+# Such as "log(Age, years)". A base, as in "log(age, 2)", is no unit.
+_TRANSFORMED = re.compile(
+    r"(?P<function>log\d*|sqrt)\((?P<name>[^(),]+), (?![\d.]+\))(?P<unit>[^(),=]+)\)"
+)
 _ROLES = ("Training", "Test", "Development", "Validation", "Internal", "External", "Recalibration")
 
 # Eponyms that often open a label or a model's name, and keep their capital.
@@ -180,7 +186,10 @@ def uncapitalised(sentence: str) -> str:
 
 
 def name_and_unit(label: str) -> tuple[str, str]:
-    """The label "Age, years" gives both. An expression's, such as log(Age, years), stays whole."""
+    """The label "Age, years" gives both. "log(Age, years)" is "log age", which has no unit."""
+    if found := _TRANSFORMED.fullmatch(label):
+        function = found["function"].replace("sqrt", "square-root")
+        return f"{function} {in_sentence(found['name'])}", ""
     name, _, unit = label.partition(", ")
     return (name, unit) if name.count("(") == name.count(")") else (label, "")
 

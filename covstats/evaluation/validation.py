@@ -171,14 +171,8 @@ class Validation(Result):
             )
         subject = "predicted risks" if p.is_risk else "predictions"
         title = f"Stability of {subject} of {captions.target(p)}"
-        notes = [
-            phrase(
-                "Over {} from {}, for {} patients.",
-                several(len(others), "model"),
-                self.scheme,
-                len(final),
-            )
-        ]
+        models, size = several(len(others), "model"), counted(len(final), self._row_noun)
+        notes = [phrase("Over {} from {}, for {}.", models, self.scheme, size)]
         rows = [
             Row([label, Estimate(value, np.nan, np.nan, percent=p.is_risk)])
             for label, value in measures.items()
@@ -276,17 +270,12 @@ class Validation(Result):
             return []
         total = self.failed + len(self.runs.answers)
         reason, _ = self.runs.failures.most_common(1)[0]
-        return [
-            Text(
-                f"Of {total:,} resamples, {self.failed:,} failed and were left out.",
-                Passage(f" {reason}", 0, ""),
-            )
-        ]  # an error may quote counts and values
+        text = f"Of {total:,} resamples, {self.failed:,} failed and were left out."
+        return [Text(text, Passage(f" {reason}", 0, ""))]  # an error may quote counts and values
 
     def notes(self, names: Sequence[str]) -> list[str]:
-        are_patients = self.final.cohort.repeating_patients is None
         used = self.judged.count() if self.judged.tallied else len(self.rows)
-        size = counted(used, "patient" if are_patients else "row")
+        size = counted(used, self._row_noun)
         opening = phrase("Validated in {} by {}. {}", size, self.scheme, self.method)
         return [opening, *filter(None, [self.final.loss()]), *self.metric_notes(names)]
 
@@ -309,6 +298,10 @@ class Validation(Result):
     def threshold_note(self) -> str:
         cut = self.final.predictions.threshold
         return f"The threshold was {captions.cut_text(cut)}." if self.fixed_threshold else _RELEARNT
+
+    @property
+    def _row_noun(self) -> str:
+        return "patient" if self.final.cohort.repeating_patients is None else "row"
 
     @property
     def _has_stability(self) -> bool:

@@ -100,7 +100,8 @@ class Assembly:
             name: [*_stated(name, statements, items.values()), *self._section(name)]
             for name in MAIN
         }
-        methods = Methods(self._participants, self._models, design, style, self._labels)
+        shown = self._numbering.findings
+        methods = Methods(self._participants, self._models, design, style, self._labels, shown)
         self.bibliography = Bibliography()
         self.sections["Methods"] += [
             self.bibliography.citing(replace(block, linked=True))
@@ -116,7 +117,7 @@ class Assembly:
 
         facts = (fact for record in records for fact in record.facts)
         timed = any(isinstance(fact, OutcomeDefinition) and fact.clock for fact in facts)
-        contents = Contents(methods, self._numbering.findings, statements, timed)
+        contents = Contents(methods, shown, statements, timed)
         self.checklists = [Checklist(guideline, contents) for guideline in guidelines]
         self.sections["Checklists"] = [
             block

@@ -11,10 +11,12 @@ from covstats.core.regression_model import RegressionModel
 from covstats.curves.competing_risks import IncidenceCurves
 from covstats.curves.product_limit import SurvivalCurves
 from covstats.describe.characteristics import TableOne
+from covstats.describe.study_size import StudySize
 from covstats.effects.checks.review import Checks
 from covstats.effects.hazard_checks import how_tested
 from covstats.effects.side_by_side import SideBySide
 from covstats.evaluation.performance import Performance
+from covstats.evaluation.riley import SampleSize
 from covstats.evaluation.validation import Validation
 from covstats.explanation.equation import Equation
 from covstats.procedures.comparison import Contest
@@ -23,13 +25,7 @@ from covstats.procedures.over_time import OverTime
 from covstats.procedures.points.score_model import ScoreCard
 from covstats.procedures.propensity.covariate_balance import CovariateBalance
 from covstats.procedures.risk_groups import RiskGroups
-from covstats.prose import (
-    capitalised,
-    in_sentence,
-    listing,
-    name_and_unit,
-    spelt,
-)
+from covstats.prose import capitalised, in_sentence, listing, name_and_unit, spelt
 from covstats.report import (
     associations,
     balance_findings,
@@ -102,6 +98,19 @@ def _equation(result: Equation, voice: Voice) -> str:
 
 
 @findings.register
+def _sample_size(result: SampleSize, voice: Voice) -> str:
+    n, events = (voice.style.number(count, 0) for count in (result.n, result.events))
+    return voice.cited(f"The minimum sample size was {n} patients, with {events} events expected")
+
+
+@findings.register
+def _study_size(result: StudySize, voice: Voice) -> str:
+    groups = result.tidy().itertuples()
+    parts = listing(f"{voice.style.number(one.n, 0)} {one.group}" for one in groups)
+    return voice.cited(f"The required sample size was {voice.style.number(result.n, 0)}: {parts}")
+
+
+@findings.register
 def _fit(result: Fit, voice: Voice) -> str:
     model = result.model
     if isinstance(model, ScoreCard):
@@ -126,11 +135,10 @@ def _developed(model: Model, voice: Voice) -> str:
     updated = any("updating" in fact.topics for fact in model.history.facts)
     if updated or model.fitted_to[1:] or not model.n:  # recalibrated, shrunk or published
         return ""
-    text = f"{capitalised(voice.model)} was fitted to {voice.style.count(model.n)} patients"
-    if landmarks_of(model):  # an event counts at each landmark that it follows soon enough
-        people, rows = (voice.style.count(n) for n in (model.sample.people, model.sample.n))
-        text = f"{capitalised(voice.model)} was fitted to {rows} landmark rows of {people} patients"
-    elif model.events is not None:
+    noun = "landmark rows" if landmarks_of(model) else "observations"
+    size = voice.size(model.n, model.sample.people, noun)
+    text = f"{capitalised(voice.model)} was fitted to {size}"
+    if model.events is not None and not landmarks_of(model):  # one may follow several landmarks
         text += f", with {voice.style.count(model.events)} events"
     if not (kept := model.kept):
         return voice.cited(text)

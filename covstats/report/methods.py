@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import platform
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 import covstats
@@ -81,6 +81,9 @@ _LACKS: dict[MethodTopic, str] = {
 # What a result without a model says on these topics is kept out of the main model's paragraph.
 _OF_A_MODEL: set[MethodTopic] = {"model", "weights", "clusters", "inference"}
 _PREVALENCE = "As the study was cross-sectional, the risk ratios are prevalence ratios."
+# A model's own measure is named only if one of these findings gives it.
+_COEFFICIENTS = {"crude_estimates", "adjusted_estimates", "subgroup_estimates", "full_model"}
+_ESTIMATED = re.compile(r"^[\w -]+ (ratios|differences) were estimated")
 _LONGEST_PARAGRAPH = 900
 NO_IMBALANCE_METHOD = Method("imbalance", "No method was used to correct for class imbalance.")
 
@@ -92,7 +95,10 @@ class MethodsLine(NamedTuple):
 
 
 class Methods:
-    """`exhibits` gives the labels of the "flow", "definitions" and "settings", where they exist."""
+    """`exhibits` gives the labels of the "flow", "definitions" and "settings", where they exist.
+
+    `shown` are the findings of the report's tables and figures.
+    """
 
     def __init__(
         self,
@@ -101,9 +107,11 @@ class Methods:
         design: Design,
         style: Style,
         exhibits: Mapping[str, str],
+        shown: Collection[str],
     ) -> None:
         self._participants, self._models, self._design = participants, models, design
         self._style, self._exhibits = style, exhibits
+        self._only_absolute = "absolute_risk" in shown and _COEFFICIENTS.isdisjoint(shown)
         evaluated = (s.cohort for s in participants.samples if s.cohort and s.events is not None)
         unseen = [*dict.fromkeys(c for c in evaluated if all(c != m.cohort for m in models.all))]
         self._unseen = listing(map(the_set, unseen)) or ELSEWHERE
@@ -282,6 +290,8 @@ class Methods:
                 said = list(MetricsUsed(tuple(dict.fromkeys(metrics))).sentences())
             elif isinstance(fact, MissingValues) and not fact.lacking:
                 said = [] if any(score.incomplete for score in scores) else said
+            elif self._only_absolute and isinstance(fact, Method) and fact.topic == "model":
+                said = [("model", _ESTIMATED.sub("The model was fitted", fact.text))]
             elif isinstance(fact, OutcomeDefinition):
                 said = [("outcome", text) for text in self._outcome(fact)]
             elif isinstance(fact, Predictors):

@@ -54,7 +54,7 @@ def performance(result: Performance, voice: Voice) -> str:
             cells = {m: own for m, own in cells.items() if voice.is_new((cohort, m, *own.items()))}
         if not (told := list(_of_models(cells, voice))):
             continue
-        size = f"{voice.style.count(p.count())} patients"
+        size = voice.size(p.count(), p.patients_in())
         events = p.count(p.observed) if parts[0].scored.moment else p.events
         size += "" if events is None else f", {voice.style.count(events)} events"
         place = f"In {the_set(cohort) if cohort else 'the evaluation'} ({size})"

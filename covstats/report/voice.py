@@ -62,6 +62,11 @@ class Voice:
         cells = (cell for row in table.styled(self.style).texts() for cell in row[1:])
         return any(WITHHELD in cell or self.style.count(0) in cell for cell in cells)
 
+    def size(self, rows: int, patients: int, noun: str = "observations") -> str:
+        """Such as "200 patients", or "600 observations of 200 patients"."""
+        people = f"{self.style.count(patients)} patients"
+        return f"{self.style.count(rows, patients)} {noun} of {people}" if rows > patients else people
+
     def estimate(self, estimate: Estimate, confidence: float = 0.95) -> str:
         """Such as "1.24 (95% CI 1.10 to 1.40)"."""
         return estimate.in_prose(self.style, confidence)
