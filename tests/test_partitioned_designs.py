@@ -248,6 +248,27 @@ def test_the_flow_and_a_split_count_patients(both):
     assert test.exclusions[-1].patients == train.frame["patient"].nunique()
 
 
+def test_levels_keep_their_order_when_patients_are_brought_together(frame):
+    grades = frame.assign(grade=np.arange(len(frame))[::-1] // 3)  # each partition has its own
+    cohort = in_parts(grades).identify("patient").derive(grade="factor(grade)")
+    levels = cohort.split("age > 60")[0].collect().frame["grade"].cat.categories
+    assert list(levels) == [str(k) for k in range(200)]
+
+
+def test_sides_of_different_splits_are_not_taken_for_held_out(both):
+    cohort = both[1]
+    train, test = cohort.split(0.3)
+    assert test.share_in(train) == 0
+    assert cohort.identify("patient").split(0.3)[1].share_in(train) is None
+    old, women = (cohort.derive(z=z).split("z") for z in ("age > 60", "sex == 'Female'"))
+    assert old[1].share_in(women[0]) is None
+
+
+def test_a_predictor_may_be_the_offset_too(both):
+    spec = cs.poisson("death ~ log(days) + offset(log(days))")
+    same(*(spec.fit(cohort).tidy() for cohort in both))
+
+
 def test_reports_suppression_and_files(both, tmp_path):
     spec = cs.cox("Surv(days, death) ~ sex + age", exposure="sex", cluster="site")
     fits = agree(fit(spec, by_patient), both)

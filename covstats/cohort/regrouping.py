@@ -18,12 +18,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from covstats.cohort.study import key_column
 from covstats.engine.blocks import Array
 from covstats.engine.ranks import dense_rank
 from covstats.errors import DataError, FileError
 from covstats.formula import Node, columns_in
+from covstats.formula.specimen import MOST_LEVELS, merged_categories
 from covstats.partitions import Partitions, load_dask
 
 GROUP = "(group)"  # a hidden column that numbers a partition's groups; NaN where a row has none
@@ -195,6 +197,8 @@ def _table(columns: dict[str, Any]) -> pa.Table:
             found = pa.array(columns[name], from_pandas=True)
         except (pa.ArrowInvalid, pa.ArrowTypeError):
             raise DataError(_MIXED.format(name)) from None
+        if pa.types.is_dictionary(kind := found.type):  # with room for other partitions' levels
+            found = found.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
         # A column with no values has no type of its own.
         return pa.nulls(len(found)) if found.null_count == len(found) else found
 
@@ -217,7 +221,20 @@ def _collected(folder: _Folder, dealt: Sequence[tuple[str, Array]], bucket: int)
         whole = pa.concat_tables(pieces, promote_options="permissive")
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise DataError(f"{_MIXED.format('A column')} {error}") from None
-    return whole.unify_dictionaries().combine_chunks()
+    return pa.table([_joined(column) for column in whole.columns], whole.column_names)
+
+
+def _joined(column: pa.ChunkedArray) -> pa.Array:
+    """Arrow lists levels as it meets them, which would change a factor's reference."""
+    whole = column.combine_chunks()
+    if not pa.types.is_dictionary(whole.type) or len(whole.dictionary) > MOST_LEVELS:
+        return whole
+    each = [chunk.dictionary for chunk in column.chunks]
+    if whole.dictionary.equals(each[0]):
+        return whole
+    levels = pa.array(merged_categories(own.to_pylist() for own in each), whole.type.value_type)
+    codes = pc.index_in(whole.dictionary, levels).take(whole.indices)
+    return pa.DictionaryArray.from_arrays(codes, levels, ordered=whole.type.ordered)
 
 
 def _own_copy(table: pa.Table, start: int, stop: int) -> pa.Table:

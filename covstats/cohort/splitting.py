@@ -67,7 +67,7 @@ def split(
 
 def _sides(cohort: C, test: float | str, stratify: str | None, seed: int) -> tuple[C, C, int]:
     """The training and test rows, and the test's count."""
-    rule = test, stratify, seed
+    rule = test, stratify, seed, cohort.id, cohort.preparation  # all that decides the sides
     if isinstance(test, str):
         node = cohort.learnt(test)
 

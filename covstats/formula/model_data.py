@@ -201,7 +201,7 @@ def outcome_of(formula: Formula) -> Node:
         raise FormulaError(f"frailty() is for cs.cox. Here, write cluster({formula.frailty}).")
     if formula.cluster:
         raise FormulaError(f"Take cluster({formula.cluster}) out of this formula.")
-    if both := set(formula.strata) & set(formula.variables):
+    if both := set(formula.strata) & {*formula.variables, *formula.offsets}:
         raise FormulaError(f"{both.pop()} cannot be both a predictor and in strata().")
     return formula.outcome
 

@@ -199,7 +199,7 @@ def partitioned_data(
     The rows that are drawn keep the columns of the `weights` or frequencies.
     """
     outcome = learn(outcome_of(formula), source)
-    nodes = (*formula.variables, *formula.strata, *formula.offsets)
+    nodes = dict.fromkeys([*formula.variables, *formula.strata, *formula.offsets])
     learnt = {node: learn(node, source) for node in nodes}
     grouped = {
         node: node in formula.strata or is_categorical(node, source, categorical) for node in nodes

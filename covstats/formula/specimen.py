@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.errors import DataError
-from covstats.formula.values import Values, alphabetical, parse_numbers
+from covstats.formula.values import Values, alphabetical, level_name, parse_numbers
 from covstats.formula.variable import Rows
 
 MOST_LEVELS = 10_000
@@ -55,12 +55,18 @@ def merged_levels(first: Sequence[str], second: Sequence[str]) -> list[str]:
     return levels
 
 
+def merged_categories(each: Iterable[Sequence[Any]]) -> list[Any]:
+    """The same for several lists of categories, which need not be text."""
+    named = [{level_name(value): value for value in own} for own in each]
+    values = {name: value for own in named for name, value in own.items()}
+    return [values[name] for name in functools.reduce(merged_levels, map(list, named))]
+
+
 def end_to_end(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """The rows of some partitions as one frame, whose categories have the levels of them all."""
     for name in frames[0].columns[[isinstance(t, pd.CategoricalDtype) for t in frames[0].dtypes]]:
         if all(isinstance(frame[name].dtype, pd.CategoricalDtype) for frame in frames):
-            each = (list(frame[name].cat.categories) for frame in frames)
-            levels = functools.reduce(merged_levels, each)
+            levels = merged_categories(frame[name].cat.categories for frame in frames)
             frames = [f.assign(**{name: f[name].cat.set_categories(levels)}) for f in frames]
     return pd.concat(frames)
 
