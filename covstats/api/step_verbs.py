@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from covstats.core.analysis import Analysis
 from covstats.core.regression import Regression
@@ -20,9 +20,6 @@ from covstats.steps.selection import DropMissing
 from covstats.steps.step import Step
 from covstats.steps.threshold import Threshold
 from covstats.steps.transformation import Transform
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from covstats.api.regression_verbs import RegressionVerbs, as_regression
-from covstats.effects import (
-    changing_hazards,
-    hazard_checks,
-    survival_curves,
-)
+from covstats.effects import changing_hazards, hazard_checks, survival_curves
 from covstats.result import Summary
-
-if TYPE_CHECKING:
-    pass
 
 
 class SurvivalVerbs(RegressionVerbs):

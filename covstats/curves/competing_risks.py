@@ -86,7 +86,7 @@ class CompetingRisks(CurveSpecification):
         >>> by_sex.fit(cohort)
         """
         if as_cohort(data).partitioned:
-            refuse("This analysis")
+            refuse("cs.competing_risks")
         groups = CurveGroups.of(
             self.rows(data, functools.partial(read_causes, censored=self.censored))
         )

@@ -59,6 +59,8 @@ def icc(formula: str, data: Any) -> Summary:
         {"form": found["Type"], "n": sample.n, "estimate": found["ICC"], "conf_low": low}
         | {"conf_high": high, "statistic": found["F"], "p_value": found["pval"]}
     )
+    # The formula for a mean of k ratings has a pole where a single one's is -1 / (k - 1).
+    numbers[_LIMITS] = numbers[_LIMITS].mask(numbers[_LIMITS] > 1, -np.inf)
     cells, rows = _estimates(numbers), []
     for k, heading in enumerate(["A single rating", f"The mean of {x.shape[1]} ratings"]):
         rows.append(Row([heading], heading=True))
@@ -125,12 +127,13 @@ def kappa(
     unusual = int((codes != np.bincount(codes.ravel()).argmax()).any(axis=1).sum())
     fewest = min(unanimous, sample.n - unanimous, unusual)
     cell = Estimate(estimate, low, high)
-    columns = [*map(Column, ["Statistic", "Exact agreement", f"Kappa ({level} CI)"])]
+    share = "pairwise agreement" if sample.variables[2:] else "exact agreement"
+    columns = [*map(Column, ["Statistic", share.capitalize(), f"Kappa ({level} CI)"])]
     row = Row([name, Number(agreement, percent=True), cell])
 
     def says(style: Style) -> str:
         return (
-            f"exact agreement of {raters} was {style.percent(agreement)}, and {name} was "
+            f"{share} of {raters} was {style.percent(agreement)}, and {name} was "
             f"{cell.in_prose(style, confidence)}"
         )
 
@@ -225,8 +228,10 @@ def _categories(ratings: Sequence[Observed], ordered: bool) -> tuple[Array, Arra
         raise DataError("Some raters' values are text and others' are numbers. Recode them alike.")
     else:
         fullest = max(texts, key=lambda values: len(values.levels))
-        levels = pd.Index([x for values in (fullest, *texts) for x in values.levels]).unique()
-        places = [levels.get_indexer(values.levels) for values in texts]
+        # One rater's "Mild" is another's "mild".
+        words = [[x.strip().casefold() for x in values.levels] for values in (fullest, *texts)]
+        levels = pd.Index([x for own in words for x in own]).unique()
+        places = [levels.get_indexer(own) for own in words[1:]]
         in_order = len(levels) == len(fullest.levels) and all(
             (np.diff(p) > 0).all() for p in places
         )

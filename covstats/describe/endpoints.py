@@ -44,7 +44,7 @@ def overlap(formula: str, data: Any) -> Summary:
             f"List from 1 to {_MOST_ENDPOINTS} endpoints without '~', as in 'death + icu'."
         )
     endpoints = [read_outcome(node, cohort) for node in parsed.variables]
-    rows, lost = rows_with(cohort, {endpoint.label: endpoint.missing for endpoint in endpoints})
+    rows, lost = rows_with(cohort, *((one.label, one.missing) for one in endpoints))
     bits = np.arange(len(endpoints))
     design = RowDesign.of(cohort, rows)
     if design.weights is not None:

@@ -83,8 +83,8 @@ class Experience:
                 "'deaths ~ sex' with time=\"person_years\"."
             )
         outcome, own = _followed(parsed.outcome, clock or None, cohort), standard.read(cohort)
-        gaps = {cohort.labels.get(name, name): values.missing for name, values in own.items()}
-        rows, lost = rows_with(cohort, {f"{outcome.label} or follow-up": outcome.missing} | gaps)
+        gaps = [(cohort.labels.get(name, name), values.missing) for name, values in own.items()]
+        rows, lost = rows_with(cohort, (f"{outcome.label} or follow-up", outcome.missing), *gaps)
         outcome, design = outcome.take(rows), RowDesign.of(cohort, rows)
         spent = outcome.times - (0 if outcome.entry is None else outcome.entry)
         if not spent.any():
@@ -194,15 +194,12 @@ class Experience:
 
     def _by(self, variable: Observed, estimate: Estimator) -> pd.DataFrame:
         """Rows whose level is missing come last, and are not compared."""
-        levels, patients = [*variable.levels, "Missing"], self.design.patients.codes
+        levels = [*variable.levels, "Missing"]
         groups = np.where(variable.data < 0, len(levels) - 1, variable.data.astype(np.intp))
         rows, events, time = (
             np.bincount(groups, own, len(levels)) for own in (None, self.events, self.time)
         )
-        had = events
-        if patients is not None:
-            pairs = pd.unique((patients * len(levels) + groups)[self.events > 0])
-            had = np.bincount(pairs % len(levels), minlength=len(levels))
+        had = self.design.patients.in_groups(groups, len(levels), self.events)
         compared = (rows > 0) & (np.arange(len(levels)) < len(levels) - 1) & bool(variable.name)
         found = {"variable": variable.name, "label": variable.label, "level": levels}
         counts = {"events": events.astype(int), "person_time": time}

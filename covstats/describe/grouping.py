@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from covstats.cohort.cohort import Cohort
 from covstats.cohort.patients import check_grouping
 from covstats.describe.per_patient import Patients, RowDesign
-from covstats.describe.variables import MOST_LEVELS, Observed, node_of, observe, rows_with
+from covstats.describe.variables import MOST_LEVELS, Gap, Observed, node_of, observe, rows_with
 from covstats.engine.blocks import Array
 from covstats.errors import DataError, FormulaError
 from covstats.formula import Node, columns_in, sides
@@ -55,15 +55,11 @@ class Grouping:
         return self.members.value(variable.take(self.rows))
 
 
-def read_grouping(
-    formula: str, cohort: Cohort, by: str | None, gaps: Mapping[str, Array] = {}
-) -> Grouping:
-    """`gaps` marks further rows to leave out, by what they lack."""
+def read_grouping(formula: str, cohort: Cohort, by: str | None, *gaps: Gap) -> Grouping:
+    """`gaps` marks further rows to leave out."""
     node = group_node(formula, cohort, by)
     group = None if node is None else observe(node, cohort, categorical=True)
-    rows, lost = rows_with(
-        cohort, {**gaps, group.label: group.values.missing} if group else {**gaps}
-    )
+    rows, lost = rows_with(cohort, *gaps, *([group.gap] if group else []))
     design = RowDesign.of(cohort, rows)
     patients = design.patients
     everyone = Grouping(

@@ -48,7 +48,7 @@ def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.9
     if not (isinstance(parsed.outcome, Call) and is_call(parsed.outcome, "Surv")):
         raise FormulaError("Rates need follow-up time, as in 'Surv(days, death) ~ sex'.")
     outcome = read_outcome(parsed.outcome, cohort)
-    rows, lost = rows_with(cohort, {f"{outcome.label} or follow-up": outcome.missing})
+    rows, lost = rows_with(cohort, (f"{outcome.label} or follow-up", outcome.missing))
     outcome = outcome.take(rows)
     refuse_copied(outcome, cohort, rows)
     time = np.asarray(outcome.time) - (0 if outcome.entry is None else outcome.entry)
@@ -64,18 +64,10 @@ def rates(formula: str, data: Any, *, per: float = 1000, confidence: float = 0.9
     def tally(name: str, label: str, levels: tuple[str, ...], codes: Array) -> pd.DataFrame:
         """Rows whose level is missing come last, and are not compared."""
         codes = np.where(codes < 0, len(levels), codes.astype(np.intp))
-        n, events, exposure = (
-            np.bincount(codes, w, len(levels) + 1) for w in (None, outcome.value, time)
-        )
-        if patients.codes is not None:  # a patient counts once in each level that they have
-            pairs = pd.unique(patients.codes * len(n) + codes)
-            n = np.bincount(pairs % len(n), minlength=len(n))
+        n, had = (patients.in_groups(codes, len(levels) + 1, x) for x in (None, outcome.value))
+        events, exposure = (np.bincount(codes, x, len(n)) for x in (outcome.value, time))
         found = {"variable": name, "label": label, "level": [*levels, "Missing"], "n": n}
         found |= {"events": events.astype(int), "person_time": exposure}
-        had = np.bincount(codes, outcome.value != 0, len(n))
-        if patients.codes is not None:
-            pairs = pd.unique((patients.codes * len(n) + codes)[outcome.value != 0])
-            had = np.bincount(pairs % len(n), minlength=len(n))
         # Rates and person-time give exact events, which add up to everyone's.
         found["fewest"] = complemented(np.where(n > 0, had, np.inf))
         compared = (n > 0) & (np.arange(len(n)) < len(levels)) & bool(name)

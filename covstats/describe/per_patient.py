@@ -46,6 +46,14 @@ class Patients:
         """The patients who have any of the rows under this mask."""
         return int(np.count_nonzero(self.highest(rows)))
 
+    def in_groups(self, groups: Array, size: int, events: Array | None) -> Array:
+        """The patients with a row, or with `events`, in each group. Without ids, the events."""
+        if self.codes is None:
+            return np.bincount(groups, events, size)
+        pairs = self.codes * size + groups
+        pairs = pd.unique(pairs if events is None else pairs[events > 0])
+        return np.bincount(pairs % size, minlength=size)
+
     def first(self, data: Array, missing: Array | None = None) -> Array:
         """Each patient's first value that is not missing, if there is one."""
         if self.codes is None:

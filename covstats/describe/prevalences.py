@@ -99,9 +99,9 @@ def _by_group(formula: str, data: Any, confidence: float, is_share: bool) -> Sum
             "follow-up, use cs.rates or cs.kaplan_meier."
         )
     outcome = read_outcome(parsed.outcome, cohort, "event" if is_share else "number")
-    gaps = {outcome.label: outcome.missing}
-    everyone = read_grouping("1", cohort, None, gaps)
-    groupings = [read_grouping("1", cohort, str(node), gaps) for node in parsed.variables]
+    gap = outcome.label, outcome.missing
+    everyone = read_grouping("1", cohort, None, gap)
+    groupings = [read_grouping("1", cohort, str(node), gap) for node in parsed.variables]
     overall = _estimates(outcome, everyone, confidence, is_share)
     parts = [overall, *(_estimates(outcome, own, confidence, is_share) for own in groupings)]
     decimals = decimals_for(float(np.std(outcome.value[everyone.rows])) / 5)  # errors are smaller

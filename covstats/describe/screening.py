@@ -86,7 +86,7 @@ def screen(
             "time, use cs.cox(...).fit(data).table(crude=True)."
         )
     outcome = read_outcome(left, cohort)
-    rows, lost = rows_with(cohort, {outcome.label: outcome.missing})
+    rows, lost = rows_with(cohort, (outcome.label, outcome.missing))
     event = outcome.value[rows].astype(np.intp)
     if event.min() == event.max():
         raise DataError(f"{outcome.label} is the same in every row, so nothing can be compared.")

@@ -39,7 +39,7 @@ class SimpleSample:
         optional: Sequence[Observed] = (),
     ) -> SimpleSample:
         """The `needed` variables and then the `optional` ones, which may keep their gaps."""
-        rows, lost = rows_with(cohort, {one.label: one.values.missing for one in needed})
+        rows, lost = rows_with(cohort, *(one.gap for one in needed))
         design = RowDesign.of(cohort, rows)
         if not design.per_patient().is_simple:
             raise DataError(f"{what} take no weights, clusters or matched sets. {remedy}")

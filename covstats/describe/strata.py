@@ -55,9 +55,8 @@ def _check_pair(outer: Grouping, inner: Grouping) -> None:
 
 
 def _in_memory(formula: str, cohort: Cohort, *by: str) -> Strata:
-    both = [observe(node_of(name, cohort), cohort, categorical=True) for name in by]
-    gaps = {variable.label: variable.values.missing for variable in both}
-    outer, inner = (read_grouping(formula, cohort, name, gaps) for name in by)
+    gaps = [observe(node_of(name, cohort), cohort, categorical=True).gap for name in by]
+    outer, inner = (read_grouping(formula, cohort, name, *gaps) for name in by)
     _check_pair(outer, inner)
     rows, strata, codes = np.arange(len(cohort))[inner.rows], _by_row(outer), _by_row(inner)
     each = {

@@ -15,6 +15,7 @@ from covstats.errors import OptionError, check_share
 from covstats.extras import library
 from covstats.prose import percent
 from covstats.render import Column, Number, Row, Table
+from covstats.render.cells import significant
 from covstats.result import Method, Record, Result
 
 if TYPE_CHECKING:
@@ -116,8 +117,9 @@ class StudySize(Result):
         return pd.DataFrame({"group": self._groups, "n": self._sizes, "share": self._shares})
 
     def table(self) -> Table:
+        decimals = significant(100 * min(*self._shares, 0.01), 2).decimals  # for a rare outcome
         rows = [
-            Row([group.capitalize(), Number(n, 0), Number(share, percent=True)])
+            Row([group.capitalize(), Number(n, 0), Number(share, decimals, percent=True)])
             for group, n, share in self.tidy().itertuples(index=False)
         ]
         columns = [*map(Column, ["Group", "Patients", self._measure])]

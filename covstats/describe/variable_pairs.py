@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from covstats.engine.blocks import Array
 from covstats.engine.conditioning import independent
 from covstats.engine.group_tests import midranks
 from covstats.errors import DataError, FormulaError, check_choice, examples
-from covstats.formula import columns_in
+from covstats.formula import columns_in, sides
 from covstats.prose import capitalised, in_sentence, listing
 from covstats.render import Column, Count, Estimate, PValue, Row, Style, Table
 from covstats.result import Exhibit, Method, Record, Result, Summary
@@ -51,14 +51,14 @@ def partial_correlations(
             f"adjusted_for lists variables, as in 'age + sex', not {adjusted_for!r}."
         )
     cohort = described(data)
-    given = read_variables(adjusted_for, cohort)
+    given = read_variables(adjusted_for, cohort, columns_in(*filter(None, sides(formula))))
     chosen = read_variables(formula, cohort, columns_in(*given.formula.variables))
     left = chosen.formula.outcome
     outcomes = [] if left is None else read_variables(str(left), cohort).variables
     remedy = "For such designs, use cs.linear with the same adjustments."
     own = [*outcomes, *chosen.variables]
     sample = SimpleSample.of(cohort, given.variables, "Partial correlations", remedy, own)
-    held, own = sample.variables[: -len(own)], sample.variables[-len(own) :]
+    held, own = sample.variables[: -len(own)], [*map(_with_level, sample.variables[-len(own) :])]
     pairs = list(itertools.combinations(own, 2))
     if outcomes:
         pairs = list(itertools.product(own[: len(outcomes)], own[len(outcomes) :]))
@@ -112,6 +112,15 @@ def partial_correlations(
 
     record = sample.record(title, Method("description", text), "pingouin")
     return Summary(found, table, record, (), draw, says)
+
+
+def _with_level(variable: Observed) -> Observed:
+    """Of two categories, the sign is that of the second, which is named as in `correlations`."""
+    levels = () if variable.numeric else variable.values.without_empty_levels().levels
+    if len(levels) != 2 or variable.yes_no:
+        return variable
+    label = f"{variable.label} ({levels[1]} versus {levels[0]})"
+    return replace(variable, name=variable.name + levels[1], label=label)
 
 
 def _columns(variable: Observed) -> list[Array]:
@@ -182,7 +191,7 @@ def pair_plot(
     x = np.column_stack([one.data[grouping.rows] for one in numbers])
     members = grouping.members.codes
     codes = grouping.codes if members is None else grouping.codes[members]
-    notes = [*grouping.notes[1:], *loss_notes(grouping.lost)]
+    notes = [*grouping.notes, *loss_notes(grouping.lost)]
     found = correlations(names, cohort, method=method)
     labels = [one.label for one in numbers]
     return PairPlot(found, x, labels, codes, grouping.groups, grouping.label, notes)

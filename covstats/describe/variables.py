@@ -33,6 +33,7 @@ from covstats.result import Exclusion
 
 Reader = Callable[[Node, Cohort, bool], tuple[Variable, Values]]
 
+Gap = tuple[str, Array]  # a label, which several variables may share, and the rows that lack it
 MOST_LEVELS = 60
 MOST_FACTOR_LEVELS = 500  # where factor() says that the values are categories
 
@@ -60,6 +61,10 @@ class Observed:
     @property
     def yes_no(self) -> bool:
         return self.levels == LOGICAL_LEVELS
+
+    @property
+    def gap(self) -> Gap:
+        return self.label, self.values.missing
 
     def take(self, rows: Array | slice) -> Observed:
         return replace(self, values=replace(self.values, data=self.data[rows]))
@@ -174,15 +179,16 @@ def gaps(column: str, cohort: Cohort) -> Array:
     return cohort.unchecked(column).isna().to_numpy()
 
 
-def rows_with(cohort: Cohort, missing: dict[str, Array]) -> tuple[Array | slice, list[Exclusion]]:
-    """The rows that have any weight, and every variable, from each one's mask by label."""
+def rows_with(cohort: Cohort, *missing: Gap) -> tuple[Array | slice, list[Exclusion]]:
+    """The rows that have any weight, and every variable."""
     if (weights := cohort.weights()) is not None:
-        missing = missing | {"weight (or weight of zero)": ~(weights > 0)}
-    lacking = {label: mask for label, mask in missing.items() if mask.any()}
+        missing += (("weight (or weight of zero)", ~(weights > 0)),)
+    lacking = [(label, mask) for label, mask in missing if mask.any()]
     if not lacking:
         return slice(None), []
-    lost = functools.reduce(np.logical_or, lacking.values())
-    names = listing(map(in_sentence, lacking), "or")
+    labels, masks = zip(*lacking, strict=True)
+    lost = functools.reduce(np.logical_or, masks)
+    names = listing(map(in_sentence, dict.fromkeys(labels)), "or")
     if lost.all():
         raise DataError(f"Every row lacks {names}.")
     return np.flatnonzero(~lost), cohort.losing({f"Missing {names}": lost})

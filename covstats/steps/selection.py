@@ -159,7 +159,7 @@ class Screen(Selector):
         self, formula: Formula, cohort: Cohort, tested: Sequence[Node]
     ) -> tuple[pd.DataFrame, str]:
         """`variable, p_adjusted, missing_share`, the strongest first; and the tests in words."""
-        from covstats.describe import screen
+        from covstats.describe.screening import screen
 
         names: dict[str, list[str]] = {}  # rcs(age, 3) and age share one test
         for node in tested:

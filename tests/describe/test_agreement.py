@@ -63,6 +63,14 @@ def test_a_variable_that_the_adjustments_determine_has_no_partial_correlation(tr
     assert list(found["estimate"].isna()) == [True, True, False]
 
 
+def test_a_partial_correlation_names_its_level_and_is_not_adjusted_for_itself(traps):
+    frame = traps[["bm", "age"]].assign(arm=np.where(traps["y"] == 1, "Late", "Early"))
+    found = cs.partial_correlations("bm + arm", frame, ".")
+    assert "arm (Late versus Early)" in str(found.table())
+    expected = cs.partial_correlations("bm + y", traps, "age").tidy()
+    assert_allclose(found.tidy()[LIMITS], expected[LIMITS])
+
+
 def test_intraclass_correlations_whatever_pingouin_is_told_to_round(rated, r, monkeypatch):
     options = library("pingouin").options
     monkeypatch.setitem(options, "round", 1)
@@ -88,8 +96,30 @@ def test_cohens_kappa(weighting, rated, r):
 def test_raters_share_a_coding_whatever_each_of_them_used():
     """They agree in 3 of 6, and would by chance in 1/2 * 1/3 + 1/2 * 1/3."""
     frame = pd.DataFrame({"a": [0, 0, 0, 1, 1, 1], "b": [0, 0, 1, 1, 2, 2]})
-    for data in (frame, frame.map(lambda x: "zyx"[x])):
+    words = frame.map(lambda x: "zyx"[x])
+    for data in (frame, words, words.assign(b=words["b"].str.upper())):
         assert cs.kappa("a + b", data).tidy()["estimate"][0] == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda data: cs.kappa("a + b", data),
+        lambda data: cs.overlap("a + b", data),
+        lambda data: cs.prevalence("a ~ b", data),
+        lambda data: cs.table_one("age", data, by=["a", "b"]),
+    ],
+)
+def test_variables_that_share_a_label_each_lose_their_own_gaps(call, traps):
+    cohort = cs.Cohort(traps.assign(a=traps["y"].where(traps.index % 5 > 0), b=traps["age"] > 60))
+    found, expected = (call(x).tidy() for x in (cohort.label(a="Scan", b="Scan"), cohort))
+    assert_allclose(found.select_dtypes("number"), expected.select_dtypes("number"))
+
+
+def test_the_mean_of_ratings_has_no_limit_beyond_its_pole():
+    frame = pd.DataFrame({"a": [1, 2, 3, 4, 5], "b": [4, 1, 5, 2, 3]})
+    estimate, low, high = cs.icc("a + b", frame).tidy()[LIMITS].to_numpy().T
+    assert (low < estimate).all() and (estimate < high).all() and low[4] == -np.inf
 
 
 def test_fleisss_kappa_with_the_variance_of_each_patients_influence(rated, r):
