@@ -6,7 +6,7 @@ import stat
 import uuid
 from pathlib import Path
 
-from covstats.errors import FileError
+from covstats.errors import FileError, OptionError
 
 # Every file that this process has read patients from, as it was then. They are kept here, and not
 # in cohorts, so that no path can reach a table, a report or a model file.
@@ -18,12 +18,21 @@ def protect(source: Path) -> None:
     _SOURCES[source.resolve()] = source.stat()
 
 
+def located(path: str | os.PathLike[str]) -> Path:
+    """The file that a user named, with ~ as their home folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"A file is named by its path, not by {type(path).__name__}.")
+    if "\0" in str(path):
+        raise FileError(f"{str(path)!r} cannot be a file's path.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises for "~draft.docx"
+
+
 def check(path: str | Path) -> None:
     """Refuse a path that must not be written to."""
-    target = Path(path).expanduser()
+    target = located(path)
     try:
         found = target.stat()
-    except (OSError, ValueError):  # nothing is there to harm
+    except OSError:  # nothing is there to harm
         return
     if stat.S_ISDIR(found.st_mode):
         raise FileError(f"{str(path)!r} is a folder. Name a file, in it or elsewhere.")
@@ -36,7 +45,7 @@ def check(path: str | Path) -> None:
 
 def write(path: str | Path, content: bytes) -> Path:
     check(path)
-    target = Path(path).expanduser()
+    target = located(path)
     try:
         real = Path(os.path.realpath(target))
         if real.is_file():

@@ -67,8 +67,9 @@ def check_choice(option: str, value: object, choices: Collection[str]) -> None:
 
 
 def check_share(option: str, value: object) -> None:
-    """Refuse anything but a number strictly between 0 and 1."""
-    if not isinstance(value, float) or not 0 < value < 1:
+    """Refuse anything but a float, of any precision, strictly between 0 and 1."""
+    is_float = isinstance(value, numbers.Real) and not isinstance(value, numbers.Rational)
+    if not (is_float and 0 < value < 1):  # type: ignore[operator]
         raise OptionError(f"{option} must be a number between 0 and 1, not {value!r}.")
 
 

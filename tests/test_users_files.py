@@ -106,3 +106,16 @@ def test_links_and_permissions_stay(tmp_path, link, mode):
     assert first.read_bytes() == table.save(tmp_path / "plain.txt").read_bytes()
     assert stat.S_IMODE(first.stat().st_mode) == mode
     assert len([*tmp_path.iterdir()]) == 3
+
+
+@pytest.mark.parametrize("path", [None, 3, "a\0.txt"])
+def test_what_is_no_path_is_refused(path):
+    fit = fitted()
+    for use in (cs.load, cs.read, fit.save, fit.table().save, cs.Report("Study").save):
+        with pytest.raises(cs.CovstatsError, match="path"):
+            use(path)
+
+
+def test_a_name_may_begin_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cs.load(fitted().save("~draft.covstats")).n == len(FRAME)

@@ -146,7 +146,7 @@ def _argument(verb: str, text: str) -> Any:
 def refuse_overwriting(output: Path, *inputs: Path) -> None:
     from covstats.cohort.reading import find_files
 
-    target = output.expanduser()
+    target = atomic.located(output)
     for source in find_files(inputs):
         if target.exists() and target.samefile(source):
             raise cs.FileError(f"{output} is an input. Give the output another name.")

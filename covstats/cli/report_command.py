@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import covstats as cs
+from covstats import atomic
 from covstats.cli import files
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
     files.refuse_overwriting(args.output, *args.file)
     if args.save:
         files.refuse_overwriting(args.save, *args.file)
-        if args.save.expanduser().resolve() == args.output.expanduser().resolve():
+        if atomic.located(args.save).resolve() == atomic.located(args.output).resolve():
             raise cs.OptionError("The report and the model need different names.")
     elif args.times or args.keep_rows:
         raise cs.OptionError("--times and --keep-rows go with --save model.covstats.")

@@ -101,7 +101,7 @@ def read(
     pa.default_memory_pool().release_unused()  # or it would keep twice the file's size
     # A list or a pattern gives the same columns however many tables it happens to find.
     sheets = isinstance(sheet, list | tuple) or "*" in str(sheet) or len(tables) > len(files)
-    one_file = isinstance(path, str | os.PathLike) and files == [Path(path).expanduser()]
+    one_file = isinstance(path, str | os.PathLike) and files == [atomic.located(path)]
     if source is None and (sheets or not one_file):
         source = "source"
     grid = tables[0][1] if source is None else _one_above_another(tables, sheets)
@@ -142,7 +142,7 @@ def find_files(path: Location | Iterable[Location]) -> list[Path]:
     for one in path if isinstance(path, list | tuple | Iterator) else [path]:
         if not isinstance(one, str | os.PathLike):
             raise OptionError(f"read takes a path, not {type(one).__name__}. Try cs.Cohort(frame).")
-        file = Path(one).expanduser()
+        file = atomic.located(one)
         matches = map(Path, sorted(glob.glob(str(file), recursive=True)))  # noqa: PTH207
         # Excel keeps a ~$ file beside each workbook that is open.
         found = (

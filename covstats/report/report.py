@@ -157,8 +157,8 @@ class Report:
         >>> report.save("paper.docx", "main")
         """
         check_choice("part", part or "main", ("main", "supplement"))
-        if Path(path).suffix.lower() == ".bib":
-            return atomic.write(Path(path), self._assembly.bibliography.bibtex().encode())
+        if atomic.located(path).suffix.lower() == ".bib":
+            return atomic.write(path, self._assembly.bibliography.bibtex().encode())
         return self._document(part).save(path)
 
     def to_quarto(self, section: str, *, bibtex: bool = False) -> str:

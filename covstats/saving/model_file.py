@@ -48,7 +48,7 @@ def _encoded(model: Model, keep_rows: bool, times: Sequence[float]) -> Any:
 
 def load(path: str | Path, trust: Collection[str]) -> Model:
     try:
-        return _restored(envelope.read(Path(path).expanduser()), trust)
+        return _restored(envelope.read(atomic.located(path)), trust)
     except FileError as error:
         raise FileError(f"Cannot load {path}. {error}") from error
 
