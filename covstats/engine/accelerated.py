@@ -11,8 +11,7 @@ from scipy import special
 
 from covstats.engine.blocks import Array, gram, sum_rows
 from covstats.engine.matrix import DesignMatrix, Matrix
-from covstats.engine.newton import Likelihood, Sums
-from covstats.engine.sandwich import Sampling
+from covstats.engine.newton import AncillaryLikelihood, Sums
 
 Terms = tuple[Array, Array, Array]
 
@@ -50,7 +49,7 @@ ERRORS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Accelerated(Likelihood):
+class Accelerated(AncillaryLikelihood):
     """The parameters are the coefficients, the intercept first, and then the log of the scale."""
 
     x: Matrix
@@ -87,12 +86,6 @@ class Accelerated(Likelihood):
     def residuals(self, beta: Array) -> Array:
         _, (_, slope, _) = self._terms(self.x, beta, slice(None))
         return self.weights * slope * np.exp(-beta[-1])
-
-    def scores(self, beta: Array) -> Array:
-        return self._scores(beta).dense()
-
-    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
-        return sampling.spread(self._scores(beta), bread)
 
     def null_start(self) -> Array:
         net = self.log_time - self.offset

@@ -79,10 +79,8 @@ class CauseHazards:
     def _slopes(self, relative: Array, weights: Array) -> Slopes:
         causes, counted = len(self.increments), self._counted
         risks = np.empty((len(relative), len(self.passed)))
-        in_predictor, in_baseline = (
-            np.empty((causes, *risks.shape)),
-            np.zeros((causes, *counted.shape)),
-        )
+        in_predictor = np.empty((causes, *risks.shape))
+        in_baseline = np.zeros((causes, *counted.shape))
         for rows, total, exposed in self._blocks(relative):
             gains = relative[rows, :1] * self.increments[0] * exposed
             risks[rows] = final = gains @ counted.T

@@ -10,12 +10,11 @@ from scipy import special
 
 from covstats.engine.blocks import Array, gram, linear_predictor, sum_rows
 from covstats.engine.matrix import DesignMatrix, Matrix
-from covstats.engine.newton import Likelihood, Sums
-from covstats.engine.sandwich import Sampling
+from covstats.engine.newton import AncillaryLikelihood, Sums
 
 
 @dataclass(frozen=True, eq=False)
-class ProportionalOdds(Likelihood):
+class ProportionalOdds(AncillaryLikelihood):
     """Its parameters are the coefficients, then the thresholds.
 
     A row's probability is F(above) * (1 - F(below)) * (1 - exp(below - above)): two logistic
@@ -54,12 +53,6 @@ class ProportionalOdds(Likelihood):
     def residuals(self, beta: Array) -> Array:
         up, down, _ = _slopes(*self._margins(beta, slice(None)))
         return self.weights * (down - up)
-
-    def scores(self, beta: Array) -> Array:
-        return self._scores(beta).dense()
-
-    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
-        return sampling.spread(self._scores(beta), bread)
 
     def _scores(self, beta: Array) -> DesignMatrix:
         up, down, gap = (self.weights * part for part in _slopes(*self._margins(beta, slice(None))))

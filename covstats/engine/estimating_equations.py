@@ -55,10 +55,8 @@ class Whitened(NamedTuple):
 
     def whole(self, factors: Array) -> DesignMatrix:
         """With each row times its factor."""
-        x, scaled = (
-            self.x,
-            self._replace(scales=self.scales * factors, shares=self.shares * factors),
-        )
+        x = self.x
+        scaled = self._replace(scales=self.scales * factors, shares=self.shares * factors)
         numbers, coded = np.empty((len(x), len(x.dense_columns)), order="F"), []
         for first in range(0, len(x), BLOCK_ROWS):
             block = scaled.block(rows := slice(first, first + BLOCK_ROWS))

@@ -90,9 +90,8 @@ class ElasticNet:
         """The coefficients at one penalty."""
         beta, stage = self.start[None], self.largest
         while not self._tall and (stage := stage * 0.7) > max(penalty, 1e-4 * self.largest):
-            beta, _ = self._rough.solve(
-                np.array([stage]), beta, [None]
-            )  # few columns enter at once
+            # By stages, so that few columns enter at once.
+            beta, _ = self._rough.solve(np.array([stage]), beta, [None])
         close = replace(self.problem, tolerance=self.problem.tolerance / 100)
         return close.solve(np.array([penalty]), beta, [None])[0][0]
 

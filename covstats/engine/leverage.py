@@ -158,10 +158,8 @@ def leverage_of(
     size = information.diagonal()
     inverse = Inverse(information, independent(information, size), size).matrix
     found = parts.map(lambda rows: (rows, _hat_values(rows, inverse))).kept()
-    of_units, most = (
-        found.map(lambda own: _by_unit(*own)),
-        _MAX_BLOCKS + 1 if sampling.cluster_count else 1,
-    )
+    of_units = found.map(lambda own: _by_unit(*own))
+    most = _MAX_BLOCKS + 1 if sampling.cluster_count else 1
     shared = of_units.total(np.asarray, added_by_row) if sampling.shares_clusters else None
     of_units = of_units if shared is None else Whole([shared])
     largest = of_units.total(functools.partial(_largest, most), functools.partial(_largest, most))

@@ -12,8 +12,7 @@ import numpy as np
 
 from covstats.engine.blocks import Array
 from covstats.engine.matrix import DesignMatrix, Matrix
-from covstats.engine.newton import Likelihood, Sums
-from covstats.engine.sandwich import Sampling
+from covstats.engine.newton import AncillaryLikelihood, Sums
 
 AtTimes = Callable[[Array, Array], Array]  # of the linear predictor and the own parameters
 
@@ -41,7 +40,7 @@ class Lifetime(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Lifetimes(Likelihood):
+class Lifetimes(AncillaryLikelihood):
     """The parameters are the coefficients, the intercept first, and then the distribution's own."""
 
     x: Matrix
@@ -68,12 +67,6 @@ class Lifetimes(Likelihood):
 
     def row_information(self, beta: Array) -> Array:
         return self.weights * self._terms(beta, True)[2][0, 0].clip(0)
-
-    def scores(self, beta: Array) -> Array:
-        return self._scores(beta).dense()
-
-    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
-        return sampling.spread(self._scores(beta), bread)
 
     def null_start(self) -> Array:
         seen = np.isfinite(self.latest)

@@ -12,6 +12,7 @@ from covstats.engine.blocks import Array, share_out, sum_blocks
 from covstats.engine.glm_likelihood import BINOMIAL, GLM
 from covstats.engine.partial_likelihood import CoxLikelihood, PartialLikelihood
 from covstats.engine.partitioned_likelihood import PartitionedGLM
+from covstats.engine.risk_sets import Compensator
 
 Penalisable = GLM | PartitionedGLM | CoxLikelihood
 
@@ -66,9 +67,7 @@ def cox_logliks(betas: Array, models: Sequence[PartialLikelihood]) -> Array:
 
 def _predictors(model: GLM | PartialLikelihood, rows: slice, x: Any, betas: Array) -> Array:
     used = betas.any(axis=0)
-    if np.count_nonzero(used) < betas.shape[1] * min(
-        0.1 + len(betas) / 20, 0.7
-    ):  # it repays the copy
+    if used.mean() < min(0.1 + len(betas) / 20, 0.7):  # it repays the copy
         x, betas = x.among(used), betas[:, used]
     etas = x.linear_predictors(betas)
     return etas if model.offset is None else etas + model.offset[rows]
@@ -113,11 +112,8 @@ def _cox_gradients(model: PartialLikelihood, betas: Array) -> Array:
         risk = np.exp(eta, out=eta)
         if model.weights is not None:
             risk *= model.weights
-        sets = model.sets.suited_to(risk)
         with np.errstate(all="ignore"):  # the solver shortens a step that empties a risk set
-            hazard = sets.step_weight / sets.to_steps(sets.at_risk(risk))
-            risk *= sets.while_at_risk(sets.to_slots(hazard))
-        np.subtract(sets.events, risk, out=eta)
+            np.subtract(model.sets.events, Compensator(model.sets, risk).expected(1), out=eta)
 
     values = _all_predictors(model, betas)
     share_out(to_residuals, list(values), len(model.x))

@@ -24,9 +24,8 @@ class RandomEffects:
     # A row for each of those and for any baseline hazard's level: its covariance with the other
     # parameters, and then with these. None where predictions do not depend on them.
     uncertainty: Array | None = None
-    level: float = (
-        0  # what a baseline's log hazard lacks, for being worked out at the effects' modes
-    )
+    # What a baseline's log hazard lacks, for being worked out at the effects' modes.
+    level: float = 0
 
     def transformed(self, matrix: Array) -> RandomEffects:
         if self.uncertainty is None:

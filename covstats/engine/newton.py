@@ -56,11 +56,11 @@ class Likelihood(ABC):
         return np.array(logliks), np.array(gradients)
 
     def take(self, rows: Array) -> Self:
-        """The likelihood of some of the rows. Every vector among its fields has a value a row."""
+        """The likelihood of some of the rows. Arrays as long as the rows are cut with them."""
         own: Any = self  # a dataclass, unless it takes rows in a way of its own
         values = {f.name: getattr(own, f.name) for f in fields(own) if f.name != "x"}
-        vectors = {name: value[rows] for name, value in values.items() if np.ndim(value) == 1}
-        return replace(own, x=self.matrix[rows], **vectors)
+        cut = {name: v[rows] for name, v in values.items() if np.shape(v)[:1] == (len(self.x),)}
+        return replace(own, x=self.matrix[rows], **cut)
 
     def drawn(self, size: int) -> Likelihood:
         """The likelihood of about so many random rows."""
@@ -149,6 +149,20 @@ class Likelihood(ABC):
     ) -> tuple[Array, Array | float]:
         """What Firth's penalty adds to the gradient and the information, given its `inverse`."""
         raise NotImplementedError
+
+
+class AncillaryLikelihood(Likelihood):
+    """One whose coefficients are followed by other parameters, such as a scale or thresholds."""
+
+    @abstractmethod
+    def _scores(self, beta: Array) -> DesignMatrix:
+        """The `scores`, with large factors still coded."""
+
+    def scores(self, beta: Array) -> Array:
+        return self._scores(beta).dense()
+
+    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
+        return sampling.spread(self._scores(beta), bread)
 
 
 class NoConvergence(FitError):

@@ -15,8 +15,7 @@ from covstats.engine.conditioning import Inverse, independent
 from covstats.engine.glm_likelihood import GAUSSIAN, GLM, POISSON
 from covstats.engine.matrix import DesignMatrix, Matrix
 from covstats.engine.maximum import Maximum
-from covstats.engine.newton import Likelihood, Sums, well_conditioned
-from covstats.engine.sandwich import Sampling
+from covstats.engine.newton import AncillaryLikelihood, Sums, well_conditioned
 
 _NEGLIGIBLE = 1e-30
 
@@ -61,7 +60,7 @@ def in_dispersion(mean: Array, y: Array, dispersion: float) -> tuple[Array, Arra
 
 
 @dataclass(frozen=True, eq=False)
-class Overdispersed(Likelihood):
+class Overdispersed(AncillaryLikelihood):
     """Its parameters are the coefficients, then the dispersion.
 
     `sums` is the profile over the dispersion, which is how that can stop at 0 in every refit.
@@ -127,12 +126,6 @@ class Overdispersed(Likelihood):
 
     def leverage(self, beta: Array, inverse: Array) -> Array:
         return self.row_information(beta) * self.matrix.quadratic_form(inverse[:-1, :-1]).clip(0)
-
-    def scores(self, beta: Array) -> Array:
-        return self._scores(beta).dense()
-
-    def robust_covariance(self, beta: Array, bread: Array, sampling: Sampling) -> Array:
-        return sampling.spread(self._scores(beta), bread)
 
     def eventless(self) -> Array:
         return self.matrix.levels_without(self.y)

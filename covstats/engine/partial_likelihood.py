@@ -71,15 +71,12 @@ class CoxLikelihood(Likelihood):
     def sums(self, beta: Array, curvature: bool = True) -> Sums:
         return self._sums(beta, curvature, [np.ones(1)])[0]
 
-    def _loglik(self, observed: Array | float, totals: Array) -> float:
-        return float(observed - self.sets.step_weight @ np.log(totals))
-
     def _sums(self, beta: Array, curvature: bool, emphases: list[Array]) -> list[Sums]:
         """The sums once for each emphasis: a weight for each slot, or one for all."""
         sets = self.sets
         found, second_pass = self.risk_sums(beta, curvature)
         totals = sets.to_steps(found.at_risk)
-        loglik = self._loglik(found.observed, totals)
+        loglik = float(found.observed - sets.step_weight @ np.log(totals))
 
         def emphasised(emphasis: Array) -> Sums:
             hazard = sets.step_weight / totals * emphasis.take(sets.step_slot, mode="clip")
@@ -259,11 +256,8 @@ class PartialLikelihood(CoxLikelihood):
 
     def residuals_of(self, beta: Array, emphasis: Array | float = 1) -> Residuals:
         x, fitted = self.matrix, Compensator(self.sets, self.risks(beta)[1])
-        sets, risk, weights = (
-            fitted.sets,
-            fitted.risk,
-            np.broadcast_to(emphasis, len(fitted.hazard)),
-        )
+        sets, risk = fitted.sets, fitted.risk
+        weights = np.broadcast_to(emphasis, len(fitted.hazard))
 
         def means(column: int) -> Array:
             rows, values = x.entries(column)
@@ -302,14 +296,11 @@ class PartialLikelihood(CoxLikelihood):
     def firth_terms(self, beta: Array, inverse: Array, curvature: bool) -> tuple[Array, float]:
         """Half the trace of `inverse` times each risk set's third central moments."""
         fitted = Compensator(self.sets, self.risks(beta)[1])
-        means = self._by_column(fitted.means, len(fitted.hazard))
+        x, shape = self.matrix, (len(fitted.hazard), self.shape[1])
+        means = by_column(lambda j: fitted.means(x.column(j)), shape, len(x))
         leverage = quadratic_form(self.x, inverse)
         per_row = leverage * fitted.expected(1)
         per_row += fitted.expected(2 * quadratic_form(means, inverse) - fitted.means(leverage))
         for column, pull in enumerate(inverse @ means.T):
-            per_row -= 2 * self.matrix.column(column) * fitted.expected(pull)
+            per_row -= 2 * x.column(column) * fitted.expected(pull)
         return per_row @ self.x / 2, 0
-
-    def _by_column(self, task: Callable[[Array], Array], length: int) -> Array:
-        x = self.matrix
-        return by_column(lambda j: task(x.column(j)), (length, x.shape[1]), len(x))

@@ -198,8 +198,3 @@ class Compensator:
         """For each row, `per_step` at its event, less what was expected of that."""
         per_step = np.broadcast_to(per_step, self.hazard.shape)
         return self.sets.martingale(self.risk, self.sets.tabulated(self.hazard, per_step))
-
-    def at_events(self, per_step: Array) -> Array:
-        """For each row with an event, the mean of `per_step` over the steps of its time."""
-        sets = self.sets
-        return (sets.by_time(per_step) / sets.step_counts)[sets.exit[sets.deaths]]

@@ -196,10 +196,8 @@ class Occupancy:
             steps = step_matrices(chance, origins, same[targets] - same[origins])
             if widths is not None:  # a second set of states adds up the time
                 steps = np.pad(steps, [(0, 0), (0, size), (0, size)])
-                steps[:, :size, size:], steps[:, size:, size:] = (
-                    widths[block, None, None] * same,
-                    same,
-                )
+                steps[:, :size, size:] = widths[block, None, None] * same
+                steps[:, size:, size:] = same
             backwards = running_product(steps[::-1].swapaxes(1, 2)).swapaxes(1, 2)[::-1] @ later
             found[block], later = backwards[:, :size], backwards[0]
         return found

@@ -58,10 +58,8 @@ class WholeSample:
             return whole
         # A unit alone in its stratum is compared with the mean of all, as by R's "adjust". Taking
         # that from its total is a correction of the same form as that for estimated weights.
-        scores, slopes = (
-            DesignMatrix(-1.0 * lonely[:, None]),
-            DesignMatrix(np.ones((len(units), 1))),
-        )
+        scores = DesignMatrix(-1.0 * lonely[:, None])
+        slopes = DesignMatrix(np.ones((len(units), 1)))
         return replace(whole, models=(WeightModel(scores, np.eye(1) / len(strata), slopes),))
 
     def estimated(self, scores: Matrix, inverse_information: Array, slopes: Matrix) -> Self:

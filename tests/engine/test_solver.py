@@ -1,5 +1,7 @@
 """The blocked, threaded and warm-started paths, which only large cohorts take."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ import covstats as cs
 from covstats import parallel
 from covstats.engine.concordance import concordance
 from covstats.engine.risk_sets import RiskSets
+from covstats.extending import Likelihood
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +86,22 @@ def test_concordance_equals_a_count_of_all_pairs(seed):
     expected = (pairs * (1 + np.sign(risk[:, None] - risk)) / 2).sum() / pairs.sum()
     sets = RiskSets(time, event, entry, strata, weights)
     assert concordance(risk, sets, weights).estimate == pytest.approx(expected)
+
+
+def test_a_subsample_cuts_just_the_arrays_that_have_a_value_a_row():
+    @dataclasses.dataclass(frozen=True)
+    class Own(Likelihood):
+        x: np.ndarray
+        counts: np.ndarray
+        knots: np.ndarray
+        sums = None
+
+    counts = np.arange(20).reshape(10, 2)
+    taken = Own(np.ones((10, 1)), counts, np.arange(3)).take(np.array([1, 7]))
+    assert_array_equal(taken.counts, counts[[1, 7]])
+    assert_array_equal(taken.knots, np.arange(3))
+
+
+def test_a_share_may_be_in_single_precision():
+    fit = cs.logistic("death ~ age", confidence=np.float32(0.9)).fit(cs.datasets.inpatients(120))
+    assert "90% CI" in str(fit.table())

@@ -27,6 +27,7 @@ from covstats.engine.mixed.restricted import NormalEquations
 from covstats.engine.mixed.structure import Structure
 from covstats.engine.newton import NoConvergence, Sums
 from covstats.engine.partial_likelihood import PartialLikelihood
+from covstats.engine.risk_sets import Compensator
 from covstats.engine.satterthwaite import MANY, Satterthwaite
 
 _EXACT_CELLS, _EXACT_SITES = 500_000, 300  # of slots by sites: up to these, M is exact
@@ -69,10 +70,8 @@ class PenalisedCox(MixedLikelihood):
 
     def _step(self, sd: float) -> float:
         """One of Newton's, in coefficients and effects. Gives its length."""
-        found, before = (
-            self.equations.solve(np.array([sd])),
-            self._loglik(self.beta, self.effects, sd),
-        )
+        found = self.equations.solve(np.array([sd]))
+        before = self._loglik(self.beta, self.effects, sd)
         step, moves = found.beta[: self.width], found.u * sd - self.effects
         for length in 0.5 ** np.arange(30):
             moved = self.beta + length * step, self.effects + length * moves
@@ -120,10 +119,8 @@ class PenalisedCox(MixedLikelihood):
     def _linearised(self) -> NormalEquations:
         """About the present estimates. Its coefficients are steps, and its effects are whole."""
         held, width = self._holding(self.effects), self.width
-        risk = held.risks(self.beta)[1]
-        sets = held.sets.suited_to(risk)
-        hazard = sets.to_slots(sets.step_weight / sets.to_steps(sets.at_risk(risk)))
-        expected = risk * sets.while_at_risk(hazard).clip(0)
+        fitted = Compensator(held.sets, held.risks(self.beta)[1])
+        sets, risk, expected = fitted.sets, fitted.risk, fitted.expected(1).clip(0)
         own = NormalEquations.of(self.structure, self.x, expected, np.zeros(len(risk)))
         gram, products, events = own.squares[:-1, :-1], own.products[:, :-1], own.grams[0, 0]
         if len(events) <= _EXACT_SITES and sets.size * len(events) <= _EXACT_CELLS:
@@ -131,7 +128,7 @@ class PenalisedCox(MixedLikelihood):
             information = held.with_matrix(self._with_sites).sums(beta).information
             means = _root(np.block([[gram, products.T], [products, np.diag(events)]]) - information)
         else:
-            means = self._period_means(risk, hazard)
+            means = self._period_means(risk, sets.to_slots(fitted.hazard))
         of_x, of_sites, residuals = means[:, :width], means[:, width:], sets.events - expected
         # The outcome is whatever gives the gradient at the present effects.
         level = of_sites @ self.effects

@@ -209,10 +209,8 @@ class _Adjusted(MixedLikelihood):
             return -np.linalg.slogdet(self.equations.solve(theta).squares[:-1, :-1])[1] / 2
 
         loglik, gradient, information, _ = self.whole.sums(at, curvature)
-        own, before = (
-            differenced(adjustment, self.theta(at), curvature),
-            len(at) - len(self.theta(at)),
-        )
+        own = differenced(adjustment, self.theta(at), curvature)
+        before = len(at) - len(self.theta(at))
         if information.size:
             information = information + np.pad(own.information, (before, 0))
         gradient = gradient + np.pad(own.gradient, (before, 0))

@@ -229,11 +229,8 @@ class Precision:
 
     def covariances(self) -> Array:
         """The inverse among each cell's own effects, by Takahashi's recurrence."""
-        structure, crossed, codes = (
-            self.structure,
-            self.structure.crossed,
-            self.structure.cell_codes,
-        )
+        structure = self.structure
+        crossed, codes = structure.crossed, structure.cell_codes
         inverse: dict[tuple[int, int], Array] = {}
         tails: dict[int, Array] = {}
         rest = np.linalg.inv(self.root)
