@@ -191,3 +191,14 @@ def test_folds_with_too_many_predictions_are_rounded_and_say_so(frame, monkeypat
 def test_validations_that_counts_cannot_give_are_refused(frame, call):
     with pytest.raises(cs.OptionError, match="partitioned cohort"):
         call(divided(frame, []))
+
+
+def test_an_evaluation_is_reported_and_drawn_as_in_memory(frame):
+    frame = frame.assign(risk=0.2 + 0.3 * frame["treated"] + 0.1 * (frame["age"] > 70))
+    fit = cs.logistic("death ~ risk").fit(frame)
+    found = []
+    for data in (frame, dd.from_pandas(frame, 2)):
+        column = cs.evaluate("death ~ risk", data)
+        bars = [x.get_data().values.tolist() for x in column.calibration().plot().axes[0].patches]
+        found.append((bars, column.reported.metrics, fit.evaluate(data).reported.metrics))
+    assert found[0] == found[1]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from covstats.engine.blocks import Array
+from covstats.engine.tally import Tally
 from covstats.errors import DataError, OptionError, check_choice, check_count
 from covstats.evaluation import calibration, captions, performance_tables
 from covstats.evaluation.metrics import METRICS
@@ -101,17 +102,8 @@ def calibration_bins(performance: PerformanceContent, bins: int, equal: str) -> 
         frames.append(calibration.binned(p, bins, equal))
         rows += _bin_rows(frames[-1], calibration.fewest_in_bins(p, bins, equal), depth)
         if p.is_risk:
-            rows.append(
-                Row(
-                    [
-                        METRICS["ece"].label,
-                        "",
-                        "",
-                        Number(METRICS["ece"].value(p), 3, fewest=p.fewest),
-                    ],
-                    depth,
-                )
-            )
+            error = Number(METRICS["ece"].value(p), 3, fewest=p.fewest)
+            rows.append(Row([METRICS["ece"].label, "", "", error], depth))
     compared = "risks" if of_risks else "means"
     text = f"Observed and predicted {compared} were compared in {bins} bins of equal {equal}."
     notes = [text, _ERROR_NOTE] if first.has_events else [text]
@@ -308,7 +300,9 @@ def _calibration_panels(performance: PerformanceContent, bins: int, equal: str) 
 
     def trace(part: Part) -> Trace:
         p, (measure, slope) = part.predictions, _key(performance, part, "calibration_slope")
-        spread = [p.score[p.observed > 0], p.score[p.observed == 0]] if p.is_risk else [p.score]
+        copies = np.ones(len(p)) if p.repeats is None else p.repeats
+        sides = [p.observed > 0, p.observed == 0] if p.is_risk else [copies > 0]
+        spread = [(p.score[side], copies[side]) for side in sides]
         return curve(p, measure=measure, estimate=slope, spread=spread)
 
     first = performance.parts[0].predictions
@@ -365,7 +359,8 @@ def _prevalence(p: Predictions) -> Array:
 
 def _thresholds(shown: PerformanceContent, given: Sequence[float] | None) -> Array:
     if given is None:
-        highest = max(np.quantile(part.predictions.score, 0.99) for part in shown.parts)
+        each = (part.predictions for part in shown.parts)
+        highest = max(Tally.of(p.score, p.repeats).quantile([0.99])[0] for p in each)
         top = next(top for top in (0.02, 0.05, 0.1, 0.2, 0.5, 1) if top >= highest)
         return np.round(top * np.arange(1, 100) / 100, 6)
     grid = np.unique(pd.to_numeric(np.ravel(given), errors="coerce").astype(float))

@@ -355,10 +355,9 @@ class Predictions:
             # One far value would pass for a heavy cluster, and so be allowed for twice over.
             sizes = np.sqrt(parts) * self.frequency if heavy_tails else parts
             if self.patients is not None and self.outcome.is_cut_up(self.patients):
+                # Episodes add up to their patient.
                 own_total = np.bincount(self.patients, influence)[self.patients]
-                sizes = (
-                    influence * own_total / copies / variance
-                )  # episodes add up to their patient
+                sizes = influence * own_total / copies / variance
             leverage = leverage_of_mean(np.bincount(self.units, sizes), 1 + 1 / df)
             if fitted and (own := _leverage_of_first(*fitted, self.units)):
                 leverage = replace(leverage, forms=own.forms[:, :1, :1])

@@ -62,7 +62,13 @@ def evaluate(
 
     def at(cut: float | None) -> Performance:
         scored_cohorts = [
-            replace(scored, moment=aim.moment, notes=scored.notes + notes)
+            replace(
+                scored,
+                moment=aim.moment,
+                notes=scored.notes + notes,
+                chosen_threshold=cut is not None,
+                is_column=True,
+            )
             for cohort in named_cohorts(data)
             for aim in wanted
             for scored in _scored_cohorts(formula, cohort, cut, aim)
@@ -156,7 +162,4 @@ def _scored_cohorts(
     lacking = np.logical_or.reduce([np.isnan(score) for score in scores])
     for name, score in zip(names, scores, strict=True):
         shared = np.where(lacking, np.nan, score) if lacking.any() else score
-        chosen = threshold is not None
-        yield ScoredCohort.of(
-            name, cohort, beside(outcome, shared), chosen_threshold=chosen, is_column=True
-        )
+        yield ScoredCohort.of(name, cohort, beside(outcome, shared))

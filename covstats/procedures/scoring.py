@@ -33,8 +33,19 @@ def scored_cohort(
 ) -> ScoredCohort:
     check_predicts(model.analysis, "Evaluation")
     cohort = model.as_trained(data, outcome=True)
-    if cohort.partitioned:
-        return tallied(name, model, cohort, aim, threshold).checked()
+    score = tallied if cohort.partitioned else _row_by_row
+    scored = score(name, model, cohort, aim, threshold).checked()
+    return replace(
+        scored,
+        chosen_threshold=(threshold, model.threshold) != (None, None),
+        own_threshold=model.threshold is not None
+        and scored.predictions.threshold == model.threshold,
+    )
+
+
+def _row_by_row(
+    name: str, model: Model, cohort: Cohort, aim: Aim, threshold: float | None
+) -> ScoredCohort:
     cohort, seen = in_groups(model.formula, cohort.repeated()), model.fitted_to
     found = predictions(model, cohort, aim, threshold)
     if any(old.partitioned for old in seen):
@@ -46,8 +57,6 @@ def scored_cohort(
         found,
         fitted_to=tuple(old.repeated() for old in seen),
         columns=(*model.formula.columns, *columns_in(outcome_of(model.formula))),
-        chosen_threshold=(threshold, model.threshold) != (None, None),
-        own_threshold=model.threshold is not None and found.threshold == model.threshold,
         moment=aim.moment,
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import re
 from dataclasses import dataclass, replace
@@ -32,7 +33,7 @@ _LINKED_FIGURES = {".md": "png", ".tex": "pdf"}
 class Document(DocumentContent):
     def save(self, path: str | Path) -> Path:
         atomic.check(path)
-        path = Path(path)
+        path = Path(path).expanduser()
         suffix = path.suffix.lower()
         if suffix not in _FORMATS:
             raise FileError(f"Cannot save as {path.name!r}. Use {examples(_FORMATS, 9)}.")
@@ -50,9 +51,15 @@ class Document(DocumentContent):
         text = writer.write(paged, folder)
         for name in files:
             atomic.check(name)
+        # A figure that is now withheld must not stay in the folder.
+        stale = _linked(path, folder, kind) - files.keys()
         for name, content in files.items():
             atomic.write(name, content)
-        return atomic.write(path, text)
+        written = atomic.write(path, text)
+        for name in stale:
+            with contextlib.suppress(OSError):
+                name.unlink()
+        return written
 
     def fragment(self, kind: str) -> str:
         """The blocks alone, in a format that is text, to stand within a larger document."""
@@ -75,6 +82,15 @@ class Document(DocumentContent):
         if under_quarto():
             return {"text/markdown": self.fragment("quarto")}
         return {"text/plain": repr(self), "text/html": self.fragment("html")}
+
+
+def _linked(path: Path, folder: str, kind: str) -> set[Path]:
+    """The figures of the document that was last saved here."""
+    try:
+        text = path.read_text("utf-8", "replace")
+    except (OSError, ValueError):
+        return set()
+    return {path.parent / name for name in re.findall(rf"{folder}/figure-[-s\d]+\.{kind}", text)}
 
 
 def _writer(name: str) -> ModuleType:

@@ -73,14 +73,8 @@ def performance_plot(
         axes, below = (figure.add_subplot(grid[2 * row + k, column]) for k in (0, 1))
         handles = _draw(axes, panel, style)
         if 1 < len(panels) <= len(string.ascii_uppercase):
-            axes.text(
-                -0.17,
-                1.03,
-                string.ascii_uppercase[place],
-                transform=axes.transAxes,
-                weight="bold",
-                size=11,
-            )
+            letter = string.ascii_uppercase[place]
+            axes.text(-0.17, 1.03, letter, transform=axes.transAxes, weight="bold", size=11)
         below.set_axis_off()
         labels = [*keys[place], "Treat all", "Treat none"][: len(handles)]
         legend = below.legend(handles, labels, loc="upper left", borderaxespad=0, fontsize=8)
@@ -191,8 +185,8 @@ def _draw_calibration(axes: Axes, traces: Sequence[Trace], of_risks: bool, style
     span, halves = top - bottom, len(traces[0].spread)
     base = bottom - 1.4 * _STRIP * span if halves else bottom
     for index, trace in enumerate(traces):
-        for sign, predictions in zip((1, -1), trace.spread, strict=False):
-            counts, edges = np.histogram(predictions, 40, ends)
+        for sign, (predictions, patients) in zip((1, -1), trace.spread, strict=False):
+            counts, edges = np.histogram(predictions, 40, ends, weights=patients)
             counts = np.vectorize(style.rounded)(counts)
             heights = base + sign * _STRIP * span * counts / max(counts.max(), 1)
             look = {"color": series_style(index)["color"], "alpha": 0.7 if sign > 0 else 0.4}

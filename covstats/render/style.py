@@ -66,6 +66,11 @@ class Style:
 
     def __post_init__(self) -> None:
         check_count("decimals", self.decimals, 0, 12)
+        if not isinstance(self.p_decimals, tuple | list) or len(self.p_decimals) != 2:
+            raise OptionError(
+                f"p_decimals takes two numbers, as in (2, 3), not {self.p_decimals!r}."
+            )
+        check_count("p_digits", self.p_digits, 1, 12)
         check_count("suppress_below", self.suppress_below, 0, 1000)
         if self.suppress_below in (1, 2):
             raise OptionError("suppress_below must be 3 or more to hide anything. 5 is usual.")

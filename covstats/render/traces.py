@@ -19,7 +19,8 @@ class Trace:
     estimate: Cell = ""
     band: Sequence[np.ndarray] = ()
     bins: np.ndarray | None = None  # columns: smallest count, predicted, observed and its limits
-    spread: Sequence[np.ndarray] = ()  # predictions: of those with and without any event
+    # With and without any event: the predictions, and how many patients have each.
+    spread: Sequence[tuple[np.ndarray, np.ndarray]] = ()
     label: str = ""
     fewest: float = math.inf  # the smallest count that the curve rests on
 

@@ -139,7 +139,7 @@ def _counts(focus: Focus, voice: Voice) -> str:
         span += " of follow-up, " if unit else ", "
     else:
         span = ""
-    analysed = f"the {style.count(model.sample.people)} patients"
+    analysed = f"the {voice.size(model.n, model.sample.people)}"
     analysed += " analysed" if model.sample.lost else ""
     # Events can outnumber patients if they are counted, or recur.
     frame = model.each[0].frame

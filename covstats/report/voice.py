@@ -65,7 +65,9 @@ class Voice:
     def size(self, rows: int, patients: int, noun: str = "observations") -> str:
         """Such as "200 patients", or "600 observations of 200 patients"."""
         people = f"{self.style.count(patients)} patients"
-        return f"{self.style.count(rows, patients)} {noun} of {people}" if rows > patients else people
+        return (
+            f"{self.style.count(rows, patients)} {noun} of {people}" if rows > patients else people
+        )
 
     def estimate(self, estimate: Estimate, confidence: float = 0.95) -> str:
         """Such as "1.24 (95% CI 1.10 to 1.40)"."""

@@ -272,3 +272,26 @@ def test_development_stands_beside_validation(cohort):
     (figure,) = (x.content for x in report.results().blocks if isinstance(x, Captioned))
     places = {label.get_text(): label.get_position() for label in figure.axes[0].texts}
     assert places["Training"][1] == places["Test"][1] and places["Training"][0] < places["Test"][0]
+
+
+def test_a_logarithm_reads_as_words_and_only_shown_measures_are_named(cohort):
+    fit = cs.logistic("death ~ diabetes + log(crp)", exposure="diabetes").fit(cohort)
+    report = cs.Report("Title").add(fit.standardise("diabetes"))
+    assert "adjusted for log C-reactive protein." in text(report.methods())
+    assert "dds ratio" not in text(report.methods())
+    assert "Odds ratios were estimated" in text(report.add(fit).methods())
+
+
+def test_the_results_give_sample_sizes():
+    sizes = cs.sample_size(24, prevalence=0.174, r_squared=0.288), cs.sample_size_cohort(0.1, 2)
+    told = text(cs.Report("Title").add(*sizes).results())
+    assert "662 patients, with 116 events" in told and "398: 199 exposed patients and 199" in told
+
+
+def test_repeated_rows_are_not_called_patients(cohort):
+    frame = cohort.frame[["age", "diabetes", "death"]][:300]
+    visits = cs.Cohort(frame.assign(person=[*range(100)] * 3)).identify("person")
+    fit = cs.logistic("death ~ diabetes + age").fit(visits)
+    exposed = cs.logistic("death ~ diabetes", exposure="diabetes").fit(visits)
+    told = text(cs.Report("Title").add(fit, fit.evaluate(visits), exposed).results())
+    assert told.count("300 observations of 100 patients") == 3

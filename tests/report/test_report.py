@@ -1,5 +1,6 @@
 import re
 import typing
+from dataclasses import replace
 
 import docx
 import lxml.html
@@ -9,6 +10,7 @@ import pytest
 import covstats as cs
 from covstats.cohort.flow import Flow
 from covstats.render import Column, Count, Row, Table
+from covstats.render.figure import new_figure
 from covstats.report.guideline import MINIMAR, RECORD, STROBE, TRIPOD
 from covstats.result import Finding, MethodTopic
 
@@ -126,6 +128,20 @@ def test_word_has_the_notice_on_every_page(report, tmp_path):
 def test_excel_has_a_sheet_for_each_table(report, tmp_path):
     book = openpyxl.load_workbook(report.save(tmp_path / "report.xlsx"))
     assert book.sheetnames == ["Table 1", "Table S1", "STROBE checklist"]
+
+
+def test_latex_numbers_tables_as_the_text_cites_them():
+    small = Table("Small", [Column("A")], [Row(["a"])])
+    report = cs.Report("Title").add(small).add(replace(small, title="More"), section="Supplement")
+    assert re.findall(r"def\\thetable{(\w+)}", report._document().fragment("latex")) == ["1", "S1"]
+
+
+def test_a_figure_that_is_now_withheld_leaves_the_folder(tmp_path):
+    figure = new_figure("Each patient", 1, 1).resting_on(1)
+    cs.Report("Title").add(figure).save(tmp_path / "paper.md")
+    (own := tmp_path / "paper-figures" / "figure-9.png").touch()
+    cs.Report("Title", suppress_below=5).add(figure).save(tmp_path / "paper.md")
+    assert [*own.parent.iterdir()] == [own]
 
 
 @pytest.mark.parametrize("suffix", ["md", "tex"])

@@ -110,12 +110,19 @@ def _block(part: Block, folder: str) -> str:
         [
             r"\noindent\begin{minipage}{\linewidth}",
             rf"\centerline{{\includegraphics[{size}]{{{folder}/{part.anchor}.pdf}}}}",
-            *([r"\addtocounter{figure}{-1}"] if part.page > 1 else []),
+            *_numbered("figure", part, continued=part.page > 1),
             rf"\captionof{{figure}}{{{_escape(part.title)}}}\label{{{part.anchor}}}",
             rf"{{\footnotesize {_escape(' '.join(part.content.notes))}\par}}",
             r"\end{minipage}",
         ]
     )
+
+
+def _numbered(counter: str, part: Captioned, continued: bool) -> list[str]:
+    """The number that the text cites, such as S1. A table on its own takes LaTeX's next."""
+    if part.label:
+        return [rf"\def\the{counter}{{{part.label.split()[-1]}}}"]
+    return [rf"\addtocounter{{{counter}}}{{-1}}"] if continued else []
 
 
 def _table(layout: Layout, part: Captioned, continued: bool) -> str:
@@ -152,8 +159,8 @@ def _table(layout: Layout, part: Captioned, continued: bool) -> str:
     notes = row([across(len(layout.headers), column(total, True), _escape(" ".join(layout.notes)))])
     caption = rf"\caption{{{_escape(part.title)}{' (continued)' if continued else ''}}}"
     lines = [
-        (r"\addtocounter{table}{-1}" if continued else "")
-        + r"{\footnotesize\tabcolsep=3pt\def\arraystretch{1.15}",
+        r"{\footnotesize\tabcolsep=3pt\def\arraystretch{1.15}",
+        *_numbered("table", part, continued),
         rf"\begin{{longtable}}{{{''.join(map(column, layout.inches, layout.wordy))}}}",
         *([row([caption])] if part.title else []),
         *[*head, r"\endfirsthead", *head, r"\endhead", *body, r"\bottomrule"],
