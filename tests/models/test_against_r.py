@@ -62,7 +62,8 @@ def test_cox_checks_and_survival(cohort, formula, ties):
     agrees(fit.survival(patients, [0.5, 2, 2.5]).tidy()[LIMITS], curves.reshape(-1, 3))
     agrees(fit.predict(patients, time=2.5), 1 - curves[:, 2, 0])
     agrees(fit.predict_interval(patients, time=2.5), 1 - curves[:, 2, [0, 2, 1]])
-    residuals = fit.model.likelihood().schoenfeld(fit.model.maximum.beta)
+    beta = fit.model.maximum.beta
+    ((_, _, residuals),) = fit.model.likelihood().schoenfeld(beta, np.eye(len(beta))).each(tuple)
     assert_allclose(np.sort(residuals[:, 0]), expected["schoenfeld"], rtol=1e-6, atol=1e-12)
 
 
