@@ -202,3 +202,12 @@ def test_an_evaluation_is_reported_and_drawn_as_in_memory(frame):
         bars = [x.get_data().values.tolist() for x in column.calibration().plot().axes[0].patches]
         found.append((bars, column.reported.metrics, fit.evaluate(data).reported.metrics))
     assert found[0] == found[1]
+
+
+def test_a_fold_may_select_what_the_whole_cohort_does_not(frame):
+    rows = frame.assign(noise=np.random.default_rng(0).normal(size=N))
+    spec = cs.logistic("I(days > median(days)) ~ age + noise").select("aic")
+    whole, parted = (spec.validate(data, folds=2) for data in (rows, divided(rows, [170])))
+    assert spec.fit(rows).selected == ("age",) and "noise" in whole.runs.answers[1].selected
+    agree(whole, parted)
+    assert "median(days)" in parted.held_out().table().title

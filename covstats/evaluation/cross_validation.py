@@ -197,7 +197,12 @@ class CrossValidation(Validation):
         by_folds, by_final = map(Predictions.joined, zip(*recalled[:count], strict=True))
         refits, whole = Refits(by_folds, by_final, count), self.final.predictions.whole
         joined = (Predictions.joined([next(folds) for _ in own]) for own in self._repeats)
-        return [replace(p, whole=whole, refits=refits) for p in joined]
+        written = self.final.predictions.outcome  # a fold's has any median spelt out
+        names = {name: getattr(written, name) for name in ("label", "definition", "time_label")}
+        return [
+            replace(p, outcome=replace(p.outcome, **names), whole=whole, refits=refits)
+            for p in joined
+        ]
 
     def _finding(self, name: str) -> Finding:
         metric, is_clustered = METRICS[name], self.judged.clusters is not None

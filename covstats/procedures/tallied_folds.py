@@ -17,7 +17,7 @@ from covstats.evaluation.by_partition import Rounding
 from covstats.evaluation.cross_validation import CrossValidation, FoldPredictions
 from covstats.evaluation.scored_cohort import ScoredCohort
 from covstats.evaluation.validation import Attempt, tracked
-from covstats.formula import columns_in
+from covstats.formula import Formula, columns_in
 from covstats.formula.model_data import outcome_of
 from covstats.procedures import scoring
 
@@ -38,9 +38,15 @@ class TalliedJudge:
 
     @classmethod
     def of(
-        cls, name: str, fit: Model, cohort: Cohort, aim: Aim, folds: Sequence[Resample]
+        cls,
+        name: str,
+        fit: Model,
+        formula: Formula,
+        cohort: Cohort,
+        aim: Aim,
+        folds: Sequence[Resample],
     ) -> tuple[ScoredCohort, TalliedJudge]:
-        """With the fit to everyone, on its own rows."""
+        """With the fit to everyone, on its own rows. A fold may select any term of `formula`."""
         is_large = len(cohort) * (folds[-1].repeat + 1) > MOST_HELD
         rounding = Rounding(most=MOST_HELD // len(folds) if is_large else tally.MOST_COMBINATIONS)
         final = scoring.tallied(name, fit, cohort, aim, None, rounding).checked()
@@ -48,9 +54,10 @@ class TalliedJudge:
         recalled = {fold: CrossValidation.recalled(patients, fold) for fold in folds}
         chosen = np.zeros(len(cohort), bool)
         chosen[np.concatenate([watched, *recalled.values()])] = True
-        columns = dict.fromkeys([*fit.columns, *columns_in(outcome_of(fit.formula))])
+        columns = dict.fromkeys([*fit.columns, *formula.columns, *columns_in(outcome_of(formula))])
         few, rows = positions.taken(cohort, chosen).keep(columns).collect(), np.flatnonzero(chosen)
-        p = scoring.predictions(fit, few, aim)
+        alike = replace(fit, formula=replace(fit.formula, outcome=formula.outcome))
+        p = scoring.predictions(alike, few, aim)
         singled = ScoredCohort(name, cohort, rows[p.complete], p.take(p.complete))
         final = replace(final, singled=singled)
         rounding = Rounding(min(final.rounded_to or rounding.values, rounding.values))

@@ -111,6 +111,8 @@ def run(
         _refuse_site_terms(drawn.site, formula, cohort, aims[0].time)
     analysis.forewarn(len(cohort))
     fit = pipeline.fit(analysis, cohort, formula)
+    # Every refit predicts the same event, even one such as `days > median(days)`.
+    formula = replace(formula, outcome=learn(outcome_of(formula), cohort))
     cut = analysis.plan.threshold
     fixed = not (cut and (cut.is_learnt or cut.rule == "score"))
     settled = resampling.with_fixed_levels(cohort, formula)
@@ -118,7 +120,7 @@ def run(
     for aim in aims:
         judge: _Judge | TalliedJudge
         if cohort.partitioned:
-            final, judge = TalliedJudge.of(name, fit, settled, aim, drawn.resamples)
+            final, judge = TalliedJudge.of(name, fit, formula, settled, aim, drawn.resamples)
         else:
             own = scoring.in_groups(formula, cohort if aim.rows is None else cohort.take(aim.rows))
             everyone = with_patients(scoring.predictions(fit, own, aim), own)

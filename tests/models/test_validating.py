@@ -95,6 +95,7 @@ def test_the_optimism_bootstrap_agrees_with_rms(traps, from_r):
     [
         cs.logistic("y ~ age * trt + bm + stage + offset(log(w))"),
         cs.logistic("y ~ age + factor(site)"),  # some resamples separate a site
+        cs.logistic("I(t > median(t)) ~ age"),
         cs.cox("Surv(t, e) ~ age + trt + bm + strata(stage)"),
         cs.cox("Surv(entry, t, e) ~ age + trt", ties="breslow"),
     ],
