@@ -14,7 +14,7 @@ from covstats.errors import OptionError, check_choice
 from covstats.families.cause_specific import CauseSpecific
 from covstats.families.cox import Cox, Frailty, Ties
 from covstats.families.fine_gray import FineGray
-from covstats.families.parametric import Generalised, LogNormal, Weibull
+from covstats.families.parametric import FreeShape, LogNormal, Weibull
 from covstats.families.royston_parmar import RoystonParmar
 from covstats.formula import level_name, take_option
 from covstats.formula.causes import Cause, Censored, censored_levels
@@ -137,7 +137,7 @@ def parametric(
 
     >>> cs.parametric("Surv(days, death) ~ age + sex", "lognormal").fit(cohort)
     """
-    families: dict[str, Any] = {"weibull": Weibull, "lognormal": LogNormal, "gengamma": Generalised}
+    families: dict[str, Any] = {"weibull": Weibull, "lognormal": LogNormal, "gengamma": FreeShape}
     check_choice("distribution", distribution, families)
     family = families[distribution](confidence=confidence)
     return specify("parametric", formula, family, exposure, weights, frequencies, cluster)

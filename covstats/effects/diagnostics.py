@@ -171,6 +171,8 @@ def residuals(model: RegressionModel, against: str | None) -> Summary:
     margin *= critical_value(model.confidence)
 
     kind = "Martingale residual" if model.is_timed else "Residual"
+    if model.family.direction < 0:  # a model of log time, whose residuals are of that
+        kind = "Score residual"
     title = f"{kind}s of the model for {model.outcome}"
     partner = "the linear predictor" if against is None else in_sentence(label)
     text = f"The model's form was checked by smoothing its {kind.lower()}s against {partner}."

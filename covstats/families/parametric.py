@@ -115,7 +115,7 @@ class Parametric(Distributed):
         )
 
 
-class Generalised(Parametric):
+class FreeShape(Parametric):
     name, title = "generalised gamma", "Generalised gamma regression"
     distribution, lifetime = "generalised gamma", GeneralisedGamma()
 

@@ -31,8 +31,9 @@ from covstats.families.glm import Logistic
 from covstats.families.lasso.penalised import Lasso
 from covstats.families.lasso.problem import LassoOptions
 from covstats.families.machine_learning import Learning
-from covstats.formula import Design, Formula, ModelData, Node, is_call, term_name
+from covstats.formula import Design, Formula, ModelData, Node, is_call, sides, term_name
 from covstats.formula.design import DesignTerm
+from covstats.formula.outcome import is_interval
 from covstats.learners.catalogue import find_learner
 from covstats.parallel import progress, run_jobs
 from covstats.prose import in_sentence, phrase
@@ -64,6 +65,10 @@ def selector(
     # Any regression has an AIC. The other methods judge the variables as predictors of a risk.
     if method != "aic" and not (method == "lasso" and analysis.kind == "number"):
         analysis.check_risk(f"Unlike select('aic'), select({method!r})")
+    if method != "aic" and is_interval(sides(analysis.formula)[0]):
+        raise OptionError(
+            f"select({method!r}) needs the time of each event. With intervals, use select('aic')."
+        )
     if issubclass(kinds[method], Stepwise):
         family: Family = Cox() if analysis.kind == "survival" else Logistic()
         # For an AUC, a higher linear predictor must mean a higher risk.

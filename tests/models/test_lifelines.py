@@ -112,6 +112,10 @@ def test_a_report_names_the_model_and_the_library(visits):
     assert "lifelines" in text
 
 
+def doubly_robust(outcome_model, rows):
+    return cs.propensity("trt ~ age").fit(rows).doubly_robust(outcome_model, time=5)
+
+
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
@@ -119,8 +123,9 @@ def test_a_report_names_the_model_and_the_library(visits):
         (lambda d: cs.kaplan_meier(f"{BETWEEN} ~ trt").fit(d), "cs.parametric and"),
         (lambda d: cs.rates(f"{BETWEEN} ~ trt", d), "cs.parametric and"),
         (lambda d: cs.model(f"{BETWEEN} ~ age", "survival_forest").fit(d), "cs.parametric and"),
-        (lambda d: cs.parametric(f"{BETWEEN} ~ age").select("screen").fit(d), "right censoring"),
-        (lambda d: cs.parametric(f"{BETWEEN} ~ age + trt").select("auc").fit(d), "an interval"),
+        (lambda d: cs.parametric(f"{BETWEEN} ~ age").select("screen").fit(d), "use select"),
+        (lambda d: cs.parametric(f"{BETWEEN} ~ age + trt").select("auc").fit(d), "use select"),
+        (lambda d: doubly_robust(cs.parametric(f"{BETWEEN} ~ age"), d), "an interval"),
         (lambda d: cs.parametric(f"{BETWEEN} ~ right").fit(d), "not known while"),
         (lambda d: cs.parametric(f"{BETWEEN} ~ age").fit(d.assign(left=99)), "Correct or exclude"),
         (lambda d: cs.parametric('Surv(left, type = "interval2") ~ age').fit(d), "Write Surv"),

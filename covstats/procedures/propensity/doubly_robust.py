@@ -177,6 +177,7 @@ def _check_time(outcome: Outcome, scores: Scores, time: float | None) -> None:
         if time is not None:
             raise OptionError("Only a survival outcome takes a time.")
         return
+    outcome.check_exact("A doubly robust risk")
     if outcome.entry is not None:
         raise OptionError("A doubly robust risk needs follow-up from the time of treatment, 0.")
     end = min(np.nanmax(outcome.time[scores.treated == arm], initial=0) for arm in (0, 1))
