@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from covstats.core.exposure import levels_of
+from covstats.core.support import levels_of
 from covstats.formula import Variable, is_call
 from covstats.formula.syntax import Call
 from covstats.prose import band_in_words, in_sentence, name_and_unit

@@ -11,6 +11,7 @@ import numpy as np
 
 from covstats.core.coefficient_table import Line, ModelColumns, lay_out, stacked
 from covstats.core.model_frame import tally
+from covstats.core.support import levels_of
 from covstats.engine.blocks import Array
 from covstats.errors import FormulaError, OptionError, suggestion
 from covstats.formula import Design, DesignTerm, ModelData, Variable, columns_in, is_call, parse
@@ -40,10 +41,6 @@ def variables_named(design: Design, name: str | None) -> tuple[str, ...]:
         written = name
     reading = [v.name for v in design.variables if name in columns_in(v.expression)]
     return tuple(reading or [v.name for v in design.variables if v.name == written])
-
-
-def levels_of(variable: Variable) -> tuple[str, ...]:
-    return variable.levels or (("No", "Yes") if variable.binary else ("",))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +100,7 @@ class Focus:
         return Focus(self.model.refitted(lambda one: one.frame.with_terms(terms)), self.names)
 
     def groups(self, variable: Variable) -> list[Group]:
-        levels, is_rate, name = levels_of(variable), self.is_rate, variable.name
+        levels, is_rate, name = levels_of(variable) or ("",), self.is_rate, variable.name
 
         def totals(part: ModelData) -> Array:
             codes = part.values[name].data[part.rows] if levels[1:] else np.zeros(part.n)

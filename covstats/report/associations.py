@@ -16,8 +16,9 @@ from covstats.core.comparison_words import (
     versus,
 )
 from covstats.core.equations import of_category
-from covstats.core.exposure import Focus, Group, levels_of
+from covstats.core.exposure import Focus, Group
 from covstats.core.model_frame import totals
+from covstats.core.support import levels_of
 from covstats.effects.side_by_side import SideBySide
 from covstats.formula import Variable
 from covstats.prose import (
