@@ -157,7 +157,10 @@ def clustered(data: Frame, codes: Array | None, name: str = "") -> Frame:
 
 
 def unweighted(data: ModelFrame) -> ModelFrame:
-    """The same rows and clusters, each row counting once."""
+    """The same rows, each counting once. Episodes then need no clusters, unless some are named."""
+    named = data.cohort.study.cluster or data.sampling.is_survey
+    if not named and data.sampling.has_repeats and data.parts.total(_is_cut_up, min):
+        data = clustered(data, None)
     data = replace(data, weighting=replace(data.weighting, weights="", scheme=""))
     if isinstance(data, ModelData):
         return replace(data, sampling=replace(data.sampling, weights=None, whole=None))
@@ -203,6 +206,8 @@ def tally(data: ModelData, codes: Array, size: int) -> Array:
 def totals(codes: Array, counts: Array | None, size: int) -> Array:
     """Under each code: the rows, or the sum of their `counts`."""
     if size > 2:
+        if counts is not None and counts.dtype == bool:
+            codes, counts = codes.take(np.flatnonzero(counts)), None
         return np.bincount(codes.astype(np.intp, copy=False), counts, size).astype(float)
     # Most variables are yes/no, and bincount is at its slowest with two bins.
     whole: Any

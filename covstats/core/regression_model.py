@@ -30,7 +30,7 @@ from covstats.core.parameters import INTERVAL, Numbers, Parameters
 from covstats.core.predictor import Response
 from covstats.core.support import Support
 from covstats.core.variations import in_a_note
-from covstats.engine.blocks import Array
+from covstats.engine.blocks import Array, share_out
 from covstats.errors import DataError, OptionError, examples
 from covstats.formula import Design, DesignRows, ModelData, Outcome
 from covstats.prose import Passage, Text, capitalised, in_sentence, listing, percent, phrase
@@ -189,11 +189,14 @@ class RegressionModel(Model):
         sizes = {v.name: len(v.levels) or 1 + v.binary for v in self.design.variables}
 
         def tallies(part: ModelData) -> dict[str, Array]:
-            everyone = tally(part, np.zeros(part.n, np.intp), 1)
-            return {
-                name: tally(part, part.values[name].data[part.rows], size) if size > 1 else everyone
-                for name, size in sizes.items()
-            }
+            everyone = tally(part, np.zeros(part.n, np.int8), 1)
+
+            def by_level(name: str) -> Array:
+                if sizes[name] == 1:
+                    return everyone
+                return tally(part, part.values[name].data[part.rows], sizes[name])
+
+            return dict(zip(sizes, share_out(by_level, [*sizes], part.n), strict=True))
 
         each = [one.data.parts.total(tallies) for one in self.each]
         return {

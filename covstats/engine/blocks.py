@@ -42,10 +42,10 @@ def gram(x: Matrix, weights: Array) -> Array:
 
 
 def linear_predictor(x: Matrix, beta: Array, offset: Array | None = None) -> Array:
-    x, eta = DesignMatrix.of(x), np.zeros(len(x)) if offset is None else offset.astype(float)
+    x, eta = DesignMatrix.of(x), np.empty(len(x))
 
     def block(rows: slice) -> tuple[()]:
-        eta[rows] += x[rows].linear_predictor(beta)
+        eta[rows] = x[rows].linear_predictor(beta) + (0 if offset is None else offset[rows])
         return ()
 
     sum_rows(block, x)

@@ -13,6 +13,7 @@ from covstats.engine.matrix import DesignMatrix
 
 ALIASED = 1e-11  # the share of a column's information that earlier columns must leave to it
 _FAINTEST = 1e-14  # the same, as in R's lm: with less, a covariance matrix keeps no useful digit
+_MANY_COLUMNS = 100  # from which it pays to look for a diagonal block
 _FAR_OUT = 100  # times a column's typical distance from its centre
 
 
@@ -31,47 +32,72 @@ def independent(information: Array, magnitude: Array) -> Array:
 
 
 class Inverse:
-    """An information matrix's inverse among the `free` coefficients, and zero elsewhere."""
+    """An information matrix's inverse among the `free` coefficients, and zero elsewhere.
+
+    The levels of a large factor share no rows, so their block is diagonal. It is eliminated
+    first, which leaves only its small Schur complement to factorise.
+    """
 
     def __init__(self, information: Array, free: Array, magnitude: Array) -> None:
-        self.free = free
-        if not free.all():
-            information, magnitude = information[np.ix_(free, free)], magnitude[free]
-        scaled, self.scale = _scaled(information, magnitude)
+        self.free, self.scale = free, _scales(magnitude)
+        is_level = _levels(information) & free
+        self.levels, self.others = np.flatnonzero(is_level), np.flatnonzero(free & ~is_level)
+        columns = information.take(self.others, 0).T * self.scale[self.others] * self.scale[:, None]
+        crossed, diagonal = columns[self.levels], information.diagonal() * self.scale**2
         # Under separation the information in some direction sinks below the rounding error.
         for ridge in (0, 1e-12, 1e-9, 1e-6):
-            ridged = scaled + ridge * np.eye(len(scaled)) if ridge else scaled
-            self.factor, failed = lapack.dpotrf(ridged.T)
+            self.pivots, left = diagonal[self.levels] + ridge, columns[self.others]
+            if not self.pivots.min(initial=1) > 1e-14:
+                continue
+            self.slopes = crossed / self.pivots[:, None]
+            if ridge or len(crossed):
+                left += ridge * np.eye(len(left)) - crossed.T @ self.slopes
+            self.factor, failed = lapack.dpotrf(left.T)
             if not failed and self.factor.diagonal().min(initial=1) > 1e-7:
                 return
         raise np.linalg.LinAlgError
 
     def __matmul__(self, vector: Array) -> Array:
-        product = np.zeros(len(vector))
-        if len(self.scale):
-            solution = lapack.dpotrs(self.factor, vector[self.free] * self.scale)[0]
-            product[self.free] = solution * self.scale
-        return product
+        product, scaled = np.zeros(len(vector)), vector * self.scale
+        own = scaled[self.levels]
+        if len(self.others):
+            left = scaled[self.others] - own @ self.slopes
+            product[self.others] = lapack.dpotrs(self.factor, left)[0]
+        product[self.levels] = own / self.pivots - self.slopes @ product[self.others]
+        return product * self.scale
 
     @functools.cached_property
     def matrix(self) -> Array:
-        root = self._root
-        if self.free.all():
-            return root @ root.T
-        inverse = np.zeros((len(self.free), len(self.free)))
-        inverse[np.ix_(self.free, self.free)] = root @ root.T
+        root, own = self._parts
+        inverse = root @ root.T
+        inverse[self.levels, self.levels] += own[self.levels]
         return inverse
 
     def grown_since(self, earlier: Inverse) -> Array:
         """The coefficients whose variance is over a hundred times what it was."""
-        now, before = (np.einsum("ij,ij->i", i._root, i._root) for i in (self, earlier))
-        return np.flatnonzero(self.free)[now > 100 * before]
+        parts = self._parts, earlier._parts
+        now, before = (np.einsum("ij,ij->i", root, root) + own for root, own in parts)
+        return np.flatnonzero(now > 100 * before)
 
     @functools.cached_property
-    def _root(self) -> Array:
-        if not len(self.scale):
-            return self.factor
-        return lapack.dtrtri(self.factor)[0] * self.scale[:, None]
+    def _parts(self) -> tuple[Array, Array]:
+        """R and d, where the inverse is RR' with d added to its diagonal."""
+        root, own = np.zeros((len(self.free), len(self.others))), np.zeros(len(self.free))
+        if len(self.others):
+            root[self.others] = inverse = lapack.dtrtri(self.factor)[0]
+            root[self.levels] = -self.slopes @ inverse
+        own[self.levels] = 1 / self.pivots
+        return root * self.scale[:, None], own * self.scale**2
+
+
+def _levels(information: Array) -> Array:
+    """Columns that meet few others, and none of their own kind."""
+    if len(information) < _MANY_COLUMNS:
+        return np.zeros(len(information), bool)
+    meets = information != 0
+    np.fill_diagonal(meets, False)
+    few = np.count_nonzero(meets, axis=1) < len(meets) / 2
+    return few & ~meets[few].any(axis=0)
 
 
 def remainders(information: Array, free: Array, columns: Array) -> Array:
@@ -118,7 +144,8 @@ def rebased(x: DesignMatrix, columns: Array, combinations: Array) -> DesignMatri
 
 def has_far_values(x: DesignMatrix, columns: list[int]) -> bool:
     """Whether any of these centred columns holds a value far beyond its others."""
-    varying = (values for column in columns if (values := x.entries(column)[1]).any())
+    entries = (x.entries(column)[1] for column in columns)
+    varying = (values for values in entries if values.any() and (values != 1).any())
     return any(np.abs(values).max() > _FAR_OUT * _size(values, 0.5) for values in varying)
 
 
@@ -126,8 +153,12 @@ def _size(values: Array, quantile: float) -> float:
     return float(np.quantile(np.abs(values[values != 0]), quantile, method="lower"))
 
 
+def _scales(magnitude: Array) -> Array:
+    return 1 / np.sqrt(np.where(magnitude > 0, magnitude, 1))
+
+
 def _scaled(information: Array, magnitude: Array) -> tuple[Array, Array]:
-    scale = 1 / np.sqrt(np.where(magnitude > 0, magnitude, 1))
+    scale = _scales(magnitude)
     scaled = information * scale
     scaled *= scale[:, None]
     return scaled, scale

@@ -27,6 +27,7 @@ from covstats.partitions import Partitions, Whole
 
 _TOLERANCE = 1e-13  # on the Newton decrement: the squared distance left, in standard errors
 _NEAR = 0.01  # the same, for a subsample, whose own error is far greater
+_MANY_PARAMETERS = 30
 _FLAT = 1e-9  # the same, on the way to an infinite estimate, as a share of the log-likelihood
 
 
@@ -361,7 +362,8 @@ def _subsample_start(likelihood: Likelihood) -> Array | None:
 
     try:
         beta = quasi_newton(penalised, origin, covariance(origin, sample), _NEAR)
-        if not isinstance(likelihood.parts, Whole):  # there, any pass costs its reading
+        # Gradients alone save little with few columns, or where any pass has to read the rows.
+        if len(beta) < _MANY_PARAMETERS or not isinstance(likelihood.parts, Whole):
             return beta
         larger = likelihood.drawn(max(size, rows // 8))
         inverse = covariance(beta, larger) * larger.shape[0] / rows

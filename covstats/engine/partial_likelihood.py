@@ -19,7 +19,7 @@ from covstats.engine.blocks import (
     sum_blocks,
     sum_rows,
 )
-from covstats.engine.matrix import MAX_CELLS, Matrix
+from covstats.engine.matrix import BLOCK_ROWS, MAX_CELLS, Matrix
 from covstats.engine.maximum import Maximum
 from covstats.engine.newton import Likelihood, Sums
 from covstats.engine.risk_sets import Compensator, RiskSets
@@ -204,9 +204,17 @@ class PartialLikelihood(CoxLikelihood):
     def risks(self, beta: Array) -> tuple[Array, Array, float]:
         """The linear predictor less its maximum, each row's weighted risk, and that maximum."""
         eta = linear_predictor(self.x, beta, self.offset)
-        shift = float(eta.max())
-        eta -= shift
-        return eta, np.exp(eta) if self.weights is None else np.exp(eta) * self.weights, shift
+        shift, risk = float(eta.max()), np.empty(len(eta))
+
+        def block(rows: slice) -> tuple[()]:
+            eta[rows] -= shift
+            np.exp(eta[rows], out=risk[rows])
+            if self.weights is not None:
+                risk[rows] *= self.weights[rows]
+            return ()
+
+        sum_blocks(block, len(eta), 32 * BLOCK_ROWS)
+        return eta, risk, shift
 
     def risk_sums(self, beta: Array, moments: bool) -> tuple[RiskSums, Callable[..., Any]]:
         eta, risk, shift = self.risks(beta)

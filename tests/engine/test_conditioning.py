@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import covstats as cs
+from covstats.engine.conditioning import Inverse
 from covstats.engine.newton import maximise
 from covstats.engine.partial_likelihood import PartialLikelihood
 from covstats.engine.ranks import Intervals
@@ -122,3 +123,18 @@ def test_late_entrants_of_vastly_greater_risk_do_not_swamp_earlier_risk_sets(dat
     )
     assert_allclose(found.beta, stratified.beta, 1e-7)
     assert_allclose(found.covariance, stratified.covariance, 1e-7)
+
+
+@pytest.mark.parametrize("factors", [1, 2])
+def test_the_inverse_with_a_large_factor_is_the_plain_one(factors):
+    rng = np.random.default_rng(factors)
+    levels = [np.eye(120)[rng.permutation(1200) % 120, 1:] for _ in range(factors)]
+    x = np.column_stack([np.ones(1200), *levels, rng.normal(5, 100, (1200, 3))])
+    information, vector = x.T @ x, rng.normal(size=x.shape[1])
+    free = ~np.isin(np.arange(len(vector)), [7, len(vector) - 1])
+    expected = np.zeros_like(information)
+    expected[np.ix_(free, free)] = np.linalg.inv(information[np.ix_(free, free)])
+    inverse = Inverse(information, free, information.diagonal())
+    assert len(inverse.levels) == (118 if factors == 1 else 0)
+    np.testing.assert_allclose(inverse.matrix, expected, atol=1e-12)
+    np.testing.assert_allclose(inverse @ vector, expected @ vector, atol=1e-11)

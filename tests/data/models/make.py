@@ -6,6 +6,7 @@ The files stand for what users have saved, so one that exists is never written a
 
 import json
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -148,6 +149,9 @@ KINDS = {
     "published": lambda _: cs.published("death", {"Intercept": -4, "age": 0.05}),
     "points": lambda data: cs.logistic(BINARY).fit(data).points(),
 }
+if find_spec("lifelines"):
+    KINDS["lifelines_gamma"] = cs.parametric(SURVIVAL, "gengamma").fit
+    KINDS["lifelines_spline"] = cs.royston_parmar(SURVIVAL, knots=[1, 7, 20]).fit
 KEEP_ROWS = ("knn", "svm", "exact_cox", "exact_causes")
 
 

@@ -19,6 +19,7 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("kind", files if older else MAKE["KINDS"])
     if "committed" in metafunc.fixturenames:
         files = sorted(MODELS.glob("version*/*.covstats"))
+        files = [p for p in files if "lifelines" not in p.stem or p.stem in MAKE["KINDS"]]
         metafunc.parametrize("committed", files, ids=lambda p: f"{p.parent.name}-{p.stem}")
 
 
