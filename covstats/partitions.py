@@ -6,8 +6,11 @@ of a lost worker is simply done again.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import inspect
+import os
+import platform
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -151,11 +154,24 @@ def _beside(steps: Sequence[Callable[[Any], Any]], pair: tuple[Any, Any]) -> Any
 
 def _attempt(steps: Sequence[Callable[[Any], Any]], source: Any) -> Any:
     """Our errors travel as answers: the first in order is raised, and no worker logs it."""
+    _keep_freed_memory()
     try:
         return as_worker(functools.partial(_made, steps), source)
     except CovstatsError as error:
         counted = " rows" in str(error) and type(error) is not OptionError
         return type(error)(f"{error} Rows are counted in one partition.") if counted else error
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Dask's workers hand each freed block back to the system, which doubles the time of a pass.
+
+    A threshold other than Dask's own is the user's choice, and stays.
+    """
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(-1, 256 << 20)  # M_TRIM_THRESHOLD
+        mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
 
 
 def _merged(merge: Callable[..., Any], *answers: Any) -> Any:
