@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import covstats as cs
 
@@ -32,7 +33,8 @@ def simulated(n, seed):
         trio=np.arange(n) // 3,
         visits=rng.poisson(np.exp(0.01 * frame["age"].to_numpy(float))),
         oxygen=pd.cut(frame["spo2"], [0, 90, 94, 100], labels=["Low", "Fair", "Good"]),
-        risk=1 / (1 + np.exp(6 - 0.05 * frame["age"] - 0.25 * frame["urea"].astype(float))),
+        # Rounded, or the processor's last bit would decide which patients are tied.
+        risk=expit(0.05 * frame["age"] + 0.25 * frame["urea"].astype(float) - 6).round(8),
     )
     return cs.Cohort(frame, id="patient").label(age="Age, years", crp="CRP, mg/L")
 
