@@ -210,4 +210,14 @@ def test_a_fold_may_select_what_the_whole_cohort_does_not(frame):
     whole, parted = (spec.validate(data, folds=2) for data in (rows, divided(rows, [170])))
     assert spec.fit(rows).selected == ("age",) and "noise" in whole.runs.answers[1].selected
     agree(whole, parted)
-    assert "median(days)" in parted.held_out().table().title
+    assert f"days > {rows['days'].median():g}" in parted.held_out().table().title
+
+
+def test_variables_that_share_a_label_each_count_their_own_gaps(frame):
+    rows = frame.assign(calls=frame["calls"].where(frame.index >= 7))
+    for data in (cs.Cohort(rows), divided(rows, [170])):
+        cohort = data.label(age="Test", calls="Test")
+        missing = (
+            cs.logistic("death ~ age + log(age) + calls").fit(cohort).model.each[0].frame.missing
+        )
+        assert missing == {"Test (age)": rows["age"].isna().sum(), "Test (calls)": 7}

@@ -338,3 +338,23 @@ def test_the_id_of_a_table_is_no_predictor_in_its_validation():
     cells, spec = table(1)[["event", "age", "w"]], cs.logistic("event ~ .", frequencies="w")
     numbered = cs.Cohort(cells.assign(id=cells.index + 1000 * cells["event"]), id="id")
     assert_allclose(*(numbers(spec.validate(data, folds=2)) for data in (numbered, cells)))
+
+
+@pytest.mark.parametrize(
+    "model", [cs.logistic, cs.lasso, functools.partial(cs.model, learner="lda")]
+)
+def test_an_outcome_keeps_its_training_median_in_new_patients(model, tmp_path):
+    train, new = patients(1), patients(2).query("time > 2")
+    model("I(time > median(time)) ~ age + arm").fit(train).save(tmp_path / "model.json")
+    fixed = model(f"I(time > {train['time'].median()}) ~ age + arm").fit(train)
+    found = cs.load(tmp_path / "model.json").evaluate(new)
+    assert_allclose(numbers(found), numbers(fixed.evaluate(new)), 1e-6)
+
+
+def test_groupings_that_share_a_label_each_lose_their_own_gaps():
+    frame = patients(1).assign(
+        a=lambda d: (d.index % 9).where(d.index > 4), b=lambda d: d.index % 7
+    )
+    spec = cs.linear("time ~ age + (1 | a) + (1 | b)")
+    with warnings.catch_warnings(action="ignore", category=cs.CovstatsWarning):
+        assert spec.fit(cs.Cohort(frame).label(a="Ward", b="Ward")).n == len(frame) - 5

@@ -15,6 +15,7 @@ from truth import simulated
 from truth.simulated import DESIGNS, Design
 
 STUDIES = {}
+SEED = 2  # changed after a method is tuned, so that the record is of cohorts that it has not met
 PLAIN = ["independent"]
 SAMPLED = [*PLAIN, "10 clusters", "weighted"]
 CLUSTERED = [*PLAIN, "60 clusters", "10 clusters"]
@@ -66,7 +67,7 @@ class Study:
 
 
 def seeded(name):
-    return np.random.default_rng(zlib.crc32(name.encode()))
+    return np.random.default_rng([SEED, zlib.crc32(name.encode())])
 
 
 def study(designs, name=""):

@@ -35,12 +35,12 @@ from covstats.formula import (
     Outcome,
     OutcomeKind,
     PartitionedData,
-    label_of,
     read_outcome,
 )
 from covstats.formula.outcome import Coding
 from covstats.formula.syntax import Call
 from covstats.formula.terms import NO_RANDOM
+from covstats.formula.variable import labels_apart
 from covstats.partitions import refuse
 from covstats.prose import in_sentence
 
@@ -204,7 +204,7 @@ class Family(ABC):
         groups = dict.fromkeys(node for term in formula.random for node in term.groups)
         if groups and cohort.partitioned:
             self._check_scattered(formula)
-        needed = {label_of(node, cohort): str(node) for node in groups}
+        needed = {label: str(node) for node, label in labels_apart(groups, cohort).items()}
         repeat = not self.takes_frequencies
         data = model_frame(formula, cohort, self.read_outcome, repeat=repeat, needed=needed)
         if groups:

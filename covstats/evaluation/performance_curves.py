@@ -19,6 +19,7 @@ from covstats.evaluation.performance_content import PerformanceContent
 from covstats.evaluation.predictions import Predictions, check_has_events
 from covstats.evaluation.scored_cohort import UNNAMED, Part, variables_in
 from covstats.formula import read_variable
+from covstats.formula.variable import labels_apart
 from covstats.prose import in_sentence
 from covstats.render import Cell, Column, Count, Estimate, Events, Number, Row, Table
 from covstats.render.traces import CurvePanel, Trace, Violins
@@ -373,10 +374,9 @@ def _violins(part: Part, names: str | Sequence[str]) -> Violins:
     scored, p = part.scored, part.scored.predictions
     groups = [(p.observed == value) & (p.weights > 0) for value in (0, 1)]
     samples = {}
-    for node in variables_in(names, scored.cohort):
-        variable, values = read_variable(node, scored.cohort)
-        numbers = values.numbers()[scored.rows]
-        samples[variable.label] = [np.sort(numbers[own & ~np.isnan(numbers)]) for own in groups]
+    for node, label in labels_apart(variables_in(names, scored.cohort), scored.cohort).items():
+        numbers = read_variable(node, scored.cohort)[1].numbers()[scored.rows]
+        samples[label] = [np.sort(numbers[own & ~np.isnan(numbers)]) for own in groups]
     if len(samples) > _MOST_VIOLINS:
         raise OptionError(
             f"At most {_MOST_VIOLINS} violins fit beside a curve, not {len(samples)}."

@@ -24,9 +24,10 @@ from covstats.evaluation.thresholds import (
     check_threshold,
     is_finite_number,
 )
-from covstats.formula import Node, Outcome, label_of, parse_formula, read_outcome, read_variable
+from covstats.formula import Node, Outcome, parse_formula, read_outcome, read_variable
 from covstats.formula.causes import Cause, Censored
 from covstats.formula.outcome import OutcomeKind
+from covstats.formula.variable import labels_apart
 from covstats.partitions import refuse
 from covstats.result import Record
 
@@ -144,8 +145,7 @@ def _scored_cohorts(
             f"cs.evaluate needs an outcome and columns of risks, as in 'death ~ risk', not "
             f"{text!r}. For a score in which lower is worse, write I(-score)."
         )
-    labels = [label_of(node, cohort) for node in formula.variables]
-    names = labels if len(set(labels)) == len(labels) else map(str, formula.variables)
+    names = labels_apart(formula.variables, cohort).values()
     beside = functools.partial(beside_outcome, time=aim.time, threshold=threshold)
     cohort = cohort.repeated()
     if cohort.partitioned:

@@ -21,7 +21,7 @@ from covstats.formula.rows import DesignRows, complete_rows, lacking
 from covstats.formula.syntax import Name, Node, is_call
 from covstats.formula.terms import Formula
 from covstats.formula.values import Values
-from covstats.formula.variable import Variable, describe, label_of_gap, observe
+from covstats.formula.variable import Variable, describe, labels_of_gaps, observe
 from covstats.parallel import Answer
 from covstats.partitions import Partitions, Whole
 
@@ -167,7 +167,7 @@ def model_data(
     masks = lacking({str(node): values for node, (_, values) in observed.items()})
     allowed = {name: masks.pop(name) for name in [*masks] if keep_gaps and not masks[name].all()}
     masks |= {label: mask for label, mask in (gaps or {}).items() if mask.any()}
-    labels = {str(node): label_of_gap(node, source) for node in observed if str(node) in masks}
+    labels = {str(node): label for node, label in labels_of_gaps(observed, source).items()}
     missing = {labels.get(name, name): int(mask.sum()) for name, mask in masks.items()}
     if (unknown := outcome.missing).any():
         masks["~"], missing = unknown, {"the outcome": int(unknown.sum()), **missing}

@@ -40,7 +40,7 @@ from covstats.formula.variable import (
     describe,
     is_categorical,
     label_of,
-    label_of_gap,
+    labels_of_gaps,
     raw_values,
     typed,
 )
@@ -240,7 +240,7 @@ def partitioned_data(
     share = min(size / len(source), 0.05)
     specimens, counts = parts.total(survey, lambda a, b: (merged(a[0], b[0]), add(a[1], b[1])))
     used, events, lacks, outcomes, drawn = counts
-    labels = ["the outcome", *(label_of_gap(node, source) for node in nodes), *gaps]
+    labels = ["the outcome", *labels_of_gaps(nodes, source).values(), *gaps]
     missing = {label: int(count) for label, count in zip(labels, lacks, strict=True) if count}
     if not used:
         refuse_incomplete(missing, len(source))

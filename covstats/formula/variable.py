@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -266,6 +268,10 @@ def label_of(node: Node, source: Source) -> str:
     if node.function == "scale" and len(node.children) == 1:
         return f"{label_of(node.children[0], source)}, per SD"
     match node:
+        case Call("(", (Constant(float(learnt)),)) if learnt >= 0:
+            return f"{learnt:.6g}"
+        case Call("scale", (inner, Constant(float()), Constant(float(step)))):
+            return f"{label_of(inner, source)}, per {step:.3g}"
         case Call("/", (Name(name), Constant(float(step)))) if name in source.labels and step > 0:
             quantity, _, unit = source.labels[name].partition(", ")
             return f"{quantity}, per {step:,.15g} {unit or 'units'}"
@@ -280,11 +286,24 @@ def label_of(node: Node, source: Source) -> str:
     return str(replace(node, args=tuple(map(_Label, labels))))
 
 
-def label_of_gap(node: Node, source: Source) -> str:
-    """What a row lacks where the variable is missing: the column, rather than its logarithm."""
+def labels_apart(nodes: Iterable[Node], source: Source) -> dict[Node, str]:
+    """Their labels. Any that share one also have their names, so that a label can be a key."""
+    labels = {node: label_of(node, source) for node in nodes}
+    uses = Counter(labels.values())
+    return {node: f"{x} ({node})" if uses[x] > 1 else x for node, x in labels.items()}
+
+
+def labels_of_gaps(nodes: Iterable[Node], source: Source) -> dict[Node, str]:
+    """What a row lacks where each variable is missing: the column, rather than its logarithm."""
+    cores = {node: _unscaled(node) for node in nodes}
+    labels = labels_apart(cores.values(), source)
+    return {node: labels[core] for node, core in cores.items()}
+
+
+def _unscaled(node: Node) -> Node:
     while isinstance(node, Call) and node.function in _RESCALINGS and len(node.children) == 1:
         node = node.children[0]
-    return label_of(node, source)
+    return node
 
 
 class _Label(Name):

@@ -56,8 +56,7 @@ class TalliedJudge:
         chosen[np.concatenate([watched, *recalled.values()])] = True
         columns = dict.fromkeys([*fit.columns, *formula.columns, *columns_in(outcome_of(formula))])
         few, rows = positions.taken(cohort, chosen).keep(columns).collect(), np.flatnonzero(chosen)
-        alike = replace(fit, formula=replace(fit.formula, outcome=formula.outcome))
-        p = scoring.predictions(alike, few, aim)
+        p = scoring.predictions(fit, few, aim)
         singled = ScoredCohort(name, cohort, rows[p.complete], p.take(p.complete))
         final = replace(final, singled=singled)
         rounding = Rounding(min(final.rounded_to or rounding.values, rounding.values))

@@ -111,8 +111,7 @@ def run(
         _refuse_site_terms(drawn.site, formula, cohort, aims[0].time)
     analysis.forewarn(len(cohort))
     fit = pipeline.fit(analysis, cohort, formula)
-    # Every refit predicts the same event, even one such as `days > median(days)`.
-    formula = replace(formula, outcome=learn(outcome_of(formula), cohort))
+    formula = replace(formula, outcome=fit.formula.outcome)  # every refit predicts the same event
     cut = analysis.plan.threshold
     fixed = not (cut and (cut.is_learnt or cut.rule == "score"))
     settled = resampling.with_fixed_levels(cohort, formula)

@@ -90,8 +90,10 @@ def fit(
         paths.refuse_future(formula, pair[0])
         cohort, outcome = _at_risk(paths, origin, target)
         spec = cox(f"{outcome} ~ {formula}", ties=ties, confidence=confidence)
-        if imputations is not None and any(cohort.values(x).missing.any() for x in formula.columns):
-            spec = spec.impute_multiple(imputations)
+        if imputations is not None:
+            imputed = spec.impute_multiple(imputations)  # which checks the number
+            if any(cohort.values(x).missing.any() for x in formula.columns):
+                spec = imputed
         try:
             fits[pair] = spec.fit(cohort)
         except (DataError, FitError) as error:

@@ -136,6 +136,12 @@ def test_violins_beside_the_roc_curve(performance, frame):
             same(see.violins(axes)[label], [own.min(), own.max()])
 
 
+def test_variables_that_share_a_label_each_have_a_violin(frame):
+    cohort = cs.Cohort(frame).label(crp="Test", urea="Test")
+    figure = cs.evaluate("death ~ risk", cohort).roc(beside="crp + urea").plot()
+    assert [axes.get_title() for axes in figure.axes[2:]] == ["Test (crp)", "Test (urea)"]
+
+
 def test_precision_against_recall(both, frame):
     figure = both.precision_recall().plot()
     axes = figure.axes[0]

@@ -146,6 +146,11 @@ def test_frequencies_further_splits_and_gaps(frame, walks):
     assert stay().fit(frame).tidy([1000])["probability"].isna().all()
 
 
+def test_the_number_of_imputations_is_checked_without_gaps(frame):
+    with pytest.raises(cs.OptionError, match="imputations"):
+        stay().fit(frame).cox("age", imputations=-1)
+
+
 def test_imputed_predictors_and_predictors_for_some_transitions(frame):
     fit = stay().fit(frame.assign(age=frame["age"].where(frame["id"] % 9 > 0)))
     models = fit.cox({("ICU", "Dead"): "age + icu_day"}, imputations=2)
