@@ -32,11 +32,11 @@ from covstats.formula import (
     Variable,
     columns_in,
     evaluate,
-    learn,
     model_data,
     read_outcome,
 )
 from covstats.formula.bases import is_curve
+from covstats.formula.learning import learns
 from covstats.formula.model_data import OutcomeReader
 from covstats.formula.partitioned import Reading
 from covstats.prose import (
@@ -364,4 +364,4 @@ def _enters_late(data: ModelFrame) -> bool:
 def _learns_from_rows(formula: Formula, cohort: Cohort) -> bool:
     """Means, knots and quartiles are those of the patients, not of the table's rows."""
     nodes = [*formula.variables, *formula.strata, *formula.offsets, formula.outcome]
-    return any(is_curve(n) or str(learn(n, cohort)) != str(n) for n in filter(None, nodes))
+    return any(is_curve(n) or learns(n, cohort) for n in filter(None, nodes))

@@ -218,3 +218,8 @@ _LEARNERS: dict[str, Callable[..., Node]] = {
 def depends_on_rows(node: Node) -> bool:
     """Whether it calls anything that may learn a mean, a quantile or a knot."""
     return any(is_call(part, "cut", *_LEARNERS) for part in walk(node))
+
+
+def learns(node: Node, source: Source) -> bool:
+    """Whether it does so from these rows, as `cut` with given edges does not."""
+    return depends_on_rows(node) and str(learn(node, source)) != str(node)

@@ -16,7 +16,7 @@ from covstats.engine.blocks import Array
 from covstats.errors import FitError, OptionError
 from covstats.evaluation.inner_score import outcome_in
 from covstats.formula import Formula
-from covstats.formula.learning import depends_on_rows, learn
+from covstats.formula.learning import learn, learns
 from covstats.formula.rows import check_interactions
 from covstats.parallel import run_jobs
 from covstats.procedures.vote import vote
@@ -47,7 +47,7 @@ def fit(analysis: Analysis, cohort: Cohort, formula: Formula | None = None) -> M
     """Fit without warnings, as resampling does. They stay in the model's `cautions`."""
     cohort = analysis.sampled(cohort)
     formula, arranged = formula or analysis.parse(cohort), analysis.arranged(cohort)
-    if formula.outcome and depends_on_rows(formula.outcome):
+    if formula.outcome and learns(formula.outcome, cohort):
         # Inner folds and new patients have the same event, even `days > median(days)`.
         formula = replace(formula, outcome=learn(formula.outcome, cohort.repeated()))
     for step in analysis.plan.preparation:
