@@ -36,11 +36,12 @@ def measure(contender, folder, given):
     contender(given(pd.read_parquet(folder / "warm.parquet")))
     frame = pd.read_parquet(folder / "data.parquet")
     start_from = given(frame)
-    runs = [watched(contender, start_from)]
-    while len(runs) < (3 if len(frame) > SMALL else 20) and sum(r.seconds for r in runs) < ENOUGH:
-        runs.append(watched(contender, start_from))
-    answer = np.ravel(runs[0].answer).astype(float).tolist()
-    return {"seconds": min(run.seconds for run in runs), "bytes": runs[0].bytes, "answer": answer}
+    first = watched(contender, start_from)
+    times = [first.seconds]  # the others are not watched, which takes about a millisecond
+    while len(times) < (3 if len(frame) > SMALL else 20) and sum(times) < ENOUGH:
+        times.append(timeit.timeit(lambda: contender(start_from), "gc.enable()", number=1))
+    answer = np.ravel(first.answer).astype(float).tolist()
+    return {"seconds": min(times), "bytes": first.bytes, "answer": answer}
 
 
 def in_own_process(job, name, folder):
