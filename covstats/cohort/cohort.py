@@ -251,8 +251,9 @@ class Cohort(ColumnVerbs, FollowUpVerbs):
                 "max"}.
             tests: those wanted; by default all.
             test, value: in a long table, the columns of tests' names and of their results.
-            end, exclude_ended: columns with the time of the outcome, or of leaving. The flow counts
-                the patients with one before the window closes, who leave if `exclude_ended` is set.
+            end, exclude_ended: columns with the time of the outcome, or of leaving. Later results
+                are not used. The flow counts the patients with one before the window closes, who
+                leave if `exclude_ended` is set.
             zone: where times that have no time zone were recorded.
             suffix: added to the names of the new columns.
 

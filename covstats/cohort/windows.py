@@ -61,7 +61,9 @@ def window(cohort: C, results: BaseCohort | None, spec: Window) -> C:
         tests = tests_in(results, cohort, spec.time)
     rows, origin = owners(cohort, results), origin_of(cohort, spec)
     elapsed = hours_to(results, spec.time, origin, rows, spec)
-    inside = np.flatnonzero((elapsed >= spec.hours[0]) & (elapsed < spec.hours[1]))
+    within = (elapsed >= spec.hours[0]) & (elapsed < spec.hours[1])
+    late = within & _after_end(cohort, origin, rows, elapsed, spec)
+    inside = np.flatnonzero(within & ~late)
     columns, labels, faults = {}, {}, {}
     for test, chosen, values, fault in by_test(results, spec, tests, inside, len(cohort)):
         for column, summary in spec.summaries.columns(test).items():
@@ -79,11 +81,19 @@ def window(cohort: C, results: BaseCohort | None, spec: Window) -> C:
     cohort = cohort.with_columns(columns).labelled(labels)
     cohort = cohort.evolve(faults={**cohort.faults, **faults}, known_at=known_at)
     untimed = int((np.isnan(elapsed) & (rows >= 0)).sum())
-    return _count_ended(
-        cohort.noting(*linking.sources(results), _method(cohort, spec, results.labels, untimed)),
-        origin,
-        spec,
-    )
+    method = _method(cohort, spec, results.labels, untimed, int(late.sum()))
+    return _count_ended(cohort.noting(*linking.sources(results), method), origin, spec)
+
+
+def _after_end(
+    cohort: BaseCohort, origin: Values, rows: Array, elapsed: Array, spec: Window
+) -> Array:
+    """The results that followed the patient's outcome, and so cannot predict it."""
+    late = np.zeros(len(rows), bool)
+    for end in spec.ends:
+        hours = np.append(hours_to(cohort, end, origin, np.arange(len(cohort)), spec), np.nan)[rows]
+        late |= elapsed >= hours + 24 if _are_bare_dates(cohort, end) else elapsed > hours
+    return late
 
 
 def check_one_row_each(cohort: BaseCohort) -> None:
@@ -262,7 +272,9 @@ def _numbers(values: Values, column: str, conventions: Options, mark: str | None
     return from_pandas(pd.Series(typed), values.name).numbers()
 
 
-def _method(cohort: BaseCohort, spec: Window, labels: Mapping[str, str], untimed: int) -> Method:
+def _method(
+    cohort: BaseCohort, spec: Window, labels: Mapping[str, str], untimed: int, late: int
+) -> Method:
     low, high = spec.hours
     summaries = spec.summaries.words(labels)
     start = in_sentence(cohort.labels.get(spec.start, spec.start)) if spec.start else "admission"
@@ -273,6 +285,10 @@ def _method(cohort: BaseCohort, spec: Window, labels: Mapping[str, str], untimed
     )
     if untimed:
         text += phrase(" We discarded {} with no recorded time.", counted(untimed, "sample"))
+    if late:
+        text += phrase(
+            " We did not use {} taken after the outcome or discharge.", counted(late, "sample")
+        )
     return Method("measurement", text)
 
 

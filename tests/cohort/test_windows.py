@@ -68,6 +68,16 @@ def test_results_at_the_same_moment_are_averaged(patients, listed):
     assert listed(patients.window(tied, **TIMES, hours=24, summary="first"))[1] == 3
 
 
+@pytest.mark.parametrize(
+    ("end", "count"), [(after(4), 1), (after(5), 2), (pd.Timestamp("2020-03-28"), 2), (pd.NaT, 3)]
+)
+def test_results_after_the_outcome_are_not_used(results, listed, end, count):
+    patient = cs.Cohort(pd.DataFrame({"id": [1], "admitted": ADMITTED, "icu": end}), id="id")
+    cohort = patient.window(results, **TIMES, hours=24, summary="count", end="icu")
+    assert listed(cohort) == [count]
+    assert ("taken after the outcome" in cohort.methods[-2].text) == (count < 3)
+
+
 def test_patients_whose_stay_ended_inside_the_window(patients, results, listed):
     options = TIMES | {"hours": 24, "end": ["died", "left"]}
     kept = patients.window(results, **options)
