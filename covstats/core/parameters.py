@@ -216,7 +216,10 @@ class Parameters:
             return variance, df, 0
         total = variance + added
         share = added / np.where(total > 0, total, np.inf)
-        return total, *rubin.barnard_rubin(share, self.imputations, df)
+        if not self.leverage:
+            return total, *rubin.barnard_rubin(share, self.imputations, df)
+        pooled, missing = rubin.barnard_rubin(share, self.imputations, self.df)
+        return total, np.minimum(pooled, rubin.few_clusters(share, self.imputations, df)), missing
 
 
 def pool(each: Sequence[Parameters], complete_df: float) -> Parameters:

@@ -17,6 +17,17 @@ def barnard_rubin(share: Array, imputations: int, complete_df: float) -> tuple[A
     return df, share + (1 - share) * 2 / (df + 3)
 
 
+def few_clusters(share: Array, imputations: int, effective_df: Array) -> Array:
+    """Satterthwaite's df for the two parts of a variance, but no more than complete data have.
+
+    Barnard and Rubin's take the missing share from the complete data's df, as if it were of the
+    sample. But missing values take no cluster away.
+    """
+    with np.errstate(divide="ignore"):
+        df = 1 / (share**2 / (imputations - 1) + (1 - share) ** 2 / effective_df)
+    return np.minimum(df, effective_df)
+
+
 def d1(
     values: Array, within: Array, between: Array, imputations: int, complete_df: float
 ) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import covstats as cs
 from covstats.api.fluent import Fit
+from covstats.engine import rubin
 from covstats.procedures.imputed import nelson_aalen
 from covstats.procedures.pooling import PooledRegression
 
@@ -222,3 +223,17 @@ def test_a_derived_square_is_imputed_as_the_term_would_be(traps):
     cohort = cs.Cohort(traps).derive(square="(bm - median(bm))^2")
     specs = (cs.logistic(f"y ~ bm + {term}") for term in ("square", "I((bm - median(bm))^2)"))
     assert_allclose(*(spec.impute_multiple(2).fit(cohort).tidy()[POOLED] for spec in specs))
+
+
+def test_missing_values_take_no_degrees_of_freedom_from_few_clusters():
+    # On paper, with 5 imputations: a share of 0.9 gives 1 / (0.81 / 4 + 0.01 / 8).
+    assert_allclose(rubin.few_clusters(np.array([0, 0.5, 0.9]), 5, 8.0), [8, 8, 1 / 0.20375])
+    random = np.random.default_rng(3)
+    site = np.repeat(np.arange(16), np.arange(16) * 4 + 6)
+    x, y = random.normal(size=(2, len(site)))
+    frame = pd.DataFrame({"site": site, "arm": site % 4 == 0, "x": x, "y": x + y})
+    frame["x"] = frame["x"].mask(random.random(len(x)) < 0.3)
+    fit = cs.linear("y ~ arm + x", cluster="site").impute_multiple(20, iterations=2).fit(frame)
+    pooled, effective = fit.tidy()["df"][1], fit.fits[0].model.parameters.errors()[1][1]
+    assert effective < 8  # four exposed sites
+    assert pooled == pytest.approx(effective)
