@@ -24,6 +24,9 @@ def public_health(trial):
     found = rows(fit.attributable_fraction("arm"), "among")
     for among, value in fractions(*(averaged(simulated.risk, arm) for arm in (0, 1))).items():
         yield f"attributable fraction, {among}", misses(found[among], value)
+    if not trial.frame.groupby(["arm", "sex"])["ill"].any().all():
+        yield "RERI of risks", np.nan  # refused, as a combination has no event
+        return
     yield "RERI of risks", misses(rows(fit.interaction("arm", "sex"), "measure")["reri"], 0)
 
 
