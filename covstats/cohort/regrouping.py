@@ -51,7 +51,7 @@ def plain(column: Any) -> Any:
     values = pd.Series(column).array
     if not isinstance(values, pd.Categorical):
         return values
-    return pd.api.extensions.take(values.categories.array, values.codes, allow_fill=True)
+    return pd.api.extensions.take(values.categories.values, values.codes, allow_fill=True)
 
 
 def numbered(keys: pd.MultiIndex) -> Array:

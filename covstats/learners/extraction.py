@@ -257,11 +257,14 @@ def of_xgboost(content: bytes | bytearray, missing: float | None) -> Form | None
             None if missing else forms.LinearScore(float(constant) + bias, np.array(slopes), link)
         )
 
-    stored = booster.get("gbtree", booster)["model"]["trees"]
+    model = booster.get("gbtree", booster)["model"]
+    stored = model["trees"]
+    # Dropout's weights are the booster's in earlier versions, and the model's in later ones.
+    weights = (booster | model).get("weight_drop") or [1] * len(stored)
     if not stored or any(any(tree["split_type"]) for tree in stored):  # splits on categories
         return None
     trees, gains = [], np.zeros(int(sizes["num_feature"]))
-    for tree, weight in zip(stored, booster.get("weight_drop", [1] * len(stored)), strict=True):
+    for tree, weight in zip(stored, weights, strict=True):
         left, right, column = (
             np.array(tree[name]) for name in ("left_children", "right_children", "split_indices")
         )

@@ -29,6 +29,7 @@ FOLDS = 5
 
 FEWEST_EVENTS = 0.01  # keeps a leaf without events off the end of the log scale
 _BLOCK = 16_384
+_PROBES = 50  # made-up rows, on which a form must predict as its library does
 _SPARSE_BELOW = 0.25  # the share of cells that are not zero
 
 # What an estimator predicts, where that is neither a risk nor a score like a log hazard ratio.
@@ -87,9 +88,16 @@ class Trained:
     @functools.cached_property
     def plain(self) -> Trained:
         """Predicting by its form, if it has one."""
-        if self.form or not (form := extraction.form_of(self.learner.estimator)):
+        estimator = self.learner.estimator
+        if self.form or not (form := extraction.form_of(estimator)):
             return self
-        return replace(self, form=form, curves=extraction.curves_of(self.learner.estimator))
+        plain = replace(self, form=form, curves=extraction.curves_of(estimator))
+        if not extraction.is_large(estimator):
+            return plain
+        # Trees are read from their library's inner layout, which any later version may change.
+        x = np.random.default_rng(0).standard_cauchy((_PROBES, estimator.n_features_in_))
+        ours, theirs = (one.in_blocks(one._predict, x) for one in (plain, self))
+        return plain if np.allclose(ours, theirs, 1e-4, 1e-4) else self
 
     def inputs(self, x: Array) -> Array:
         """A design matrix as the estimator takes it."""

@@ -160,7 +160,7 @@ def test_pair_plot(rated, r):
     assert_allclose(axes.lines[0].get_data(), r["lowess"])
     points = cs.pair_plot("second + third", rated, by="y").plot().axes[1].collections[0]
     colours = pd.Series(map(str, points.get_facecolors()), points.get_offsets()[:, 0])
-    assert pd.crosstab(colours[rated["second"]].to_numpy(), rated["y"]).gt(0).sum(axis=None) == 2
+    assert pd.crosstab(colours[rated["second"]].to_numpy(), rated["y"]).gt(0).sum().sum() == 2
     assert not library("matplotlib.pyplot").get_fignums()
 
 

@@ -9,7 +9,6 @@ import covstats as cs
 from covstats.cohort.resampling import Resample
 from covstats.cohort.study import StudyDesign
 from covstats.engine import clustered, mantel_haenszel
-from covstats.render import Count
 
 CALLS = {
     "table_one": lambda d: cs.table_one("age + bm + stage + trt + y", d, mean="age"),
@@ -193,15 +192,11 @@ def test_the_flow_counts_patients():
     found = cohort.flow().tidy()
     assert found["remaining"].tolist() == [10, 7, 6]
     assert found["patients"].tolist() == [6, 5, 4]
-    assert [row.cells[1] for row in cohort.flow().table().rows if row.heading] == [
-        Count(6),
-        Count(4),
-    ]
+    assert [row.cells[1].value for row in cohort.flow().table().rows if row.heading] == [6, 4]
     sides = cohort.split(0.25)
     assert [side.flow().tidy()["patients"].iloc[-1] for side in sides] == [3, 1]
-    assert [
-        row.cells[1] for row in cohort.one_per_patient().flow().table().rows if row.heading
-    ] == [Count(6), Count(4)]
+    boxes = cohort.one_per_patient().flow().table().rows
+    assert [row.cells[1].value for row in boxes if row.heading] == [6, 4]
     late = cs.Cohort(rows).include("age >= 18").identify("id").flow().table()
     assert late.columns[1].header == "Rows"
     assert "6 rows of the cohort are from 4 patients" in late.notes[0]

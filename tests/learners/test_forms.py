@@ -1,5 +1,7 @@
 """Each plain form against the library that fitted it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +20,7 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
 import covstats as cs
+from covstats.learners import extraction
 from covstats.learners.extraction import curves_of, form_of
 from covstats.learners.networks import AveragedNetworks
 
@@ -142,3 +145,11 @@ def test_shap_values_are_the_librarys(estimator):
         expected = shap.TreeExplainer(fit.estimator).shap_values(X)
         expected = expected[..., 1] if expected.ndim == 3 else expected
     np.testing.assert_allclose(fit.explain().values[list("abcd")], expected, atol=1e-6)
+
+
+def test_trees_that_are_misread_are_not_saved_as_another_model(monkeypatch, tmp_path):
+    rows = pd.DataFrame(X, columns=list("abcd")).assign(y=Y)
+    fit, read = cs.model("y ~ .", cs.Learner("trees", boosted())).fit(rows), extraction.form_of
+    monkeypatch.setattr(extraction, "form_of", lambda one: replace(read(one), constant=1.0))
+    with pytest.raises(cs.FileError, match="was not saved"):  # it now needs its own library
+        fit.save(tmp_path / "model.json")

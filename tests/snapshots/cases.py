@@ -168,7 +168,7 @@ LEARNERS = {
     "random_forest": lambda: learner("random_forest", **FEW),
     "adaboost": lambda: learner("adaboost", **FEW),
     "gradient_boosting": lambda: learner("gradient_boosting", max_iter=5),
-    "xgboost": lambda: learner("xgboost", **FEW),
+    "xgboost": lambda: learner("xgboost", **FEW, subsample=1),  # its draws change with its version
     "survival_forest": lambda: learner("survival_forest", SURV, **FEW),
     "survival_boosting": lambda: learner("survival_boosting", SURV, **FEW),
     "tuned": lambda: learner("bayes_logistic").tune(3, folds=2),
