@@ -57,8 +57,6 @@ def in_own_process(job, name, folder):
 def compare(name, job, rows):
     """One line of the table, and whether the answers agreed."""
     peers = [*job.peers, *([job.r_peer] if job.r_peer and shutil.which("Rscript") else [])]
-    if rows == SMALL and job.peers:  # the target at this size is the fastest Python peer
-        peers = [*job.peers]
     with tempfile.TemporaryDirectory() as temporary:
         folder, frame = Path(temporary), job.data(rows)
         job.data(SMALL).to_parquet(folder / "warm.parquet")
