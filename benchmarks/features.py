@@ -245,11 +245,15 @@ def main():
         f"| Feature | {' | '.join(f'{rows:,} rows, s' for rows in args.rows)} | Growth | MB added |"
     )
     print("|---" * (len(args.rows) + 3) + "|", flush=True)
+    failed = []
     for name in FEATURES:
         if any(word.lower() in name.lower() for word in args.words):
             with tempfile.TemporaryDirectory() as folder:
                 own = [sys.executable, Path(__file__).resolve(), "--feature", name]
-                subprocess.run([*own, "--rows", *map(str, args.rows)], cwd=folder, check=False)
+                if subprocess.run([*own, "--rows", *map(str, args.rows)], cwd=folder).returncode:
+                    failed.append(name)
+    if failed:
+        sys.exit(f"Failed: {'; '.join(failed)}")
     return None
 
 
